@@ -1,0 +1,99 @@
+"""The one container of spectra, and the identity of an observation."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+KEY = ["PRODUCTION", "BATCH", "TARGETID", "SLOT"]
+
+
+class Observation(NamedTuple):
+    """One spectrum, named so that the name outlives a rescan or a move of the files.
+
+    `slot` tells apart the rows of a batch that share a TARGETID, by exposure and fiber.
+    """
+
+    production: str
+    batch: str
+    targetid: int
+    slot: int
+
+    @classmethod
+    def of(cls, row: Any) -> "Observation":
+        """From a mapping with the `KEY` columns, such as one of `table.to_dict("records")`."""
+        return cls(row["PRODUCTION"], row["BATCH"], int(row["TARGETID"]), int(row["SLOT"]))
+
+
+@dataclass(frozen=True)
+class Arm:
+    """N spectra on one wavelength grid of n pixels.
+
+    Attributes:
+        wave: (n,) float64, observed vacuum Å, increasing. Linear for DESI, logarithmic for SDSS.
+        flux: (N, n) float32, 1e-17 erg/s/cm²/Å. Always finite.
+        ivar: (N, n) float32, inverse variance. Zero wherever a pixel is masked or was not finite,
+            so `ivar > 0` is the whole test of a good pixel.
+        mask: (N, n) uint32, the pipeline's bits.
+    """
+
+    wave: np.ndarray
+    flux: np.ndarray
+    ivar: np.ndarray
+    mask: np.ndarray
+
+    @classmethod
+    def blank(cls, wave: np.ndarray, count: int) -> "Arm":
+        """`count` spectra with no good pixel."""
+        shape = (count, len(wave))
+        return cls(wave, np.zeros(shape, "f4"), np.zeros(shape, "f4"), np.zeros(shape, "u4"))
+
+    def take(self, rows: Any) -> "Arm":
+        return Arm(self.wave, self.flux[rows], self.ivar[rows], self.mask[rows])
+
+
+@dataclass(frozen=True)
+class Spectra:
+    """Spectra by arm, bluest first, and a table with one row for each spectrum."""
+
+    arms: dict[str, Arm]
+    targets: pd.DataFrame
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def take(self, rows: Any) -> "Spectra":
+        """The spectra at the given positions: a list, a slice or a boolean array."""
+        arms = {name: arm.take(rows) for name, arm in self.arms.items()}
+        return Spectra(arms, self.targets.iloc[rows].reset_index(drop=True))
+
+    def merged(self) -> Arm:
+        """All arms on one grid; where they overlap, the inverse-variance weighted mean.
+
+        An arm's pixels go to the nearest pixel of the bluer arm, which is exact on DESI's grids.
+        """
+        first, *others = self.arms.values()
+        if not others:
+            return first
+        wave = first.wave
+        for arm in others:
+            wave = np.concatenate([wave, arm.wave[arm.wave > wave[-1] + np.diff(wave[-2:]) / 2]])
+        merged = Arm.blank(wave, len(self))
+        filled = 0
+        for arm in self.arms.values():
+            pixel = np.searchsorted((wave[1:] + wave[:-1]) / 2, arm.wave)
+            shared = int(np.searchsorted(pixel, filled))
+            fresh = slice(filled, filled + len(pixel) - shared)
+            merged.flux[:, fresh] = arm.flux[:, shared:]
+            merged.ivar[:, fresh] = arm.ivar[:, shared:]
+            merged.mask[:, fresh] = arm.mask[:, shared:]
+            filled = fresh.stop
+            overlap, weight = pixel[:shared], arm.ivar[:, :shared]
+            total = merged.ivar[:, overlap] + weight
+            share = np.divide(weight, total, out=np.zeros_like(total), where=total > 0)
+            merged.flux[:, overlap] *= 1 - share
+            merged.flux[:, overlap] += share * arm.flux[:, :shared]
+            merged.ivar[:, overlap] = total
+            merged.mask[:, overlap] = (merged.mask[:, overlap] | arm.mask[:, :shared]) * (total == 0)
+        return merged
