@@ -1,0 +1,121 @@
+"""A campaign: a sample, who inspects which part of it, and who may see what."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from fiberscope.errors import InputError
+from fiberscope.spectra import Observation
+
+POPULATIONS = {"candidates": "candidates", "fof": "friends-of-friends candidates", "all": "spectra"}
+
+
+def same_person(one: str, other: str) -> bool:
+    return one.casefold() == other.casefold()
+
+
+@dataclass(frozen=True)
+class Design:
+    """How a sample was drawn, which decides what its fraction speaks for.
+
+    Attributes:
+        method: "tiles" (named), "random_tiles", "random", "stratified" or "list".
+        description: The sample in words, to follow "The sample is".
+        population: A key of `POPULATIONS`.
+        sizes: The population's size in each stratum at the time of the draw; none for a list.
+        by: The column that defines the strata.
+        seed: Of the draw and of the order.
+    """
+
+    method: str
+    description: str
+    population: str = "candidates"
+    sizes: dict[str, int] = field(default_factory=dict)
+    by: str = ""
+    seed: int = 0
+
+    @property
+    def whole_tiles(self) -> bool:
+        return self.method in ("tiles", "random_tiles")
+
+    @property
+    def noun(self) -> str:
+        return POPULATIONS[self.population]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Spectra in the (random) order of inspection, each with its stratum."""
+
+    design: Design
+    strata: dict[Observation, str]
+
+    def __len__(self) -> int:
+        return len(self.strata)
+
+
+@dataclass(frozen=True)
+class Campaign:
+    """A campaign as it stands.
+
+    Attributes:
+        inspectors: Those among whom the sample was first dealt.
+        views: How many inspectors see each spectrum.
+        hide_score: Whether inspectors are kept from the score and the fault it names.
+        blind: Until the lead unblinds it, inspectors see only their own labels.
+        handovers: (giver, taker, positions in the sample) for work that changed hands.
+    """
+
+    name: str
+    lead: str
+    inspectors: tuple[str, ...]
+    views: int
+    hide_score: bool
+    design: Design
+    size: int
+    created: str
+    id: int
+    blind: bool = True
+    handovers: tuple[tuple[str, str, tuple[int, ...]], ...] = ()
+
+    @classmethod
+    def from_event(cls, event: Any) -> "Campaign":
+        details = event.details
+        return cls(
+            name=event.campaign,
+            lead=event.inspector,
+            inspectors=tuple(details["inspectors"]),
+            views=details["views"],
+            hide_score=details["hide_score"],
+            design=Design(**details["design"]),
+            size=details["size"],
+            created=event.time,
+            id=event.id,
+        )
+
+    def assignments(self) -> dict[str, list[int]]:
+        """Each inspector's positions in the sample, dealt like cards."""
+        count = len(self.inspectors)
+        shares = {
+            name: {p for p in range(self.size) if (seat - p * self.views) % count < self.views}
+            for seat, name in enumerate(self.inspectors)
+        }
+        for giver, taker, positions in self.handovers:
+            shares[giver] -= set(positions)
+            shares.setdefault(taker, set()).update(positions)
+        return {name: sorted(share) for name, share in shares.items()}
+
+    def member(self, person: str) -> str | None:
+        """The person's name as this campaign spells it, or None if they do not inspect in it."""
+        team = [*self.inspectors, *(taker for _, taker, _ in self.handovers)]
+        return next((name for name in team if same_person(name, person)), None)
+
+    def is_lead(self, person: str) -> bool:
+        return same_person(person, self.lead)
+
+    def open_to(self, person: str | None) -> bool:
+        """Whether the person may see others' labels. None is whoever holds the database."""
+        return person is None or not self.blind or self.is_lead(person)
+
+    def require_lead(self, person: str, deed: str) -> None:
+        if not self.is_lead(person):
+            raise InputError(f"Only {self.lead}, the lead of {self.name}, can {deed}")

@@ -1,0 +1,158 @@
+"""The label database: its tables, and transactions on SQLite or PostgreSQL."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from fiberscope.errors import InputError, check_format
+
+FORMAT = 1
+FILE_NAME = "labels.sqlite"
+WAIT_SECONDS = 10
+_WRITE_LOCK = int.from_bytes(b"fibersco")  # any number that other programs are unlikely to use
+
+_schema = sa.MetaData()
+
+
+def _table(name: str, *columns: Any) -> sa.Table:
+    return sa.Table(f"fiberscope_{name}", _schema, *columns)
+
+
+def _key() -> list[sa.Column]:
+    return [
+        sa.Column("production", sa.Text),
+        sa.Column("batch", sa.Text),
+        sa.Column("targetid", sa.BigInteger),
+        sa.Column("slot", sa.BigInteger),
+    ]
+
+
+versions = _table("format", sa.Column("version", sa.Integer, primary_key=True, autoincrement=False))
+
+# Rows are only ever added. `action` is label, settle, bulk, undo, campaign, unblind or handover.
+events = _table(
+    "events",
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("token", sa.Text, nullable=False, unique=True),
+    sa.Column("time", sa.Text, nullable=False),
+    sa.Column("inspector", sa.Text, nullable=False),
+    sa.Column("campaign", sa.Text, nullable=False),
+    sa.Column("action", sa.Text, nullable=False),
+    *_key(),
+    sa.Column("details", sa.JSON, nullable=False),
+)
+
+# The spectra of an event that concerns many: a bulk tag, or a campaign's sample.
+members = _table(
+    "members",
+    sa.Column("event", sa.ForeignKey(events.c.id), primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    *_key(),
+    sa.Column("stratum", sa.Text, nullable=False),
+)
+
+users = _table(
+    "users",
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("password_hash", sa.Text, nullable=False),
+)
+
+sign_ins = _table(
+    "sign_ins",
+    sa.Column("secret_hash", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("expires", sa.BigInteger, nullable=False),
+)
+
+
+class StoreError(InputError):
+    """The database did not answer. What was being written may be sent again with its token."""
+
+
+def timestamp(time: datetime | None = None) -> str:
+    """A time, by default the present, in the stored form, which sorts as text."""
+    time = (time or datetime.now(UTC)).astimezone(UTC)
+    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def database_url(folder: Path, url: str | None = None) -> sa.URL:
+    """Where labels live: `url`, else DATABASE_URL, else a file in the workspace's folder."""
+    url = url or os.environ.get("DATABASE_URL")
+    if not url:
+        return sa.URL.create("sqlite", database=str(folder.resolve() / FILE_NAME))
+    try:
+        parsed = sa.make_url(url)
+    except (sa.exc.ArgumentError, ValueError):
+        parsed = sa.URL.create("unknown")
+    if parsed.get_backend_name() in ("postgres", "postgresql"):
+        return parsed.set(drivername="postgresql+psycopg")
+    if parsed.drivername == "sqlite" and Path(parsed.database or "").is_absolute():
+        return parsed
+    raise InputError(
+        "DATABASE_URL must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:////ABSOLUTE/PATH; "
+        "unset it to keep labels in the workspace"
+    )
+
+
+class Database:
+    """An open label database, created if new. Safe to share between threads."""
+
+    def __init__(self, url: sa.URL) -> None:
+        self.is_sqlite = url.drivername == "sqlite"
+        self.name = str(url.database) if self.is_sqlite else f"{url.database} on {url.host}"
+        options: dict[str, Any]
+        if self.is_sqlite:
+            options = {"timeout": WAIT_SECONDS}
+        else:
+            options = {"connect_timeout": 5, "tcp_user_timeout": WAIT_SECONDS * 1000}
+        self._engine = sa.create_engine(
+            url, connect_args=options, pool_pre_ping=not self.is_sqlite, hide_parameters=True
+        )
+        # SQLite's waiters poll, and so can starve; threads of one process queue here instead.
+        self._writing = threading.Lock()
+        with self.read() as connection:
+            exists = sa.inspect(connection).has_table(versions.name)
+        if not exists:
+            with self.write() as connection:
+                _schema.create_all(connection)
+                if connection.scalar(sa.select(versions)) is None:
+                    connection.execute(versions.insert().values(version=FORMAT))
+        with self.read() as connection:
+            found = connection.execute(sa.select(sa.func.max(versions.c.version))).scalar_one()
+        check_format(f"The label database {self.name}", found, FORMAT)
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except sa.exc.DBAPIError as error:
+            cause = str(error.orig).strip().partition("\n")[0]
+            raise StoreError(f"The label database {self.name} is not available: {cause}") from error
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        """A transaction that is on disk when the block ends.
+
+        Writers take turns, so events become visible in the order of their ids and a reader
+        need only ask for those after the last it saw.
+        """
+        with self._writing, self.read() as connection:
+            if self.is_sqlite:
+                # The rollback journal, SQLite's default, works on network disks; WAL does not.
+                connection.exec_driver_sql("PRAGMA synchronous = EXTRA")
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'")
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
+            yield connection
+            connection.commit()
+
+    def close(self) -> None:
+        self._engine.dispose()

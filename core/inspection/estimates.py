@@ -1,0 +1,133 @@
+"""Fractions and intervals under each way of sampling. docs/methods/statistics.md derives them."""
+
+import math
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from fiberscope.errors import InputError
+from fiberscope.intervals import clopper_pearson
+
+
+class Share(NamedTuple):
+    """`k` of `n`, and the fraction with its 95% interval: NaN when `n` is 0.
+
+    In a weighted estimate the fraction is not k / n.
+    """
+
+    k: int
+    n: int
+    fraction: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, k: int, n: int) -> "Share":
+        """With the Clopper–Pearson interval."""
+        if n == 0:
+            return cls(0, 0, math.nan, math.nan, math.nan)
+        low, high = clopper_pearson(k, n)
+        return cls(k, n, k / n, float(low), float(high))
+
+    def __str__(self) -> str:
+        if self.n == 0:
+            return "–"
+        return f"{self.fraction:.1%} ({100 * self.low:.1f}–{100 * self.high:.1f})"
+
+
+class Unit(NamedTuple):
+    """What was drawn at random: one spectrum, or one tile.
+
+    Of its `size` spectra with a verdict, `n` are in the group in question and `k` of those are hits.
+    """
+
+    stratum: str
+    size: int
+    n: int
+    k: int
+
+
+def weighted_share(units: Iterable[Unit], sizes: Mapping[str, int]) -> Share:
+    """The fraction of hits in a population of known strata, with the Korn–Graubard interval.
+
+    The variance comes from the scatter between units, so it holds when the spectra of a tile
+    resemble each other. A stratum of tiles needs two of them.
+
+    Args:
+        units: The sample.
+        sizes: The population's size in each stratum.
+    """
+    rows = defaultdict(list)
+    for unit in units:
+        if unit.size:
+            rows[unit.stratum].append(unit[1:])
+    strata = {name: np.array(values, float).T for name, values in rows.items()}
+    weight = np.array([sizes[name] / size.sum() for name, (size, _, _) in strata.items()])
+    counts = np.array([n.sum() for _, n, _ in strata.values()])
+    hits = np.array([k.sum() for _, _, k in strata.values()])
+    if counts.sum() == 0:
+        return Share.of(0, 0)
+    total = weight @ counts
+    fraction = float(weight @ hits / total)
+
+    variances, freedoms = [], []
+    for scale, (size, n, k) in zip(weight / total, strata.values(), strict=True):
+        residual = scale * (k - fraction * n)
+        residual -= size * residual.sum() / size.sum()
+        freedoms.append(max(len(size) - 1, 1))
+        variances.append(residual @ residual * len(size) / freedoms[-1])
+    variance = sum(variances)
+
+    # A sample that happens to look uniform is worth no more than its weights allow (Kish).
+    effective, freedom = total**2 / (weight**2 @ counts), float(sum(freedoms))
+    if variance > 1e-18:
+        effective = min(effective, fraction * (1 - fraction) / variance)
+        freedom = variance**2 / sum(v**2 / f for v, f in zip(variances, freedoms, strict=True))
+    widening = special.stdtrit(freedom, 0.975) / special.stdtrit(max(counts.sum() - 1, 1), 0.975)
+    effective /= max(widening, 1) ** 2
+    low, high = clopper_pearson(fraction * effective, effective)
+    return Share(int(hits.sum()), int(counts.sum()), fraction, float(low), float(high))
+
+
+def labels_needed(share: Share, precision: float) -> int:
+    """How many spectra with a verdict would bring the interval's half-width down to `precision`.
+
+    It assumes that the fraction stays as it is (a half, before the first verdict), and that
+    each new spectrum adds as much as those so far have.
+    """
+    if not 0.001 <= precision < 0.5:
+        raise InputError(f"The precision must be between 0.1% and 50%, not {100 * precision:g}%")
+    fraction = share.fraction if share.n else 0.5
+
+    def enough_for(half_width: float) -> int:
+        def narrow(n: int) -> bool:
+            low, high = clopper_pearson(fraction * n, n)
+            return bool(high - low <= 2 * half_width + 1e-12)
+
+        return 1 + bisect_left(range(1, 10**8), True, key=narrow)
+
+    worth = enough_for((share.high - share.low) / 2) / share.n if share.n else 1
+    return math.ceil(enough_for(precision) / worth)
+
+
+def krippendorff_alpha(ratings: Iterable[Sequence[str]]) -> float:
+    """Agreement beyond chance on nominal values: 1 is perfect, 0 is chance.
+
+    Args:
+        ratings: For each spectrum, the verdicts that it was given.
+
+    Returns:
+        NaN unless some spectrum has two verdicts and two different ones are in use.
+    """
+    totals: Counter[str] = Counter()
+    observed = 0.0
+    for verdicts in ratings:
+        if (count := len(verdicts)) > 1:
+            totals.update(verdicts)
+            observed += (count**2 - sum(c**2 for c in Counter(verdicts).values())) / (count - 1)
+    expected = totals.total() ** 2 - sum(count**2 for count in totals.values())
+    return 1 - (totals.total() - 1) * observed / expected if expected else math.nan

@@ -1,0 +1,155 @@
+"""What a label holds, and the limits on it."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pandas as pd
+
+from fiberscope.errors import InputError
+from fiberscope.spectra import KEY, Observation
+
+ANOMALY, AVERAGE, UNSURE = VERDICTS = ("Anomaly", "Average", "Unsure")
+CLASSES = ("STAR", "GALAXY", "QSO")
+WRONG_REDSHIFT, WRONG_CLASS, BAD_SPECTRUM = "wrong redshift", "wrong class", "bad spectrum"
+
+MAX_COMMENT = 10_000
+MAX_NAME = 100
+MAX_TAGS = 50
+
+# Control characters fit neither PostgreSQL nor a spreadsheet; lone surrogates fit no encoding.
+_UNSTORABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
+
+
+def clean_name(text: str, what: str) -> str:
+    """The name of a person, tag or campaign, on one line."""
+    if len(text) > MAX_NAME:
+        raise InputError(f"The {what} has {len(text):,} characters; the limit is {MAX_NAME}")
+    name = " ".join(_UNSTORABLE.sub(" ", text).split())
+    if not name:
+        raise InputError(f"The {what} is empty: give one")
+    return name
+
+
+def clean_tags(tags: str | Iterable[str]) -> tuple[str, ...]:
+    """Distinct tags, sorted. Semicolons separate tags, as in the exports."""
+    parts = (tags if isinstance(tags, str) else ";".join(tags)).split(";")
+    names = {clean_name(part, "tag") for part in parts if part.strip()}
+    if len(names) > MAX_TAGS:
+        raise InputError(f"A label has {len(names):,} tags; the limit is {MAX_TAGS}")
+    return tuple(sorted(names))
+
+
+def _choice(text: str | None, choices: tuple[str, ...], what: str) -> str | None:
+    if not text:
+        return None
+    for choice in choices:
+        if choice.casefold() == text.strip().casefold():
+            return choice
+    raise InputError(f"The {what} {text[:40]!r} is none of {', '.join(choices)}")
+
+
+@dataclass(frozen=True)
+class Label:
+    """What one inspector says of one spectrum.
+
+    Attributes:
+        verdict: Anomaly, Average or Unsure. None, as in a row from prospect, is never tallied.
+        tags: The kinds of fault or object seen.
+        comment: Free text.
+        z: The corrected redshift.
+        spectype: The corrected class: STAR, GALAXY or QSO.
+        quality: prospect's grade of the redshift, from 0 (no signal) to 4 (confident).
+    """
+
+    verdict: str | None = None
+    tags: tuple[str, ...] = ()
+    comment: str = ""
+    z: float | None = None
+    spectype: str | None = None
+    quality: int | None = None
+
+    def checked(self) -> "Label":
+        """This label in its stored spelling; InputError if a field is out of bounds."""
+        if len(self.comment) > MAX_COMMENT:
+            raise InputError(
+                f"The comment has {len(self.comment):,} characters; the limit is {MAX_COMMENT:,}"
+            )
+        if self.z is not None and not (math.isfinite(self.z) and -0.1 <= self.z <= 20):
+            raise InputError(f"The corrected redshift {self.z} is not between -0.1 and 20")
+        if self.quality is not None and self.quality not in range(5):
+            raise InputError(f"The quality grade {self.quality} is none of 0, 1, 2, 3, 4")
+        return Label(
+            _choice(self.verdict, VERDICTS, "label"),
+            clean_tags(self.tags),
+            _UNSTORABLE.sub("", self.comment).strip(),
+            None if self.z is None else float(self.z),
+            _choice(self.spectype, CLASSES, "class"),
+            None if self.quality is None else int(self.quality),
+        )
+
+
+class Entry(NamedTuple):
+    """A label as the store records it: on what, by whom and when.
+
+    `action` is "label", "settle" (a lead's ruling) or "bulk" (a tag put on a whole selection).
+    `campaign` is empty outside a campaign. `time` is UTC, as 2025-06-30T21:04:05.123Z.
+    """
+
+    observation: Observation
+    label: Label
+    inspector: str
+    campaign: str = ""
+    action: str = "label"
+    time: str = ""
+    imported: bool = False
+    id: int = 0
+
+
+LABEL_COLUMNS = {
+    "LABEL": "string",
+    "TAGS": "string",
+    "COMMENT": "string",
+    "INSPECTOR": "string",
+    "TIME": "string",
+    "CORRECTED_Z": "Float64",
+    "CORRECTED_SPECTYPE": "string",
+    "QUALITY": "Int64",
+    "CAMPAIGN": "string",
+    "ACTION": "string",
+}
+KEY_TYPES = dict(zip(KEY, ["string", "string", "int64", "int64"], strict=True))
+
+
+def key_frame(observations: Iterable[Observation]) -> pd.DataFrame:
+    """Observations as a table with the `KEY` columns."""
+    return pd.DataFrame(list(observations), columns=KEY, dtype=object).astype(KEY_TYPES)
+
+
+def observations_of(frame: pd.DataFrame) -> list[Observation]:
+    """The observations in a table's `KEY` columns, read by column so that IDs stay exact."""
+    return list(map(Observation, *(frame[name].tolist() for name in KEY)))
+
+
+def entry_frame(entries: Iterable[Entry]) -> pd.DataFrame:
+    """Entries as a table with the `KEY` columns and `LABEL_COLUMNS`."""
+    rows = [
+        (
+            *entry.observation,
+            entry.label.verdict,
+            ";".join(entry.label.tags),
+            entry.label.comment,
+            entry.inspector,
+            entry.time,
+            entry.label.z,
+            entry.label.spectype,
+            entry.label.quality,
+            entry.campaign,
+            entry.action,
+        )
+        for entry in entries
+    ]
+    types = KEY_TYPES | LABEL_COLUMNS
+    return pd.DataFrame(rows, columns=list(types), dtype=object).astype(types)
