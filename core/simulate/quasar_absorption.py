@@ -1,0 +1,124 @@
+"""What absorbs a quasar's light: the Lyα forest, damped systems, outflows and metal doublets."""
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+from scipy.special import voigt_profile
+
+from fiberscope.simulate.quasar_emission import LIGHT_SPEED
+
+LYA = 1215.67
+LYMAN_LIMIT = 911.75
+# Wavelength (Å) and oscillator strength.
+_LYMAN = [(LYA, 0.4164), (1025.72, 0.0791), (972.54, 0.029), (949.74, 0.0139), (937.8, 0.0078)]
+_LYMAN += [(930.75, 0.0048), (926.23, 0.0032), (923.15, 0.0022)]
+DOUBLETS = {"CIV": (1548.20, 1550.78), "SiIV": (1393.76, 1402.77), "MgII": (2796.35, 2803.53)}
+# The lines of an outflow, each with its usual optical depth relative to C IV's.
+_OUTFLOW = [
+    ((1548.20, 1550.78), 1.0), ((1393.76, 1402.77), 0.3), ((1238.82, 1242.80), 1.0),
+    ((LYA,), 0.45), ((1031.93, 1037.62), 1.2), ((1025.72,), 0.12), ((1117.98, 1128.01), 0.06),
+    ((1062.66, 1072.97), 0.06), ((1175.7,), 0.04), ((977.02,), 0.3),
+]  # fmt: skip
+_LOW_IONS = [((1854.72, 1862.79), 0.15), ((2796.35, 2803.53), 0.15), ((1334.53,), 0.12)]
+_CELL = 25.0  # km/s
+_CELLS = 8192
+_OUTFLOW_SPEED = np.arange(-3000.0, 34000, 50)
+
+
+def mean_optical_depth(z: np.ndarray) -> np.ndarray:
+    """The forest's effective optical depth in Lyα (Becker et al. 2013)."""
+    return np.maximum(0.751 * ((1 + z) / 4.5) ** 2.9 - 0.132, 0.01)
+
+
+def forest(wave: np.ndarray, z: float, rng: np.random.Generator, opacity: float) -> np.ndarray:
+    """Transmission of the Lyman series at observed `wave`, from a log-normal density field."""
+    velocity = _CELL * np.arange(_CELLS)[::-1]  # from the quasar
+    redshift = (1 + z) * np.exp(-velocity / LIGHT_SPEED) - 1
+    k = 2 * np.pi * np.fft.rfftfreq(_CELLS, _CELL)
+    power = np.exp(-((k * 22) ** 2)) / (1 + (k / 0.006) ** 1.1)
+    modes = np.fft.rfft(rng.standard_normal(_CELLS)) * np.sqrt(power / power.mean())
+    field = np.fft.irfft(modes)
+
+    # Scale the optical depth so that the mean transmission follows the law at each redshift.
+    spread = 1.9
+    nodes, weights = np.polynomial.hermite_e.hermegauss(40)
+    scales = np.geomspace(1e-3, 30, 60)
+    mean = np.exp(-np.outer(scales, np.exp(spread * nodes))) @ weights / weights.sum()
+    wanted = np.log(opacity * mean_optical_depth(redshift))
+    depth = np.exp(np.interp(wanted, np.log(-np.log(mean)), np.log(scales)) + spread * field)
+    depth /= 1 + (rng.uniform(150, 600) / (velocity + 1)) ** 2  # the quasar ionises its vicinity
+
+    total = depth.copy()
+    for line, strength in _LYMAN[1:]:
+        shift = round(np.log(LYA / line) * LIGHT_SPEED / _CELL)
+        total[:-shift] += depth[shift:] * line * strength / (LYA * _LYMAN[0][1])
+    transmission = gaussian_filter1d(np.exp(-total), 50 / _CELL)
+    return np.interp(wave, LYA * (1 + redshift), transmission, right=1.0)
+
+
+def thick_systems(wave: np.ndarray, z: float, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+    """Transmission of damped and Lyman-limit systems, and the highest log N(H I), or 0."""
+    depth, highest = np.zeros(len(wave)), 0.0
+    nearest = max(1.8, (1 + z) * 800 / LYA - 1)
+    path = max(z - nearest, 0) * ((1 + z) / 4) ** 1.3
+    for rate, low, high in ((0.22, 20.3, 21.6), (0.45, 19.0, 20.3), (1.0, 17.2, 19.0)):
+        for _ in range(rng.poisson(rate * path)):
+            log_column = low + (high - low) * rng.beta(1, 2)
+            rest = wave / (1 + rng.uniform(nearest, z))
+            column = 10**log_column
+            depth += (rest < LYMAN_LIMIT) * column * 6.3e-18 * (rest / LYMAN_LIMIT) ** 3
+            for (line, strength), damping in zip(_LYMAN, (6.06, 1.55), strict=False):
+                near = np.abs(rest / line - 1) < 0.07
+                profile = voigt_profile((rest[near] / line - 1) * LIGHT_SPEED, 18, damping / 1000)
+                depth[near] += 2.654e-15 * column * strength * line * profile
+            highest = max(highest, log_column)
+    return np.exp(-depth), highest
+
+
+def outflow(rest: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+    """Transmission of a BAL outflow at `rest` Å, and the km/s over which C IV is below 0.9."""
+    speed, depth = _OUTFLOW_SPEED, np.zeros(len(_OUTFLOW_SPEED))
+    for trough in range(1 + rng.poisson(0.8)):
+        width = np.clip(rng.lognormal(np.log(1800 if trough else 3300), 0.55), 700, 14000)
+        width = width if trough else max(width, 2100)
+        centre = width / 2 + 21000 * rng.beta(1.1, 2.4)
+        shape = np.exp(-(np.abs((speed - centre) / (width / 2)) ** rng.uniform(2, 5)))
+        depth += np.clip(rng.lognormal(0, 0.7), 0.3, 6) * shape
+    ripples = gaussian_filter1d(rng.standard_normal(len(speed)), rng.uniform(4, 14))
+    depth *= np.exp(rng.uniform(0.1, 0.5) * ripples / ripples.std())
+    covered = rng.uniform(0.65, 1)
+
+    total = np.zeros(len(rest))
+    for lines, ratio in _OUTFLOW + (_LOW_IONS if rng.random() < 0.1 else []):
+        ratio *= 1 if lines == DOUBLETS["CIV"] else rng.lognormal(0, 0.5)
+        for line in lines:
+            seen = np.log(line / rest) * LIGHT_SPEED
+            total += ratio / len(lines) * np.interp(seen, speed, depth, left=0, right=0)
+    width = 50.0 * np.sum(covered * -np.expm1(-depth) > 0.1)
+    return 1 + covered * np.expm1(-total), width
+
+
+def doublets(
+    wave: np.ndarray, z: float, rng: np.random.Generator
+) -> tuple[np.ndarray, list[tuple[str, float, float]]]:
+    """Transmission of metal doublets, and each one's species, redshift and first line's rest EW."""
+    systems = []
+    for _ in range(rng.poisson(1.3 * max(z - max(1.4, 0.78 * (1 + z) - 1), 0))):
+        systems.append(("CIV", rng.uniform(max(1.4, 0.78 * (1 + z) - 1), z), rng.exponential(0.45)))
+    if rng.random() < 0.2:  # gas of the quasar's own
+        systems.append(("CIV", z - (1 + z) * rng.normal(0.003, 0.003), rng.exponential(0.6)))
+    systems += [("SiIV", at, 0.5 * width) for _, at, width in systems if rng.random() < 0.4]
+    for _ in range(rng.poisson(0.55 * max(min(z, 2.5) - 0.3, 0))):
+        systems.append(("MgII", rng.uniform(0.3, min(z, 2.5)), rng.exponential(0.75)))
+
+    transmission, found = np.ones(len(wave)), []
+    for species, redshift, width in systems:
+        first, second = DOUBLETS[species]
+        if width < 0.1 or not wave[0] < first * (1 + redshift) < wave[-1]:
+            continue
+        sigma = max(first * rng.uniform(55, 100) / LIGHT_SPEED, width / 2.3)  # never below zero
+        for line, area in ((first, width), (second, width / rng.uniform(1.1, 2))):
+            offset = (wave / (1 + redshift) - line) / sigma
+            near = np.abs(offset) < 5
+            transmission[near] *= 1 - area / sigma * np.exp(-0.5 * offset[near] ** 2) / 2.5066
+        found.append((species, float(redshift), float(width)))
+    return transmission, found
