@@ -1,0 +1,68 @@
+"""The frame around every page: header, navigation, help and the connection banner."""
+
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import panel as pn
+from bokeh.models import CustomJS
+from markupsafe import Markup
+from panel.theme import Design, Inherit
+from panel.viewable import Viewable
+
+from fiberscope.dashboard.markup import asset, render
+from fiberscope.dashboard.state import Session
+
+PAGES = ("survey", "inspect", "quasars", "campaigns")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A page laid out in HTML of its own, for when Panel's rows and columns are too slow.
+
+    Attributes:
+        body: The HTML. An element with `data-root="NAME"` receives `roots[NAME]`.
+        keys: Headings for the help, each with its (key, what it does) pairs.
+        assets: Names of the style sheets and scripts that the page needs.
+    """
+
+    body: Markup
+    roots: dict[str, Viewable]
+    keys: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
+    assets: tuple[str, ...] = ()
+
+
+class _Design(Design):
+    """Carries our styles into the shadow DOM of every Panel component."""
+
+    modifiers: ClassVar = {
+        Viewable: {"stylesheets": [Inherit, str(asset("controls.css") + asset("widgets.css"))]}
+    }
+
+
+def shell(session: Session, name: str, content: Viewable | Layout) -> pn.Template:
+    """The whole page called `name`, around `content`."""
+    if not isinstance(content, Layout):
+        body = Markup('<div class="scrolling" data-root="page"></div>')
+        content = Layout(body, {"page": content})
+    names = ("controls.css", "shell.css", "shell.js", "keys.js", *content.assets)
+    frame = render(asset("header.html"), session=session, page=name, pages=PAGES, layout=content)
+    template = pn.Template(str(asset("shell.html")), items=content.roots)
+    if "page" in content.roots:
+        template.design = _Design
+    variables = {
+        "page_title": f"{name.title()} · fiberscope",
+        "page_theme": session.theme.name,
+        "page_frame": frame,
+        "page_styles": [session.theme.css_variables()]
+        + [asset(name) for name in names if name.endswith(".css")],
+        "page_scripts": [asset(name) for name in names if name.endswith(".js")],
+        "page_icon": asset("logo.svg"),
+    }
+    for variable, value in variables.items():
+        template.add_variable(variable, value)
+    if (document := pn.state.curdoc) is not None:
+        document.title = str(variables["page_title"])
+        # A reload restores the view from the URL, even from a server that has restarted.
+        document.config.update(reconnect_session=False, notify_connection_status=False)
+        document.js_on_event("connection_lost", CustomJS(code="fiberscope.connectionLost()"))
+    return template
