@@ -104,10 +104,20 @@ class Campaign:
             shares.setdefault(taker, set()).update(positions)
         return {name: sorted(share) for name, share in shares.items()}
 
+    @property
+    def team(self) -> list[str]:
+        """The inspectors, and those who have since taken work over."""
+        return list(dict.fromkeys([*self.inspectors, *(taker for _, taker, _ in self.handovers)]))
+
     def member(self, person: str) -> str | None:
         """The person's name as this campaign spells it, or None if they do not inspect in it."""
-        team = [*self.inspectors, *(taker for _, taker, _ in self.handovers)]
-        return next((name for name in team if same_person(name, person)), None)
+        return next((name for name in self.team if same_person(name, person)), None)
+
+    def require_member(self, person: str) -> str:
+        if (name := self.member(person)) is None:
+            team = ", ".join(self.team)
+            raise InputError(f"{person} is not an inspector of {self.name}, whose team is {team}")
+        return name
 
     def is_lead(self, person: str) -> bool:
         return same_person(person, self.lead)

@@ -3,13 +3,12 @@
 import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from fiberscope.errors import InputError
 from fiberscope.intervals import clopper_pearson
 
 
@@ -51,7 +50,7 @@ class Unit(NamedTuple):
     k: int
 
 
-def weighted_share(units: Iterable[Unit], sizes: Mapping[str, int]) -> Share:
+def weighted_share(units: Iterable[Unit], sizes: Mapping[str, int], growth: float = 1) -> Share:
     """The fraction of hits in a population of known strata, with the Korn–Graubard interval.
 
     The variance comes from the scatter between units, so it holds when the spectra of a tile
@@ -60,6 +59,7 @@ def weighted_share(units: Iterable[Unit], sizes: Mapping[str, int]) -> Share:
     Args:
         units: The sample.
         sizes: The population's size in each stratum.
+        growth: Forecast the interval of a sample like this one, but so many times larger.
     """
     rows = defaultdict(list)
     for unit in units:
@@ -78,40 +78,37 @@ def weighted_share(units: Iterable[Unit], sizes: Mapping[str, int]) -> Share:
     for scale, (size, n, k) in zip(weight / total, strata.values(), strict=True):
         residual = scale * (k - fraction * n)
         residual -= size * residual.sum() / size.sum()
-        freedoms.append(max(len(size) - 1, 1))
-        variances.append(residual @ residual * len(size) / freedoms[-1])
+        freedoms.append(max(len(size) * growth - 1, 1))
+        variances.append(residual @ residual * len(size) / max(len(size) - 1, 1) / growth)
     variance = sum(variances)
 
     # A sample that happens to look uniform is worth no more than its weights allow (Kish).
-    effective, freedom = total**2 / (weight**2 @ counts), float(sum(freedoms))
+    effective, freedom = growth * total**2 / (weight**2 @ counts), float(sum(freedoms))
     if variance > 1e-18:
         effective = min(effective, fraction * (1 - fraction) / variance)
         freedom = variance**2 / sum(v**2 / f for v, f in zip(variances, freedoms, strict=True))
-    widening = special.stdtrit(freedom, 0.975) / special.stdtrit(max(counts.sum() - 1, 1), 0.975)
-    effective /= max(widening, 1) ** 2
+    own, ideal = special.stdtrit([freedom, max(counts.sum() * growth - 1, 1)], 0.975)
+    effective /= max(own / ideal, 1) ** 2
     low, high = clopper_pearson(fraction * effective, effective)
     return Share(int(hits.sum()), int(counts.sum()), fraction, float(low), float(high))
 
 
-def labels_needed(share: Share, precision: float) -> int:
-    """How many spectra with a verdict would bring the interval's half-width down to `precision`.
+def size_needed(
+    forecast: Callable[[int], tuple[float, float]], start: int, precision: float
+) -> int:
+    """The smallest sample, from `start` up, whose interval has a half-width within `precision`.
 
-    It assumes that the fraction stays as it is (a half, before the first verdict), and that
-    each new spectrum adds as much as those so far have.
+    Args:
+        forecast: The interval to expect from a sample of a given size.
+        start: The present size.
+        precision: As a fraction: 0.05 for ±5%.
     """
-    if not 0.001 <= precision < 0.5:
-        raise InputError(f"The precision must be between 0.1% and 50%, not {100 * precision:g}%")
-    fraction = share.fraction if share.n else 0.5
 
-    def enough_for(half_width: float) -> int:
-        def narrow(n: int) -> bool:
-            low, high = clopper_pearson(fraction * n, n)
-            return bool(high - low <= 2 * half_width + 1e-12)
+    def enough(size: int) -> bool:
+        low, high = forecast(size)
+        return bool(high - low <= 2 * precision)
 
-        return 1 + bisect_left(range(1, 10**8), True, key=narrow)
-
-    worth = enough_for((share.high - share.low) / 2) / share.n if share.n else 1
-    return math.ceil(enough_for(precision) / worth)
+    return start + bisect_left(range(start, 10**9), True, key=enough)
 
 
 def krippendorff_alpha(ratings: Iterable[Sequence[str]]) -> float:

@@ -13,7 +13,6 @@ from fiberscope.spectra import KEY, Observation
 
 ANOMALY, AVERAGE, UNSURE = VERDICTS = ("Anomaly", "Average", "Unsure")
 CLASSES = ("STAR", "GALAXY", "QSO")
-WRONG_REDSHIFT, WRONG_CLASS, BAD_SPECTRUM = "wrong redshift", "wrong class", "bad spectrum"
 
 MAX_COMMENT = 10_000
 MAX_NAME = 100

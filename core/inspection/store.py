@@ -56,24 +56,30 @@ class LabelStore:
         inspector: str,
         campaign: str | None = None,
         token: str | None = None,
+        action: str = "label",
     ) -> int:
         """Record a label, or a bare verdict, in place of the inspector's last one there.
 
         Returns:
             The event's id, for `undo`.
         """
-        inspector = clean_name(inspector, "inspector's name")
+        label = (Label(label) if isinstance(label, str) else label).checked()
+        entry = Entry(observation, label, clean_name(inspector, "inspector's name"), action=action)
         if campaign:
-            found = self.campaign(campaign)
-            member = found.member(inspector)
-            if member is None:
-                raise InputError(f"{inspector} is not an inspector of {found.name}")
-            if observation not in self.members(found.id):
-                raise InputError(f"TARGETID {observation.targetid} is not in {found.name}'s sample")
-            inspector, campaign = member, found.name
-        label = Label(label) if isinstance(label, str) else label
-        entry = Entry(observation, label.checked(), inspector, campaign or "")
+            entry = self.admitted(entry, self.campaign(campaign))
         return self._insert(_row(entry), token)
+
+    def admitted(self, entry: Entry, campaign: Campaign) -> Entry:
+        """The entry as part of a campaign; InputError if its rules do not allow that."""
+        if entry.action == "settle":
+            campaign.require_lead(entry.inspector, "settle its conflicts")
+            person = campaign.lead
+        else:
+            person = campaign.require_member(entry.inspector)
+        if entry.observation not in self.members(campaign.id):
+            targetid = entry.observation.targetid
+            raise InputError(f"TARGETID {targetid} is not in the sample of {campaign.name}")
+        return entry._replace(inspector=person, campaign=campaign.name)
 
     def add_entries(self, entries: Iterable[Entry]) -> None:
         """Record checked entries as they are, all or none."""

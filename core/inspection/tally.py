@@ -178,7 +178,9 @@ def seen_spectra(
     """The spectra that have a verdict."""
     entries = store.entries(campaign.name if campaign else None, seen_by=seen_by)
     if inspector:
-        entries = [e for e in entries if e.action == "label" and same_person(e.inspector, inspector)]
+        entries = [
+            e for e in entries if e.action == "label" and same_person(e.inspector, inspector)
+        ]
     votes = count_votes(entries)
     strata = store.members(campaign.id) if campaign else {}
     return [

@@ -1,0 +1,1 @@
+web: fiberscope serve --hosted --port $PORT --no-browser

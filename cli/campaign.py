@@ -1,0 +1,231 @@
+"""`fiberscope campaign`. Whoever can write the database holds every key, so these act as the lead."""
+
+import getpass
+import json
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fiberscope.cli.common import DEFAULT_WORKSPACE, WorkspaceOption, console, counted
+from fiberscope.cli.labels import JsonOption, open_store, print_table, print_tally
+from fiberscope.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, help="Have a team label a sample, and get its results.")
+
+_SAMPLE = "The sample (choose one)"
+CatalogueOption = Annotated[
+    str | None,
+    typer.Option(
+        help="Extrapolate a sample of tiles to these counts, as dark=191411,bright=463543."
+    ),
+]
+
+
+@app.command()
+def create(
+    name: str,
+    random: Annotated[
+        int | None, typer.Option(help="Draw this many at random.", rich_help_panel=_SAMPLE)
+    ] = None,
+    tiles: Annotated[
+        str | None,
+        typer.Option(help="All candidates of these tiles: 1406,3473.", rich_help_panel=_SAMPLE),
+    ] = None,
+    random_tiles: Annotated[
+        int | None,
+        typer.Option(
+            help="All candidates of this many random tiles of each program.",
+            rich_help_panel=_SAMPLE,
+        ),
+    ] = None,
+    targets: Annotated[
+        Path | None, typer.Option(help="A table with TARGETID.", rich_help_panel=_SAMPLE)
+    ] = None,
+    stratify: Annotated[
+        str | None,
+        typer.Option(
+            help="Split --random evenly by program, survey, kind, spectype, petal, tile or zwarn."
+        ),
+    ] = None,
+    of: Annotated[
+        str, typer.Option(help="Draw from: candidates, fof (the paper's candidates) or all.")
+    ] = "candidates",
+    program: Annotated[str | None, typer.Option(help="Draw from this program only.")] = None,
+    survey: Annotated[str | None, typer.Option(help="Draw from this survey only.")] = None,
+    seed: Annotated[int, typer.Option(help="Of the draw and of the order.")] = 0,
+    inspectors: Annotated[
+        str, typer.Option(help="Names, separated by commas. By default the lead alone.")
+    ] = "",
+    views: Annotated[
+        int | None, typer.Option(help="How many see each spectrum. By default 2, in a team.")
+    ] = None,
+    hide_score: Annotated[
+        bool, typer.Option("--hide-score", help="Keep the score and its reason from inspectors.")
+    ] = False,
+    lead: Annotated[str | None, typer.Option(help="By default your login name.")] = None,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
+    """Draw a sample and deal it out to inspectors, who are blind to each other."""
+    from fiberscope.inspection import campaigns, samples
+
+    if sum(way is not None for way in (random, tiles, random_tiles, targets)) != 1:
+        raise InputError(
+            "Choose the sample with one of --random, --tiles, --random-tiles, --targets"
+        )
+    if stratify and random is None:
+        raise InputError("--stratify splits a random draw: give its size with --random")
+    store, population = open_store(workspace), samples.Population(of, program, survey)
+    source = store.workspace
+    if random is not None and stratify:
+        sample = samples.stratified_sample(source, random, stratify, population, seed=seed)
+    elif random is not None:
+        sample = samples.random_sample(source, random, population, seed=seed)
+    elif tiles is not None:
+        sample = samples.tile_sample(source, tiles.replace(",", " ").split(), population, seed=seed)
+    elif random_tiles is not None:
+        sample = samples.random_tile_sample(source, random_tiles, population, seed=seed)
+    else:
+        sample = samples.list_sample(source, str(targets), seed=seed)
+    campaign = campaigns.create_campaign(
+        store,
+        name,
+        sample,
+        lead=lead or getpass.getuser(),
+        inspectors=inspectors.split(","),
+        views=views,
+        hide_score=hide_score,
+    )
+    console.print(f"Started {campaign.name}, led by {campaign.lead}: {sample.design.description}")
+    for person, _, total in campaigns.progress(store, name):
+        console.print(f"  {person}: {counted(total, 'spectrum', 'spectra')}")
+    console.print("They label on the Campaigns screen of `fiberscope serve`.")
+
+
+@app.command("list")
+def list_campaigns(workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
+    """List the campaigns and how far they are."""
+    from fiberscope.inspection.campaigns import conflicts, progress
+
+    store, rows = open_store(workspace), []
+    for c in store.campaigns():
+        done = f"{sum(row.done for row in progress(store, c.name))}/{c.size * c.views}"
+        rows.append((c.name, c.lead, c.size, done, len(conflicts(store, c.name)), c.blind))
+    if rows:
+        print_table(("Campaign", "Lead", "Spectra", "Labels", "Conflicts", "Blind"), rows)
+    else:
+        console.print("No campaigns: start one with `fiberscope campaign create`")
+
+
+@app.command()
+def results(
+    name: str,
+    precision: Annotated[float, typer.Option(help="The wanted half-width, in percent.")] = 5,
+    catalogue: CatalogueOption = None,
+    as_json: JsonOption = False,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
+    """Progress, agreement, fractions, and the extrapolation where the sample supports it."""
+    from fiberscope.inspection.results import campaign_results, parse_catalogue
+
+    sizes = parse_catalogue(catalogue or "")
+    found = campaign_results(
+        open_store(workspace), name, precision=precision / 100, catalogue=sizes
+    )
+    if as_json:
+        console.print(json.dumps(found.to_dict(), indent=1))
+        return
+    print_tally(found.tally)
+    for program, share in found.between_tiles.items():
+        console.print(f"With the scatter between tiles, {program}: {share}")
+    print_table(("Inspector", "Done", "Of"), found.progress)
+    if not math.isnan(found.alpha):
+        console.print(f"Krippendorff's alpha {found.alpha:.2f}, on {found.compared:,} spectra")
+    console.print(f"Conflicts: {found.conflicts:,} open, {found.settled:,} settled")
+    if found.needed:
+        console.print(str(found.needed))
+    if (estimate := found.extrapolation) is None:
+        console.print(f"No extrapolation. {found.obstacle}")
+        return
+    rows = [("Estimate", estimate.anomaly, estimate.average)]
+    if estimate.pooled_anomaly and estimate.pooled_average:
+        rows.append(("Pooled, for comparison", estimate.pooled_anomaly, estimate.pooled_average))
+    print_table((f"Of {estimate.total:,} {found.campaign.design.noun}", "Anomaly", "Average"), rows)
+    console.print(estimate.basis)
+
+
+@app.command()
+def table(
+    name: str,
+    out: Annotated[Path, typer.Argument(help=".tex, .csv, .fits, .parquet or .xlsx")],
+    catalogue: CatalogueOption = None,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
+    """Write the table for a paper: counts by tile and program, with fractions and intervals."""
+    from fiberscope.inspection.paper_table import write_paper_table
+    from fiberscope.inspection.results import campaign_results, parse_catalogue
+
+    found = campaign_results(
+        open_store(workspace), name, catalogue=parse_catalogue(catalogue or "")
+    )
+    console.print(f"Wrote {counted(write_paper_table(found, out), 'row')} to {out}")
+
+
+@app.command()
+def conflicts(name: str, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
+    """List the spectra that some call Anomaly and some Average."""
+    from fiberscope.inspection import campaigns
+
+    waiting = campaigns.conflicts(open_store(workspace), name)
+    for key, votes in waiting.items():
+        said = ", ".join(f"{e.inspector}: {e.label.verdict}" for e in votes.by_inspector.values())
+        console.print(f"{key.targetid}  {key.batch}  {said}")
+    if not waiting:
+        console.print("No open conflicts")
+
+
+@app.command(context_settings={"ignore_unknown_options": True})  # a TARGETID can be negative
+def settle(
+    name: str,
+    targetid: int,
+    verdict: Annotated[str, typer.Argument(help="Anomaly, Average or Unsure.")],
+    batch: Annotated[str | None, typer.Option(help="If the sample has the target twice.")] = None,
+    comment: str = "",
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
+    """Rule on one spectrum. The inspectors' own labels stay."""
+    from fiberscope.inspection import campaigns
+    from fiberscope.inspection.labels import Label
+
+    store = open_store(workspace)
+    campaign = store.campaign(name)
+    sample = store.members(campaign.id)
+    keys = [key for key in sample if key.targetid == targetid and batch in (None, key.batch)]
+    if len(keys) != 1:
+        advice = ": choose with --batch, or settle it in the dashboard" * bool(keys)
+        raise InputError(f"{name} has {len(keys)} spectra with TARGETID {targetid}{advice}")
+    campaigns.settle(store, name, keys[0], Label(verdict, comment=comment), lead=campaign.lead)
+    console.print(f"Settled; {counted(len(campaigns.conflicts(store, name)), 'conflict')} left")
+
+
+@app.command()
+def unblind(name: str, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
+    """Let everyone see all labels and the results. This cannot be taken back."""
+    from fiberscope.inspection import campaigns
+
+    store = open_store(workspace)
+    campaigns.unblind(store, name, lead=store.campaign(name).lead)
+    console.print(f"{name} is no longer blind")
+
+
+@app.command("hand-over")
+def hand_over(
+    name: str, giver: str, taker: str, workspace: WorkspaceOption = DEFAULT_WORKSPACE
+) -> None:
+    """Move what GIVER has yet to label to TAKER, who may be new to the campaign."""
+    from fiberscope.inspection import campaigns
+
+    store = open_store(workspace)
+    moved = campaigns.hand_over(store, name, giver, taker, lead=store.campaign(name).lead)
+    console.print(f"Moved {counted(moved, 'spectrum', 'spectra')} from {giver} to {taker}")

@@ -1,0 +1,105 @@
+"""`fiberscope tally` and `fiberscope import-labels`."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fiberscope.cli.common import DEFAULT_WORKSPACE, WorkspaceOption, console, counted, errors
+
+if TYPE_CHECKING:
+    from fiberscope.inspection.store import LabelStore
+    from fiberscope.inspection.tally import Tally
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print everything as one JSON object.")]
+
+LISTED = 20  # rows of a long list that are worth a terminal's space
+
+
+def tally(
+    campaign: Annotated[str | None, typer.Option(help="Only this campaign's labels.")] = None,
+    inspector: Annotated[str | None, typer.Option(help="Only this person's labels.")] = None,
+    as_json: JsonOption = False,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
+    """Count the verdicts, each spectrum once, with 95% intervals."""
+    from fiberscope.inspection import tally
+
+    counts = tally.tally(open_store(workspace), campaign, inspector=inspector)
+    if as_json:
+        console.print(json.dumps(counts.to_dict(), indent=1))
+    else:
+        print_tally(counts)
+
+
+def import_labels(
+    file: Annotated[
+        Path, typer.Argument(help="Our export, prospect's CSV, or a table of TARGETID and LABEL.")
+    ],
+    inspector: Annotated[
+        str | None, typer.Option(help="For rows that name none. By default 'imported'.")
+    ] = None,
+    campaign: Annotated[str | None, typer.Option(help="Count them in this campaign.")] = None,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
+    """Add a table's labels. Rows that match no spectrum, or several, are listed (exit status 1)."""
+    from fiberscope.inspection import imports
+    from fiberscope.workspace import Workspace
+
+    report = imports.import_labels(
+        Workspace(workspace), file, inspector=inspector, campaign=campaign
+    )
+    others = {
+        "replaced an earlier one": report.replaced,
+        "already there": report.unchanged,
+        "with no label": report.blank,
+        "refused": len(report.refused),
+    }
+    notes = [f"{count:,} {fate}" for fate, count in others.items() if count]
+    console.print("; ".join([f"Added {counted(report.added, 'label')}", *notes]))
+    for line, cause in report.refused.items():
+        errors.print(f"{file}, line {line}: {cause}")
+    if report.refused:
+        raise typer.Exit(1)
+
+
+def open_store(folder: Path) -> "LabelStore":
+    from fiberscope.inspection.store import LabelStore
+    from fiberscope.workspace import Workspace
+
+    return LabelStore(Workspace(folder))
+
+
+def print_tally(counts: "Tally") -> None:
+    if not counts.inspected:
+        console.print("No spectrum has a verdict yet: label some in `fiberscope serve`")
+        return
+    joiner = ", weighted" if counts.weighted else " ="
+    headline = f"Anomaly {counts.anomaly:,}/{counts.n:,}{joiner} {counts.share}, 95% interval"
+    console.print(headline if counts.n else "No Anomaly or Average verdict yet", style="bold")
+    if counts.unsure or counts.tied:
+        console.print(f"Not counted: {counts.unsure:,} Unsure, {counts.tied:,} tied")
+    console.print(counts.describes)
+    rows = [
+        (f"{title} {value}", count.anomaly, count.average, count.unsure + count.tied, count.share)
+        for by, title in (("program", "program"), ("tile", "tile"), ("zwarn", "ZWARN"))
+        if len(counts.groups[by]) <= LISTED
+        for value, count in counts.groups[by].items()
+    ]
+    print_table(("", "Anomaly", "Average", "Undecided", "Anomaly fraction"), rows)
+    if (tiles := len(counts.groups["tile"])) > LISTED:
+        console.print(f"--json lists the {tiles:,} tiles")
+    if (flagged := counts.flagged).n:
+        console.print(f"ZWARN ≠ 0 in {flagged.k:,}/{flagged.n:,}{joiner} {flagged}")
+
+
+def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Names on the left, the rest on the right, and nothing cut short in a narrow terminal."""
+    cells = [list(map(str, row)) for row in (heads, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    console.print()
+    for name, *rest in cells:
+        console.print("  ".join([name.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]))
+    console.print()

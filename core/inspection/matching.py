@@ -1,0 +1,134 @@
+"""Finding the observations that the rows of a user's table mean."""
+
+from collections import defaultdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+from dateutil.parser import parse
+
+from fiberscope.errors import InputError
+from fiberscope.files import PathLike
+from fiberscope.inspection.labels import observations_of
+from fiberscope.io.tables import Required, parse_ids, read_table
+from fiberscope.spectra import KEY, Observation
+from fiberscope.workspace import Workspace
+
+MAX_FILE_BYTES = 500 * 2**20
+MAX_ROWS = 1_000_000
+
+_NUMBERS = ["TILEID", "NIGHT", "EXPID", "FIBER", "SLOT"]
+
+
+class Matches(NamedTuple):
+    """By line: the one observation that a row means, or why there is none."""
+
+    found: dict[int, Observation]
+    refused: dict[int, str]
+
+
+def read_rows(path: PathLike, required: Required = ()) -> pd.DataFrame:
+    """A table with TARGETID and the required columns, within the limits."""
+    if Path(path).is_file() and (size := Path(path).stat().st_size) > MAX_FILE_BYTES:
+        raise InputError(f"{path}: {size >> 20:,} MB; the limit is {MAX_FILE_BYTES >> 20} MB")
+    table = read_table(path, ["TARGETID", *required])
+    if len(table) > MAX_ROWS:
+        raise InputError(f"{path}: {len(table):,} rows; the limit is {MAX_ROWS:,}")
+    return table
+
+
+def values_of(column: pd.Series) -> list[Any]:
+    """A column as Python's own values, None where null."""
+    return column.to_numpy(object, na_value=None).tolist()
+
+
+def parse_time(text: str) -> datetime:
+    """A date or time in any spelling that has one meaning; UTC unless it says otherwise."""
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        try:
+            # Two different defaults also show up a spelling that leaves part of the date out.
+            readings = {
+                parse(text, datetime(2000 + n, 1 + n, 1 + n), dayfirst=n and not text[:4].isdigit())
+                for n in (0, 1)
+            }
+        except (ValueError, OverflowError):
+            readings = set()
+        if len(readings) != 1:
+            raise InputError(
+                f"{text[:40]!r} is not clearly one date: write it as 2025-06-30"
+            ) from None
+        time = readings.pop()
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def match(workspace: Workspace, table: pd.DataFrame) -> Matches:
+    """Match by TARGETID, and by whichever other identifying columns a row fills in."""
+    targetids = parse_ids(table["TARGETID"])
+    given = _identifiers(table)
+    known = workspace.find(targetids.dropna().unique().tolist(), columns=[*KEY, *_NUMBERS[:-1]])
+    options = defaultdict(list)
+    facts = zip(observations_of(known), *(values_of(known[name]) for name in given), strict=True)
+    for observation, *values in facts:
+        options[observation.targetid].append((observation, values))
+
+    matches = Matches({}, {})
+    for line, targetid, *wanted in zip(
+        table.index, values_of(targetids), *given.values(), strict=True
+    ):
+        fitting = [
+            observation
+            for observation, values in options.get(targetid, ())
+            if all(want in (None, value) for want, value in zip(wanted, values, strict=True))
+        ]
+        if len(fitting) == 1:
+            matches.found[line] = fitting[0]
+        elif targetid is None:
+            matches.refused[line] = "no TARGETID"
+        elif fitting:
+            batches = ", ".join(sorted({" ".join(o[:2]).strip() for o in fitting})[:4])
+            matches.refused[line] = (
+                f"TARGETID {targetid} could mean {len(fitting)} observations (in {batches}): "
+                "add TILEID, NIGHT, EXPID, FIBER or BATCH"
+            )
+        elif targetid in options:
+            asked = ", ".join(
+                f"{n} {v}" for n, v in zip(given, wanted, strict=True) if v is not None
+            )
+            matches.refused[line] = f"TARGETID {targetid} is in the workspace, but not with {asked}"
+        else:
+            matches.refused[line] = f"TARGETID {targetid} is not in the workspace"
+    return matches
+
+
+def _identifiers(table: pd.DataFrame) -> dict[str, list[Any]]:
+    """Each identifying column's values, None where a row leaves it open."""
+    given: dict[str, list[Any]] = {}
+    for name in (name for name in _NUMBERS if name in table):
+        numbers = parse_ids(_nights(table[name]) if name == "NIGHT" else table[name])
+        given[name] = values_of(numbers.mask(numbers < 0))  # prospect's "unknown" is -1
+    if "BATCH" in table:
+        given["BATCH"] = [str(name) if name else None for name in values_of(table["BATCH"])]
+    if "PRODUCTION" in table:  # beside a batch's name, an empty one means files with no SPECPROD
+        batches = given.get("BATCH", [None] * len(table))
+        given["PRODUCTION"] = [
+            str(name or "") if name or batch else None
+            for name, batch in zip(values_of(table["PRODUCTION"]), batches, strict=True)
+        ]
+    return given
+
+
+def _nights(column: pd.Series) -> pd.Series:
+    """Nights that were typed as dates, as YYYYMMDD."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column
+    nights = column.astype(str)
+    dated = nights[nights.str.contains(r"\d[-/]\d+[-/]\d|\d\.\d\d?\.\d|[A-Za-z]{3}.*\d")]
+    for line, text in dated.drop_duplicates().items():
+        try:
+            nights = nights.replace(text, f"{parse_time(text):%Y%m%d}")
+        except InputError as error:
+            raise InputError(f"{column.attrs['source']}, line {line}: NIGHT {error}") from None
+    return nights

@@ -1,0 +1,206 @@
+"""The ways to choose a campaign's spectra. The same seed always draws the same sample."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from fiberscope.errors import InputError
+from fiberscope.files import PathLike
+from fiberscope.inspection.campaign import POPULATIONS, Design, Sample
+from fiberscope.inspection.labels import observations_of
+from fiberscope.inspection.matching import match, read_rows
+from fiberscope.inspection.tally import UNKNOWN
+from fiberscope.spectra import KEY, Observation
+from fiberscope.workspace import Workspace
+
+MAX_SAMPLE = 100_000
+MAX_STRATA = 100
+
+STRATA = {
+    **{name: name.upper() for name in ("program", "survey", "kind", "spectype", "petal")},
+    "tile": "coalesce(CAST(TILEID AS VARCHAR), BATCH)",
+    "zwarn": "CASE WHEN ZWARN = 0 THEN '0' WHEN ZWARN <> 0 THEN '≠ 0' END",
+}
+_BELONGS = {"candidates": "CANDIDATE", "fof": "FOF_CANDIDATE", "all": "true"}
+
+
+class Population(NamedTuple):
+    """What a sample is drawn from.
+
+    Attributes:
+        of: "candidates", "fof" (the paper's friends-of-friends candidates) or "all".
+        program: Only this program, such as dark.
+        survey: Only this survey, such as main.
+    """
+
+    of: str = "candidates"
+    program: str | None = None
+    survey: str | None = None
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.survey, self.program, POPULATIONS[self.of])))
+
+
+def random_sample(
+    workspace: Workspace, size: int, population: Population | None = None, *, seed: int = 0
+) -> Sample:
+    """A simple random draw."""
+    pool = _Pool(workspace, population, seed)
+    total = sum(pool.sizes("program").values())
+    _check_size(size, total, pool.population)
+    text = f"{size:,} drawn at random from the {total:,} {pool.population} (seed {seed})"
+    design = Design("random", text, pool.population.of, {"": total}, seed=seed)
+    return _shuffled(design, dict.fromkeys(pool.draw(size), ""))
+
+
+def stratified_sample(
+    workspace: Workspace, size: int, by: str, population: Population | None = None, *, seed: int = 0
+) -> Sample:
+    """A random draw of equal size from each stratum, as far as the small ones allow.
+
+    Args:
+        by: A key of `STRATA`.
+    """
+    if (by := by.lower()) not in STRATA:
+        raise InputError(f"Cannot stratify by {by!r}: choose one of {', '.join(STRATA)}")
+    pool = _Pool(workspace, population, seed)
+    sizes = pool.sizes(by)
+    _check_size(size, sum(sizes.values()), pool.population)
+    if len(sizes) > min(MAX_STRATA, size // 2):
+        raise InputError(
+            f"By {by} there are {len(sizes):,} strata: each needs two spectra, "
+            f"and the limit is {MAX_STRATA} strata"
+        )
+    strata: dict[Observation, str] = {}
+    for done, name in enumerate(sorted(sizes, key=lambda name: (sizes[name], name))):
+        share = (size - len(strata)) // (len(sizes) - done)
+        strata |= dict.fromkeys(pool.draw(share, by, [name]), name)
+    total = sum(sizes.values())
+    text = f"{size:,} of the {total:,} {pool.population}, drawn at random by {by} (seed {seed})"
+    return _shuffled(Design("stratified", text, pool.population.of, sizes, by, seed), strata)
+
+
+def tile_sample(
+    workspace: Workspace,
+    tiles: Iterable[int | str],
+    population: Population | None = None,
+    *,
+    seed: int = 0,
+) -> Sample:
+    """Every candidate of the tiles named: by TILEID or, for other batches, by name."""
+    pool = _Pool(workspace, population, seed)
+    names = list(dict.fromkeys(str(tile).strip() for tile in tiles))
+    if not names:
+        raise InputError("Name at least one tile")
+    batches = workspace.batches()
+    known = {*batches["TILEID"].dropna().astype(str), *batches["BATCH"][batches["TILEID"].isna()]}
+    if missing := [name for name in names if name not in known]:
+        raise InputError(f"Tile {missing[0][:40]} is not in the workspace: scan it first")
+    listed = ", ".join(names) if len(names) <= 8 else f"{', '.join(names[:6])}, … ({len(names)})"
+    return pool.whole_tiles("tiles", names, f"tile{'s' * (len(names) > 1)} {listed}")
+
+
+def random_tile_sample(
+    workspace: Workspace, count: int, population: Population | None = None, *, seed: int = 0
+) -> Sample:
+    """Every candidate of `count` random tiles of each program, as in the DR2 paper."""
+    if count < 1:
+        raise InputError("Draw at least one tile from each program")
+    pool = _Pool(workspace, population, seed)
+    tiles = pool.query(f"DISTINCT {_stratum('program')} AS STRATUM, {_stratum('tile')} AS TILE")
+    names = [
+        name
+        for _, group in tiles.groupby("STRATUM")["TILE"]
+        for name in sorted(group, key=lambda name: _lot(seed, name))[:count]
+    ]
+    text = f"{len(names)} tiles drawn at random, up to {count} from each program (seed {seed})"
+    return pool.whole_tiles("random_tiles", names, text)
+
+
+def selection_sample(spectra: pd.DataFrame, *, seed: int = 0) -> Sample:
+    """The rows of a table with the `KEY` columns, such as a lasso's."""
+    chosen = dict.fromkeys(observations_of(spectra), "")
+    return _shuffled(Design("list", f"a selection of {len(chosen):,}", "all", seed=seed), chosen)
+
+
+def list_sample(workspace: Workspace, path: PathLike, *, seed: int = 0) -> Sample:
+    """The spectra in a table with TARGETID. Every row must mean exactly one observation."""
+    matches = match(workspace, read_rows(path))
+    if matches.refused:
+        line, cause = min(matches.refused.items())
+        more = len(matches.refused) - 1
+        raise InputError(f"{path}, line {line}: {cause}" + f" ({more:,} more refused)" * (more > 0))
+    chosen = dict.fromkeys(matches.found.values(), "")
+    return _shuffled(Design("list", f"a list of {len(chosen):,}", "all", seed=seed), chosen)
+
+
+class _Pool:
+    """Queries over a population, which may be far too large to hold in memory."""
+
+    def __init__(self, workspace: Workspace, population: Population | None, seed: int) -> None:
+        self.workspace, self.population, self.seed = workspace, population or Population(), seed
+        if self.population.of not in _BELONGS:
+            raise InputError(f"The population must be one of {', '.join(_BELONGS)}")
+        self._filters = {
+            name: [value.lower()]
+            for name in ("program", "survey")
+            if (value := getattr(self.population, name))
+        }
+
+    def query(self, select: str, tail: str = "", **only: Sequence[str]) -> pd.DataFrame:
+        filters = [*self._filters.items(), *only.items()]
+        where = [_BELONGS[self.population.of]]
+        where += [f"list_contains(?, {_stratum(name)})" for name, _ in filters]
+        query = f"SELECT {select} FROM spectra WHERE {' AND '.join(where)} {tail}"
+        return self.workspace.sql(query, [list(values) for _, values in filters])
+
+    def sizes(self, by: str, **only: Sequence[str]) -> dict[str, int]:
+        found = self.query(f"{_stratum(by)} AS S, count(*) AS N", "GROUP BY 1 ORDER BY 1", **only)
+        return dict(zip(found["S"].tolist(), found["N"].tolist(), strict=True))
+
+    def draw(self, size: int, by: str = "", strata: Sequence[str] = ()) -> list[Observation]:
+        # A hash of the identity, unlike a generator, does not depend on the order of the rows.
+        lot = f"md5(concat_ws('/', {int(self.seed)}, {', '.join(KEY)}))"
+        only = {by: strata} if by else {}
+        return observations_of(self.query(", ".join(KEY), f"ORDER BY {lot} LIMIT {size}", **only))
+
+    def whole_tiles(self, method: str, tiles: list[str], text: str) -> Sample:
+        select = f"{', '.join(KEY)}, {_stratum('program')} AS STRATUM, {_stratum('survey')} AS S"
+        rows = self.query(select, f"LIMIT {MAX_SAMPLE + 1}", tile=tiles or [""])
+        if rows.empty:
+            raise InputError(f"There are no {self.population} in {text}")
+        # Chosen tiles of the main survey say nothing of commissioning.
+        only = {"survey": rows["S"].unique().tolist()} if method == "tiles" else {}
+        sizes = self.sizes("program", **only)
+        description = f"all {self.population} of {text}"
+        design = Design(method, description, self.population.of, sizes, "program", self.seed)
+        return _shuffled(design, dict(zip(observations_of(rows), rows["STRATUM"], strict=True)))
+
+
+def _stratum(by: str) -> str:
+    return f"coalesce(nullif(CAST({STRATA[by]} AS VARCHAR), ''), '{UNKNOWN}')"
+
+
+def _lot(seed: int, name: Any) -> bytes:
+    return hashlib.sha256(f"{seed} {name}".encode()).digest()
+
+
+def _check_size(size: int, available: int, population: Population) -> None:
+    if not 1 <= size <= MAX_SAMPLE:
+        raise InputError(f"A sample holds 1 to {MAX_SAMPLE:,} spectra, not {size:,}")
+    if size > available:
+        raise InputError(
+            f"Cannot draw {size:,} from {available:,} {population}: ask for fewer, or scan more"
+        )
+
+
+def _shuffled(design: Design, strata: dict[Observation, str]) -> Sample:
+    """In random order, so that position gives nothing away and any beginning is a fair sample."""
+    if not strata:
+        raise InputError("The sample is empty")
+    if len(strata) > MAX_SAMPLE:
+        raise InputError(f"The sample is too large: the limit is {MAX_SAMPLE:,} spectra")
+    order = sorted(strata, key=lambda observation: _lot(design.seed, tuple(observation)))
+    return Sample(design, {observation: strata[observation] for observation in order})

@@ -1,0 +1,138 @@
+"""Serving the dashboard, to those who may see it."""
+
+import asyncio
+import errno
+import hashlib
+import os
+import secrets
+import signal
+import socket
+from collections.abc import Callable
+from contextlib import nullcontext
+from urllib.parse import quote, urlsplit
+
+import panel as pn
+from bokeh.server.server import Server
+from tornado.ioloop import IOLoop, PeriodicCallback
+
+from fiberscope.dashboard.access.browser import opened_in_browser
+from fiberscope.dashboard.access.gate import Door, Gate, GateAuth
+from fiberscope.dashboard.access.oauth import OAuthDoor, read_allowed
+from fiberscope.dashboard.access.passwords import PasswordDoor
+from fiberscope.dashboard.access.tokens import TokenDoor
+from fiberscope.dashboard.app import routes
+from fiberscope.dashboard.state import INSPECTOR_COOKIE, THEME_COOKIE
+from fiberscope.errors import InputError
+from fiberscope.inspection.accounts import Accounts
+from fiberscope.inspection.database import Database, database_url
+from fiberscope.workspace import Workspace
+
+DEFAULT_PORTS = range(5006, 5056)
+MAX_MESSAGE_BYTES = 32 * 2**20  # room for the largest upload, in base64
+MAX_FORM_BYTES = 2**16
+
+
+def serve(
+    workspace: Workspace,
+    *,
+    port: int | None = None,
+    address: str | None = None,
+    open_browser: bool = True,
+    url: str | None = None,
+    allow: str | None = None,
+    hosted: bool = False,
+    announce: Callable[[str], None] = print,
+) -> None:
+    """Serve the dashboard until interrupted.
+
+    Visitors sign in through OAuth if `allow` is given, else with a password if there are
+    accounts, else they need the token in the announced URL.
+
+    Args:
+        workspace: What to show.
+        port: By default the first free one from 5006.
+        address: To listen on. By default loopback, or every interface if `hosted`.
+        open_browser: Open the page, if this machine has a desktop.
+        url: The address in the browser, where a proxy hides it or passes on a prefix.
+        allow: Who may sign in through OAuth: names separated by commas, or @FILE.
+        hosted: On a host that wipes its disk: require DATABASE_URL, and accounts or OAuth.
+        announce: Takes each line to show the user, the URL among them.
+    """
+    if hosted and not os.environ.get("DATABASE_URL"):
+        raise InputError(
+            "Labels would be lost when this host wipes its disk: set DATABASE_URL to a "
+            "PostgreSQL database, or to sqlite:////PATH on a volume that lasts"
+        )
+    url = url and url.rstrip("/") + "/"
+    public = urlsplit(url or "")
+    if url and (public.scheme not in ("http", "https") or not public.netloc):
+        raise InputError(f"--url {url} must be a whole address, as https://example.org/fiberscope/")
+    address = address or ("0.0.0.0" if hosted else "127.0.0.1")
+    door = _choose_door(workspace, allow, url, hosted)
+
+    async def run() -> None:
+        server = _listen(workspace, address, port)
+        # Browsers share cookies between the ports of a host, so each server needs its own name.
+        own = "" if hosted else f"{socket.gethostname()} {server.port}"
+        door.cookie = f"fiberscope_{hashlib.sha256(own.encode()).hexdigest()[:8]}"
+        gate = Gate(server._tornado, door, public.netloc, public.path.rstrip("/"))
+        PeriodicCallback(gate.drop_departed, 5000).start()
+        server.start()
+
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+        query = f"?token={quote(door.token, safe='')}" if isinstance(door, TokenDoor) else ""
+        link = (url or _own_url(address, server.port)) + query
+        announce(f"fiberscope is at {link}")
+        if hub := os.environ.get("JUPYTERHUB_SERVICE_PREFIX"):
+            announce(f"On JupyterHub, after the hub's address: {hub}proxy/{server.port}/{query}")
+        announce("Press Ctrl-C to stop. Labels are saved as they are made.")
+        with opened_in_browser(link, workspace.path) if open_browser else nullcontext():
+            await stop.wait()
+
+    asyncio.run(run())
+
+
+def _choose_door(workspace: Workspace, allow: str | None, url: str | None, hosted: bool) -> Door:
+    accounts = Accounts(Database(database_url(workspace.path)))
+    if allow or pn.config.oauth_provider:
+        return OAuthDoor(accounts, read_allowed(allow or ""), url)
+    return PasswordDoor(accounts) if hosted or accounts.names() else TokenDoor()
+
+
+def _listen(workspace: Workspace, address: str, port: int | None) -> Server:
+    pages = routes(workspace)
+    for candidate in DEFAULT_PORTS if port is None else [port]:
+        try:
+            return pn.io.server.get_server(
+                dict(pages),
+                port=candidate,
+                address=address,
+                loop=IOLoop.current(),
+                location=False,
+                auth_provider=GateAuth(),
+                websocket_origin="*",  # the gate checks origins, against the host asked for
+                sign_sessions=True,
+                secret_key=secrets.token_bytes(32),
+                cookie_secret=secrets.token_hex(32),
+                # A page embeds its session's cookies and headers, where scripts can read them.
+                include_cookies=[THEME_COOKIE, INSPECTOR_COOKIE],
+                include_headers=[],
+                use_xheaders=True,
+                # A slow link may take a while to fetch the scripts before the page connects.
+                unused_session_lifetime_milliseconds=60_000,
+                keep_alive_milliseconds=25_000,  # under the idle limits of common proxies
+                websocket_max_message_size=MAX_MESSAGE_BYTES,
+                http_server_kwargs={"max_body_size": MAX_FORM_BYTES},
+                log_function=lambda handler: None,  # the default would log tokens in URLs
+            )
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise InputError(f"Cannot listen on {address}: {error.strerror}") from error
+    raise InputError(f"Port {port or DEFAULT_PORTS[0]} is in use: choose another with --port")
+
+
+def _own_url(address: str, port: int | None) -> str:
+    host = socket.gethostname() if address in ("0.0.0.0", "::") else address
+    return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
