@@ -95,5 +95,7 @@ class Spectra:
             merged.flux[:, overlap] *= 1 - share
             merged.flux[:, overlap] += share * arm.flux[:, :shared]
             merged.ivar[:, overlap] = total
-            merged.mask[:, overlap] = (merged.mask[:, overlap] | arm.mask[:, :shared]) * (total == 0)
+            merged.mask[:, overlap] = (merged.mask[:, overlap] | arm.mask[:, :shared]) * (
+                total == 0
+            )
         return merged

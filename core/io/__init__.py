@@ -1,0 +1,1 @@
+"""Outside formats, a module for each."""

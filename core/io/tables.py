@@ -1,0 +1,218 @@
+"""Reading the tables that users hand us, however they saved or typed them."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fiberscope.columns import to_frame
+from fiberscope.errors import InputError
+from fiberscope.files import PathLike
+from fiberscope.io import fits
+
+Required = Sequence[str | tuple[str, ...]]
+
+FORMULA_START = r"'*[=+\-@\t\r]"  # what a spreadsheet would run; exports put ' before it
+_HEADER_SEARCH = 200  # lines
+_MISSING = ["", "nan", "n/a", "na", "null", "none", "-", "--"]
+
+
+def read_table(
+    path: PathLike, required: Required = (), *, optional: Iterable[str] | None = None
+) -> pd.DataFrame:
+    """Read a text table (any separator), a FITS or Parquet table, or an xlsx sheet.
+
+    Args:
+        path: The file.
+        required: Columns that must be there, a tuple meaning any one of several. They also find
+            the header, below any title.
+        optional: If given, only these and the required columns are kept.
+
+    Returns:
+        Upper-case column names, indexed by line (or row) number. Text is stripped, "" if empty.
+        A text file's cells all stay text: see `parse_ids` and `parse_numbers`.
+    """
+    path = Path(path)
+    needs = [(need,) if isinstance(need, str) else need for need in required]
+    keep = None if optional is None else [*(name for need in needs for name in need), *optional]
+    try:
+        if fits.SUFFIX.search(path.name):
+            table = _read_fits(path, needs, keep)
+        elif path.suffix.lower() == ".parquet":
+            names = [n for n in pq.read_schema(path).names if keep is None or n.upper() in keep]
+            table = to_frame(pq.read_table(path, columns=names)).rename(columns=str.upper)
+            table.index += 1
+        elif path.suffix.lower() == ".xlsx":
+            table = _read_sheet(path, needs)
+        else:
+            table = _read_text(path, needs)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'") from error
+    except (OSError, csv.Error, pa.ArrowException, zipfile.BadZipFile) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{path}: cannot be read ({cause})") from error
+    if missing := _missing(table.columns, needs):
+        found = ", ".join(table.columns[:12]) or "none"
+        raise InputError(f"{path}: no column {' or '.join(missing[0])} (found: {found})")
+    if keep is not None:
+        table = table[[name for name in table if name in keep]]
+    for name in table.select_dtypes("str"):
+        table[name] = table[name].fillna("")
+    table.attrs["source"] = str(path)
+    return table
+
+
+def _missing(names: Iterable[str], needs: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    names = set(names)
+    return [need for need in needs if names.isdisjoint(need)]
+
+
+def _read_fits(path: Path, needs: list[tuple[str, ...]], keep: list[str] | None) -> pd.DataFrame:
+    with fits.opened(path) as hdus:
+        tables = [hdu for hdu in hdus if hdu.get_exttype() != "IMAGE_HDU"]
+        if not tables:
+            raise InputError(f"{path}: holds no table")
+        hdu = min(tables, key=lambda t: len(_missing(map(str.upper, t.get_colnames()), needs)))
+        columns, header = fits.read_columns(hdu, keep), hdu.read_header()
+    table = pd.DataFrame({name: column for name, column in columns.items() if column.ndim == 1})
+    for number in range(1, header["TFIELDS"] + 1):
+        name, null = header[f"TTYPE{number}"].strip().upper(), header.get(f"TNULL{number}")
+        if name in table and null is not None:
+            table[name] = table[name].astype("Int64").mask(table[name] == null)
+    if header.get("ESCAPED"):
+        for name in table.select_dtypes("str"):
+            table[name] = table[name].str.encode("ascii").str.decode("unicode_escape").astype(str)
+    return table.set_axis(table.index + 1)
+
+
+def _read_text(path: Path, needs: list[tuple[str, ...]]) -> pd.DataFrame:
+    text = path.read_text(encoding="utf-8-sig")
+    readings = []
+    for separator in ",;\t| ":
+        for number, line in enumerate(islice(io.StringIO(text), _HEADER_SEARCH)):
+            names = _names(next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+            if any(names):
+                # A title or a comment can mention a column, so words and `#` lines come last.
+                rank = len(_missing(names, needs)), line.startswith("#"), separator == " "
+                readings.append((rank, number, -len(names), separator))
+    if not readings:
+        raise InputError(f"{path}: the file is empty")
+    _, skipped, _, separator = min(readings)
+    lines = (line for line in islice(io.StringIO(text), skipped, None))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=False)
+    table = _assemble(path, [(skipped + reader.line_num, cells) for cells in reader], needs)
+    for name in table:
+        table[name] = table[name].str.replace(f"^'({FORMULA_START})", r"\1", regex=True)
+    return table
+
+
+def _read_sheet(path: Path, needs: list[tuple[str, ...]]) -> pd.DataFrame:
+    def text(cell: Any) -> str:
+        # A sheet keeps 15 digits of a number: written as a float, `parse_ids` will refuse it.
+        rounded = isinstance(cell, int | float) and abs(cell) >= 1e15
+        return f"{cell:.14E}" if rounded else str(cell)
+
+    sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False)
+    tables = [
+        [(line + 1, [text(cell) for cell in cells]) for line, *cells in sheet.itertuples()]
+        for sheet in sheets.values()
+    ]
+    headers = [
+        (len(_missing(_names(cells), needs)), number, line)
+        for number, rows in enumerate(tables)
+        for line, cells in rows[:_HEADER_SEARCH]
+    ]
+    if not headers:
+        raise InputError(f"{path}: the file is empty")
+    _, number, line = min(headers)
+    return _assemble(path, tables[number][line - 1 :], needs)
+
+
+def _names(cells: list[str]) -> list[str]:
+    if cells[:1] == ["#"] and len(cells) > 1:  # TOPCAT's ASCII format: "# TARGETID Z"
+        cells = cells[1:]
+    names = [cell.lstrip("#").strip().upper() for cell in cells]
+    return [re.sub(r"^(TARGET|TILE|FIBER|EXP)[ _-]ID$", r"\1ID", name) for name in names]
+
+
+def _assemble(
+    path: Path, rows: list[tuple[int, list[str]]], needs: list[tuple[str, ...]]
+) -> pd.DataFrame:
+    """A frame from (line number, cells), of which the first is the header."""
+    header = rows[0][1]
+    names = _names(header)
+    if _missing(names, needs):
+        return pd.DataFrame(columns=[name for name in names if name])
+    if twice := {name for name in names if name and names.count(name) > 1}:
+        raise InputError(f"{path}: the column {min(twice)} appears twice")
+    width, kept = len(names), {}
+    for line, cells in rows[1:]:
+        if len(cells) != width:
+            if cells and cells[0].startswith(("#", "```")):
+                continue
+            if "".join(cells[width:]).strip():
+                raise InputError(
+                    f"{path}, line {line}: {len(cells)} cells under {width} column names; "
+                    "quote any value that holds the separator"
+                )
+            cells = (cells + [""] * width)[:width]
+        if cells != header and "".join(cells).strip():
+            kept[line] = cells
+    table = pd.DataFrame(list(kept.values()), list(kept), names, dtype=str)
+    cells_by_name = {name: table[name].str.strip().str.strip("\0") for name in names if name}
+    return pd.DataFrame(cells_by_name)
+
+
+def describe(column: pd.Series, bad: pd.Series) -> str:
+    """The file, line, column and value of the first `bad` cell, to begin a message with."""
+    line = column.index[np.asarray(bad, bool)][0]
+    source = column.attrs.get("source", "the table")
+    return f"{source}, line {line}: {column.name} {str(column[line])[:40]!r}"
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    text = column.astype(str).fillna("").str.normalize("NFKC").str.strip().str.replace("−", "-")
+    return text.mask(text.str.lower().isin(_MISSING))
+
+
+def parse_ids(column: pd.Series) -> pd.Series:
+    """Exact whole numbers (Int64), null where empty. An ID that was rounded is refused."""
+    if pd.api.types.is_integer_dtype(column):
+        return column.astype("Int64")
+    text = _as_text(column).str.lstrip("'+").str.replace(r'^="(.*)"$', r"\1", regex=True)
+    grouped = text.str.fullmatch(r"-?\d{1,3}(([, ]\d{3})+|(\.\d{3}){2,})")
+    text = text.mask(grouped, text.str.replace(r"[,. ]", "", regex=True))
+    text = text.str.replace(r"^(-?\d{1,15})\.0{1,2}$", r"\1", regex=True)
+    whole = text.str.fullmatch(r"-?\d{1,18}") | (
+        text.str.fullmatch(r"\d{19}") & (text <= str(2**63 - 1))
+    )
+    whole |= text.str.fullmatch(r"-\d{19}") & (text <= f"-{2**63 - 1}")
+    advice = "a spreadsheet keeps 15 digits, so import the column as text and save it again"
+    if (bad := text.notna() & ~whole).any():
+        if re.fullmatch(r"-?\d+([.,]\d*)?E\+?\d+|-?\d{16,}\.0*", text[bad].iloc[0], re.IGNORECASE):
+            raise InputError(f"{describe(column, bad)} has been rounded: {advice}")
+        raise InputError(f"{describe(column, bad)} is not a whole number")
+    long = text.str.lstrip("-").str.len() > 16
+    if text[long].nunique() > 2 and text[long].str.endswith("00").all():
+        raise InputError(f"{describe(column, long)} and all its like end in 00: {advice}")
+    ids = pa.array(text, from_pandas=True).cast(pa.int64())
+    return pd.Series(pd.Int64Dtype().__from_arrow__(ids), column.index, name=column.name)
+
+
+def parse_numbers(column: pd.Series) -> pd.Series:
+    """Finite floats, NaN where empty. A comma is a decimal comma: we read no number above 999."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.astype("float64").replace([np.inf, -np.inf], np.nan)
+    text = _as_text(column).str.replace(",", ".")
+    if (bad := text.notna() & ~text.str.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")).any():
+        raise InputError(f"{describe(column, bad)} is not a number")
+    return text.astype("float64")
