@@ -1,0 +1,36 @@
+"""The `fiberscope` command. Each command imports what it needs when it runs, so help is instant."""
+
+import sys
+
+import typer
+
+from fiberscope.cli import export, fetch, scan, simulate
+from fiberscope.cli.common import errors
+from fiberscope.errors import InputError
+
+app = typer.Typer(
+    help="Find, look at and label what is odd in DESI spectra.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+for command in (
+    scan.scan,
+    export.export,
+    export.report,
+    export.compare,
+    scan.relocate,
+    simulate.simulate,
+):
+    app.command()(command)
+app.add_typer(fetch.app, name="fetch")
+
+
+def main() -> None:
+    try:
+        app(prog_name="fiberscope")
+    except (InputError, OSError) as error:
+        errors.print(f"error: {' '.join(str(error).splitlines())}")
+        sys.exit(1)

@@ -1,0 +1,5 @@
+"""`python -m fiberscope.cli`."""
+
+from fiberscope.cli import main
+
+main()

@@ -1,0 +1,104 @@
+"""`export`, `report` and `compare`."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fiberscope.cli.common import DEFAULT_WORKSPACE, WorkspaceOption, console, counted
+from fiberscope.errors import InputError
+
+_BY_BATCH = "tile", "night", "production"
+_BY_QUASAR = "cluster", "without_cluster", "without_bals"
+# WHAT: the options that its function, fiberscope.export_WHAT, takes.
+EXPORTS = {
+    **dict.fromkeys(["spectra", "candidates", "findings", "tiles"], _BY_BATCH),
+    **dict.fromkeys(["quasars", "absorbers", "continua", "deltas"], _BY_QUASAR),
+    **dict.fromkeys(["labels", "prospect", "labelled-spectra"], ("campaign",)),
+}
+
+Night = Annotated[
+    int | None,
+    Option(parser=lambda text: _night(text), metavar="YYYYMMDD", help="Only this night."),
+]
+Production = Annotated[str | None, Option(help="Only this production.")]
+
+
+def _night(text: str) -> int:
+    digits = text.replace("-", "").replace("/", "")
+    if not (len(digits) == 8 and digits.isdecimal() and text[:4].isdecimal()):
+        raise InputError(f"Write the night year first, as in 20220131, not {text!r}")
+    return int(digits)
+
+
+def export(
+    what: Annotated[str, Argument(help=", ".join(EXPORTS))],
+    out: Annotated[
+        Path,
+        Argument(
+            help="Tables: .csv, .parquet, .fits, .xlsx. continua, tiles: .h5. deltas: a folder."
+        ),
+    ],
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    tile: Annotated[int | None, Option(help="Only this tile.")] = None,
+    night: Night = None,
+    production: Production = None,
+    cluster: Annotated[int | None, Option(help="Only this cluster of the latent map.")] = None,
+    without_cluster: Annotated[list[int] | None, Option(help="Leave this cluster out.")] = None,
+    without_bals: Annotated[
+        bool | None, Option("--without-bals", help="Leave out likely BALs.")
+    ] = None,
+    campaign: Annotated[str | None, Option(help="Only this campaign's labels.")] = None,
+) -> None:
+    """Write results or labels to a file."""
+    values = tile, night, production, cluster, without_cluster, without_bals, campaign
+    names = *_BY_BATCH, *_BY_QUASAR, "campaign"
+    chosen = {name: value for name, value in zip(names, values, strict=True) if value is not None}
+    if (what := what.lower()) not in EXPORTS:
+        raise InputError(f"Cannot export {what!r}; there are: {', '.join(EXPORTS)}")
+    if stray := chosen.keys() - EXPORTS[what]:
+        raise InputError(f"--{min(stray).replace('_', '-')} does not apply to {what}")
+    fiberscope = import_module("fiberscope")
+    opened = fiberscope.Workspace(workspace)
+    opened.refuse_input(out)
+    count = getattr(fiberscope, f"export_{what.replace('-', '_')}")(opened, out, **chosen)
+    console.print(f"Wrote {counted(count, 'forest' if what == 'deltas' else 'row')} to {out}.")
+
+
+def report(
+    out: Annotated[Path, Argument(help="The HTML file.")] = Path("report.html"),
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    night: Night = None,
+    production: Production = None,
+    selection: Annotated[str, Option(help="'fof' shows the QA paper's selection.")] = "candidates",
+) -> None:
+    """Write the Survey screen, for a night or a release, as one self-contained HTML file."""
+    from fiberscope.dashboard.report import write_report
+    from fiberscope.survey import Survey
+
+    write_report(Survey(workspace, selection, night=night, production=production), out)
+    console.print(f"Wrote {out}.")
+
+
+def compare(
+    before: Annotated[Path, Argument(help="The earlier release's workspace.")],
+    after: Annotated[Path, Argument(help="The later release's workspace.")],
+    out: Annotated[Path | None, Option(help="Also write every change to this table.")] = None,
+) -> None:
+    """List the faults that are fixed, new and persistent between two releases of the same tiles."""
+    from fiberscope.comparison import STATUSES, compare
+    from fiberscope.io.table_writer import write_table
+
+    changes = compare(before, after)
+    for status, meaning in STATUSES.items():
+        rows = changes[changes["STATUS"] == status]
+        console.print(f"{status}: {len(rows):,} ({meaning})")
+        for row in rows.head(10).itertuples():
+            kind = row.KIND if status in ("new", "persistent") else row.KIND_BEFORE
+            console.print(f"  {row.TARGETID}  {row.BATCH}  {kind}")
+        if len(rows) > 10 and not out:
+            console.print(f"  and {len(rows) - 10:,} more: --out FILE lists all")
+    if out:
+        write_table(changes, out, {"before": str(before), "after": str(after)})
+        console.print(f"Wrote {counted(len(changes), 'row')} to {out}.")

@@ -1,0 +1,90 @@
+"""`scan` and `relocate`."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from fiberscope.cli.common import (
+    DEFAULT_WORKSPACE,
+    RedshiftsOption,
+    WorkspaceOption,
+    console,
+    counted,
+    errors,
+    progress_bar,
+)
+from fiberscope.errors import InputError
+
+if TYPE_CHECKING:
+    from fiberscope.scanning import ScanReport
+
+Paths = Annotated[list[Path], Argument(help="Files, tiles' folders or whole productions.")]
+
+
+def scan(
+    paths: Paths,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    redshifts: RedshiftsOption = None,
+    model: Annotated[Path | None, Option(help="A SpenderQ model, in place of ours.")] = None,
+    recipe: Annotated[str, Option(help="'paper' embeds exactly as the QA paper.")] = "default",
+    quasars_only: Annotated[
+        bool, Option("--quasars-only", help="Read only quasars with 2.1 < z < 3.5.")
+    ] = False,
+    workers: Annotated[
+        int | None, Option(min=1, help="Processes. By default one a core, 8 at most.")
+    ] = None,
+    scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler.")] = None,
+    watch: Annotated[bool, Option("--watch", help="Take up new tiles until Ctrl-C.")] = False,
+    interval: Annotated[float, Option(min=0.1, help="Seconds between looks, with --watch.")] = 5,
+    seed: Annotated[int, Option(min=0, max=2**31, help="Of the embedding.")] = 42,
+    force: Annotated[bool, Option("--force", help="Scan even what is done.")] = False,
+) -> None:
+    """Embed and score every batch, and reconstruct its quasars. Skips what is done."""
+    from fiberscope import scanning
+
+    options: dict[str, Any] = {"redshifts": redshifts, "model": model, "recipe": recipe}
+    options |= {"seed": seed, "quasars_only": quasars_only, "force": force}
+    options |= {"workers": workers, "scheduler": scheduler}
+    if watch:
+        console.print("Watching for new spectra. Stop with Ctrl-C.")
+        for report in scanning.watch(paths, workspace, interval=interval, **options):
+            if report.scanned or report.problems:
+                _show(report, workspace, time.strftime("at %H:%M:%S"))
+    started = time.perf_counter()
+    with progress_bar("Scanning") as progress:
+        report = scanning.scan(paths, workspace, progress=progress, **options)
+    _show(report, workspace, f"in {time.perf_counter() - started:.1f} s")
+    if report.problems:
+        raise typer.Exit(1)
+
+
+def _show(report: "ScanReport", workspace: Path, when: str) -> None:
+    from fiberscope.workspace import Workspace
+
+    for problem in report.problems:
+        errors.print(f"error: {problem}")
+    skipped = f"; {report.skipped:,} already done" if report.skipped else ""
+    console.print(f"Scanned {counted(report.scanned, 'batch', 'batches')} {when}{skipped}.")
+    opened = Workspace(workspace)
+    total = opened.batches()[["SPECTRA", "CANDIDATES", "QUASARS"]].sum()
+    if total.SPECTRA:
+        console.print(
+            f"{workspace} holds {counted(total.SPECTRA, 'spectrum', 'spectra')}: "
+            f"{counted(total.CANDIDATES, 'candidate')}, "
+            f"{counted(len(opened.findings()), 'petal-wide or fiber-run fault')}, "
+            f"{counted(total.QUASARS, 'quasar continuum', 'quasar continua')}."
+        )
+    if report.latent_map:
+        console.print(report.latent_map)
+
+
+def relocate(paths: Paths, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
+    """Point the workspace at the new place of its data, without scanning again."""
+    from fiberscope.scanning import relocate
+
+    if not (found := relocate(paths, workspace)):
+        raise InputError("None of the workspace's batches is there with the same files")
+    console.print(f"Found {counted(found, 'batch', 'batches')} there.")

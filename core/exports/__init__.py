@@ -1,0 +1,1 @@
+"""Writing a workspace's results for other programs, a module for each kind of file."""

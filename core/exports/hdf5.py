@@ -1,0 +1,97 @@
+"""Exports that are HDF5: continua, and the QA paper's file of spectra by tile."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import quote
+
+import h5py
+import numpy as np
+import pandas as pd
+
+from fiberscope.columns import SPECTRA_COLUMNS
+from fiberscope.errors import InputError
+from fiberscope.exports.tables import provenance
+from fiberscope.files import PathLike, atomic
+from fiberscope.io.desi_writer import FLUX_UNIT
+from fiberscope.quasar_table import quasar_catalogue
+from fiberscope.spectra import KEY
+from fiberscope.workspace import Workspace
+
+_CHUNK = 2000  # quasars
+
+
+@contextmanager
+def _created(path: PathLike, about: dict[str, Any]) -> Iterator[h5py.File]:
+    # Through a Python file: HDF5's own locks fail on some clusters' disks.
+    with atomic(path) as partial, partial.open("w+b") as raw, h5py.File(raw, "w") as file:
+        file.attrs.update(provenance=json.dumps(about, default=str), flux_unit=FLUX_UNIT)
+        yield file
+
+
+def _write_columns(group: h5py.Group, table: pd.DataFrame) -> None:
+    """A dataset for each column, in lower case. HDF5 has no null: -1, NaN, False and "" stand in."""
+    for name, column in table.items():
+        if pd.api.types.is_bool_dtype(column):
+            values = column.to_numpy(bool, na_value=False)
+        elif pd.api.types.is_integer_dtype(column):
+            values = column.to_numpy("int64", na_value=-1)
+        elif pd.api.types.is_float_dtype(column):
+            values = column.to_numpy()
+        else:
+            values = np.array(column.fillna("").tolist(), h5py.string_dtype())
+        group[str(name).lower()] = values
+
+
+def export_continua(workspace: PathLike | Workspace, out: PathLike, **which: Any) -> int:
+    """The continuum of each observation of each quasar. `quasar_catalogue` takes the keywords."""
+    from fiberscope.quasars import continua, regrid
+
+    workspace = Workspace(workspace)
+    quasars = quasar_catalogue(workspace, repeats=True, **which)
+    if quasars.empty:
+        raise InputError("No quasar is left to export")
+    with _created(out, provenance(workspace, "continua", **which)) as file:
+        _write_columns(file, quasars.rename(columns={"Z": "Z_INPUT", "QSO_Z": "Z"}))
+        for start in range(0, len(quasars), _CHUNK):
+            rows = workspace.lookup(quasars.iloc[start : start + _CHUNK])
+            decoded = continua(workspace, rows)
+            if not start:
+                wave = file["rest_wave"] = decoded.rest_wave
+            arrays = {
+                "latent": np.stack(rows["LATENT"].tolist()),
+                "continuum": regrid(decoded.continuum, decoded.rest_wave, wave),
+                "continuum_std": regrid(np.asarray(decoded.std), decoded.rest_wave, wave),
+            }
+            for name, array in arrays.items():
+                dataset = file.require_dataset(name, (len(quasars), array.shape[1]), "f4")
+                dataset[start : start + len(array)] = array
+    return len(quasars)
+
+
+def export_tiles(workspace: PathLike | Workspace, out: PathLike, **which: Any) -> int:
+    """A group for each batch that `Workspace.batches` picks, with its spectra and their columns.
+
+    Flux, ivar and mask are (N, n), the arms side by side as they were embedded; `arm_start` says
+    where each begins.
+    """
+    workspace, count = Workspace(workspace), 0
+    batches = workspace.batches(**which)
+    several = batches["PRODUCTION"].nunique() > 1
+    with _created(out, provenance(workspace, "tiles", **which)) as file:
+        for number in np.flatnonzero(batches["SPECTRA"]):
+            rows = workspace.table(batches.iloc[[number]], columns=SPECTRA_COLUMNS)
+            production, batch = rows[KEY[:2]].iloc[0]
+            group = file.create_group(f"{batch}@{quote(production, '')}" if several else batch)
+            _write_columns(group, rows)
+            arms = workspace.load(rows).arms
+            for part in ("wave", "flux", "ivar", "mask"):
+                values = np.hstack([getattr(arm, part) for arm in arms.values()])
+                group.create_dataset(
+                    part, data=values, compression="gzip" if part == "mask" else None
+                )
+            group.attrs["arms"] = list(arms)
+            group.attrs["arm_start"] = np.cumsum([0, *(len(a.wave) for a in arms.values())])[:-1]
+            count += len(rows)
+    return count

@@ -1,0 +1,96 @@
+"""One batch's result file: a Parquet table, with a record of how it was made in its metadata."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fiberscope.errors import InputError, check_format
+from fiberscope.files import atomic
+from fiberscope.io.batches import reader_of
+
+FORMAT = 1
+
+SUMMARY_SCHEMA = pa.schema(
+    [(name, pa.string()) for name in ("PRODUCTION", "BATCH", "SURVEY", "PROGRAM")]
+    + [(name, pa.int64()) for name in ("TILEID", "NIGHT", "EXPID")]
+    + [(name, pa.int64()) for name in ("SPECTRA", "CANDIDATES", "FOF_CANDIDATES", "QUASARS")]
+    + [(name, pa.float64()) for name in ("RA", "DEC", "SECONDS")]
+    + [("SIMULATED", pa.bool_()), ("FINDINGS", pa.string())]
+    + [(name, pa.int64()) for name in ("TARGETID_MIN", "TARGETID_MAX")]
+)
+
+
+@dataclass
+class Record:
+    """How a batch was scanned.
+
+    Attributes:
+        files: The spectra's files; the FILE column counts into this list.
+        inputs: By file name, the size and modification time of those and of their companions.
+        settings: All else that decides the result.
+        versions: Of the libraries used.
+        problems: The files that had to be left out, and why.
+        summary: The batch's row of `Workspace.batches`.
+    """
+
+    files: list[str]
+    inputs: dict[str, list[int]]
+    settings: dict[str, Any]
+    versions: dict[str, str]
+    problems: list[str]
+    summary: dict[str, Any]
+
+
+def identify(files: Iterable[Path]) -> dict[str, list[int]]:
+    """The `Record.inputs` of these files as they are now."""
+    paths = [path for file in files for path in (file, *reader_of(file).companions(file))]
+    found = {path.name: path.stat() for path in paths if path.exists()}
+    return {name: [status.st_size, status.st_mtime_ns] for name, status in found.items()}
+
+
+def write_result(path: Path, table: pa.Table, record: Record) -> None:
+    about = json.dumps({"format": FORMAT} | asdict(record))
+    with atomic(path) as partial:
+        pq.write_table(
+            table.replace_schema_metadata({"fiberscope": about}), partial, compression="zstd"
+        )
+
+
+def read_record(path: Path) -> Record:
+    try:
+        about = json.loads(pq.read_metadata(path).metadata[b"fiberscope"])
+    except (pa.ArrowInvalid, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged: delete it and scan its batch again") from error
+    check_format(str(path), about.pop("format"), FORMAT)
+    return Record(**about)
+
+
+def repoint(path: Path, files: list[Path]) -> None:
+    """Record a new place for a batch's files, which are given in their stored order."""
+    record = read_record(path)
+    record.files, record.inputs = [str(file) for file in files], identify(files)
+    write_result(path, pq.ParquetFile(path).read(), record)
+
+
+def summarise(table: pd.DataFrame) -> dict[str, Any]:
+    """The part of a batch's summary that its rows give."""
+    summary: dict[str, Any] = {"SPECTRA": len(table)}
+    for name in ("SURVEY", "PROGRAM", "TILEID", "NIGHT", "EXPID"):
+        values = table[name].dropna().unique().tolist()
+        summary[name] = values[0] if len(values) == 1 else None
+    for name in ("CANDIDATE", "FOF_CANDIDATE"):
+        summary[f"{name}S"] = int(table[name].sum())
+    summary["QUASARS"] = int(table["MODEL"].count())
+    if len(table):
+        ids = table["TARGETID"]
+        summary |= {"TARGETID_MIN": int(ids.min()), "TARGETID_MAX": int(ids.max())}
+    if len(ra := table["RA"].dropna()):
+        east = (ra - ra.iloc[0] + 180) % 360 - 180  # a tile can straddle RA 0
+        summary |= {"RA": (ra.iloc[0] + east.mean()) % 360, "DEC": table["DEC"].mean()}
+    return summary

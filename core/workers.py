@@ -1,0 +1,69 @@
+"""Running one function over many items: here, in local processes or on a Dask cluster."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, as_completed
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import loky
+
+from fiberscope.errors import InputError
+
+Item = TypeVar("Item")
+
+MAX_DEFAULT_WORKERS = 8  # a login node has many cores, and they are not all ours
+_ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
+
+
+def default_workers() -> int:
+    return min(loky.cpu_count(), MAX_DEFAULT_WORKERS)
+
+
+def run_all(
+    function: Callable[[Item], Any], items: Sequence[Item], workers: int, scheduler: str | None
+) -> Iterator[tuple[Item, Any]]:
+    """Yield (item, result) as each finishes. With one local worker, no process is started."""
+    workers = min(workers, len(items))
+    if not items or (workers == 1 and scheduler is None):
+        yield from ((item, function(item)) for item in items)
+        return
+    with _cluster(scheduler) if scheduler else _processes(workers) as executor:
+        futures = {executor.submit(function, item): item for item in items}
+        for future in as_completed(futures):
+            yield futures[future], future.result()
+
+
+@contextmanager
+def _processes(workers: int) -> Iterator[Executor]:
+    # Unlike multiprocessing, loky does not run the user's script again in each worker. The
+    # timeout lets idle workers end by themselves if this process is killed.
+    executor = loky.ProcessPoolExecutor(workers, timeout=5, env=_ONE_THREAD)
+    try:
+        yield executor
+    except BrokenExecutor as error:
+        raise InputError(
+            "A worker was killed, perhaps for its memory. Finished batches are kept: "
+            "run the scan again, with fewer --workers"
+        ) from error
+    finally:
+        executor.shutdown(kill_workers=True)
+
+
+@contextmanager
+def _cluster(scheduler: str) -> Iterator[Executor]:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError as error:
+        raise InputError("--scheduler needs Dask: pip install 'dask[distributed]'") from error
+    try:
+        client = Client(scheduler, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {scheduler}") from error
+    with client:
+        try:
+            yield client.get_executor(pure=False)
+        except KilledWorker as error:
+            raise InputError(
+                "Dask's workers keep dying on one batch. Finished batches are kept: "
+                "give each worker 2 GB and run the scan again"
+            ) from error
