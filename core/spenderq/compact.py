@@ -1,0 +1,199 @@
+"""The default network: SpenderQ's method on noise-weighted rest-frame bins."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fiberscope.spectra import Arm
+from fiberscope.spenderq.damped import clear_of_damped
+from fiberscope.spenderq.decoder import CODE_SIZE, NUISANCES, Absorbed, Decoder
+from fiberscope.spenderq.forest_level import continuum_level
+from fiberscope.spenderq.mean_forest import MeanForest
+from fiberscope.spenderq.network import Inputs, Network, Residuals, Schedule, TrainingSet
+from fiberscope.spenderq.outflows import clear_of_outflows, find_outflows, measure_ratios
+from fiberscope.spenderq.rest_frame import EDGES, FOREST_BINS, LYA, WAVE, rebin
+
+_SAMPLE = 6000  # spectra on which the forest and the troughs are measured between rounds
+_TRIANGLE = tuple(torch.tril_indices(CODE_SIZE, CODE_SIZE))
+# Below the Lyman limit too little light gets through to learn from: the continuum is held flat.
+_REST_WAVE = np.concatenate([[800], WAVE])
+# The error that the code's own uncertainty leaves out: shapes that the decoder lacks and, in the
+# forest, its level.
+_UNMODELLED = np.interp(
+    _REST_WAVE, [800, 912, 1020, 1040, 1200, 1260], [0.3, 0.03, 0.02, 0.01, 0.01, 0.005]
+)
+
+
+class CompactNetwork(Network):
+    """An encoder's guess, refined against the spectrum, and decoded under a mean forest."""
+
+    name = "default"
+    rest_wave = _REST_WAVE
+    code_size = CODE_SIZE
+    spread_size = len(_TRIANGLE[0])
+    chunk = 256
+    mask_passes = 3
+    ratios: Tensor
+
+    def __init__(self, width: int = 64) -> None:
+        super().__init__()
+        self.encoder = nn.Sequential(
+            nn.Linear(2 * len(WAVE), width),
+            nn.SiLU(),
+            nn.Linear(width, width),
+            nn.SiLU(),
+            nn.Linear(width, CODE_SIZE),
+        )
+        self.decoder = Decoder()
+        self.forest = MeanForest()
+        self.register_buffer("ratios", torch.tensor([1, 0.3, 0.3, 0.3, 0.3]))
+
+    @staticmethod
+    def schedule(device: torch.device) -> Schedule:
+        return Schedule((0.5, 0.5, 0.5, 1), 6, 256, (10, 200), 3e-3)
+
+    @staticmethod
+    def prepare(arm: Arm, z: np.ndarray) -> Inputs:
+        flux, ivar = rebin(arm.wave, arm.flux, arm.ivar, z)
+        # The amplitude of a power law, mostly redward of Lyα; no less than its error.
+        shape = (WAVE / 1700) ** -1.5
+        trust = np.where(WAVE > 1275, 1, 1e-3)
+        total = (ivar @ (trust * shape**2)).clip(min=1e-30)
+        scale = np.maximum((ivar * flux) @ (trust * shape) / total, total**-0.5)
+        return Inputs.of(flux, ivar, z, np.where(ivar.any(axis=1), scale, 1))
+
+    def _absorbed(self, inputs: Inputs) -> Absorbed:
+        return Absorbed.of(inputs, *self.forest(inputs.z))
+
+    def _guess(self, spectra: Absorbed) -> Tensor:
+        """The encoder's codes. It sees no mask, so it learns to look past absorption."""
+        with torch.no_grad():
+            excess, weight, _ = spectra.residuals(self.decoder(self.decoder.prior_mean))
+            trust = weight / (weight + 10)
+            features = torch.cat([(trust * excess).clamp(-2, 2), 0.3 * (trust - 0.5)], dim=1)
+        return self.decoder.prior_mean + self.encoder(0.3 * features)
+
+    def encode(self, inputs: Inputs, start: Tensor | None = None) -> Tensor:
+        spectra = self._absorbed(inputs)
+        if start is None:
+            return self.decoder.refine(spectra, self._guess(spectra), 2)[0]
+        return self.decoder.refine(spectra, start, 1)[0]
+
+    def decode(self, code: Tensor) -> Tensor:
+        continuum = self.decoder(code).clamp(-8, 8).exp()
+        return torch.cat([continuum[:, :1], continuum], dim=1)
+
+    def spread(self, inputs: Inputs, code: Tensor) -> Tensor:
+        return self.decoder.refine(self._absorbed(inputs), code, 1)[1][:, *_TRIANGLE]
+
+    def variance(self, code: Tensor, spread: Tensor) -> Tensor:
+        factor = spread.new_zeros(len(code), CODE_SIZE, CODE_SIZE)
+        factor[:, *_TRIANGLE] = spread
+        modes = torch.linalg.solve_triangular(factor, self.decoder.jacobian(code).mT, upper=False)
+        variance = (modes @ self.decoder.shapes()).square_().sum(dim=1)
+        variance = torch.cat([variance[:, :1], variance], dim=1)
+        return (variance + torch.as_tensor(_UNMODELLED**2).to(code)) * self.decode(code) ** 2
+
+    def residuals(self, inputs: Inputs, code: Tensor) -> Residuals:
+        return self._absorbed(inputs).residuals(self.decoder(code))
+
+    def mask(self, inputs: Inputs, code: Tensor) -> Tensor:
+        residuals = self.residuals(inputs, code)
+        keep = clear_of_outflows(find_outflows(residuals, self.ratios))
+        keep[:, :FOREST_BINS] *= clear_of_damped(residuals, keep)
+        narrow = residuals.excess * residuals.weight.sqrt() < -3  # the paper's rule
+        keep[:, FOREST_BINS:] *= ~narrow[:, FOREST_BINS:]
+        return keep
+
+    def outflow_ratios(self) -> Tensor:
+        return self.ratios
+
+    def latents(self, code: Tensor, outflow: Tensor) -> Tensor:
+        """The emission latents in units of their prior's width, then broad absorption."""
+        root = torch.linalg.cholesky(self.decoder.prior_covariance[NUISANCES:, NUISANCES:])
+        offset = (code - self.decoder.prior_mean)[:, NUISANCES:]
+        emission = torch.linalg.solve_triangular(root, offset.T, upper=False).T
+        return torch.cat([emission, outflow[:, None]], dim=1)
+
+    def loss(self, inputs: Inputs, epoch: int, epochs: int, count: int) -> Tensor:
+        """The fidelity loss over each code's posterior, and the encoder's distance from it."""
+        spectra = self._absorbed(inputs)
+        guess = self._guess(spectra)
+        with torch.no_grad():
+            code, factor = self.decoder.refine(spectra, guess.detach(), 2)
+            residuals = spectra.residuals(self.decoder(code))
+            weight = spectra.robust_weight(residuals)
+            # A spectrum that is no quasar, or is at the wrong redshift, should teach little.
+            misfit = (weight * residuals.excess**2).sum(dim=1) / (weight > 0).sum(dim=1).clamp(1)
+            weight /= (misfit / 1.5).clamp(min=1)[:, None] ** 2
+            # Opposite draws cancel most of the noise of sampling.
+            noise = torch.randn_like(code)[..., None]
+            noise = torch.linalg.solve_triangular(factor.mT, noise, upper=True)[..., 0]
+            draws = torch.stack([code + noise, code - noise])
+        change = self.decoder(draws) - (residuals.log_model + spectra.depth)
+        fidelity = (weight * (residuals.excess - change.clamp(max=3).expm1()) ** 2).sum() / 4
+        widths = self.decoder.prior_covariance.diag().sqrt().clamp(0.2, 1)
+        encoding = nn.functional.smooth_l1_loss(guess / widths, code / widths, reduction="sum")
+        roughness = self.decoder.roughness(self.decoder.strengths(code))
+        self.decoder.update_prior(draws.flatten(0, 1), 0.03)
+        return (fidelity + encoding) / len(code) + roughness / count
+
+    @torch.no_grad()
+    def start_round(self, number: int, data: TrainingSet) -> None:
+        """Measure the forest and the troughs against the continua as they now stand."""
+        sample = data.read(torch.randperm(len(data))[:_SAMPLE].numpy()).to(self.device)
+        if number == 0:
+            self._start_from_stack(sample)
+            return
+        code = self.encode(sample)
+        residuals = self.residuals(sample, code)
+        self.ratios = measure_ratios(residuals, find_outflows(residuals, self.ratios), self.ratios)
+        self.forest.fit_grain(residuals._replace(weight=residuals.weight * sample.keep), sample.z)
+        self._fit_trend(sample)
+        self._fit_level(sample, data)
+
+    def _start_from_stack(self, sample: Inputs) -> None:
+        """Begin with the mean spectrum, and a forest that would vanish at low redshift."""
+        code = sample.flux.new_zeros(len(sample.z), CODE_SIZE)
+        for _ in range(3):
+            self.forest.fit_trend(self.residuals(sample, code), sample.z)
+            excess, weight, _ = self.residuals(sample, code)
+            weight = weight / (1 + 0.1 * weight)
+            stack = (weight * excess.clamp(-20, 20)).sum(dim=0) / (weight.sum(dim=0) + 10)
+            self.decoder.mean += stack.clamp(min=-0.8).log1p()
+
+    def _fit_trend(self, sample: Inputs) -> None:
+        red = sample.keep.clone()
+        red[:, :FOREST_BINS] = 0
+        residuals = self.residuals(sample, self.encode(sample._replace(keep=red)))
+        before = self.forest(sample.z)[0]
+        self.forest.fit_trend(residuals._replace(weight=residuals.weight * sample.keep), sample.z)
+        self._keep_mean_flux(sample, before)
+
+    def _fit_level(self, sample: Inputs, data: TrainingSet) -> None:
+        pixels = data.brightest_forests()
+        inputs = data.read(pixels["row"]).to(self.device)
+        continua = (self.decode(self.encode(inputs)) * inputs.scale[:, None]).cpu().numpy()
+        rest = pixels["rest"]
+        continuum = np.array(
+            [np.interp(r, _REST_WAVE, c) for r, c in zip(rest, continua, strict=True)]
+        )
+        keep = np.take_along_axis(inputs.keep.cpu().numpy(), np.searchsorted(EDGES, rest) - 1, 1)
+        good = (pixels["ivar"] > 0) & (keep > 0.5)
+        z = rest * (1 + inputs.z.cpu().numpy()[:, None]) / LYA - 1
+        level = continuum_level(
+            (pixels["flux"] / continuum)[good],
+            1 / (np.sqrt(pixels["ivar"]) * continuum)[good],
+            z[good],
+        )
+        if level is not None:
+            before = self.forest(sample.z)[0]
+            self.forest.law[0] += np.log(level)
+            self._keep_mean_flux(sample, before)
+
+    def _keep_mean_flux(self, sample: Inputs, old_depth: Tensor) -> None:
+        """After the forest's law has changed, move the continuum so that the flux stays put."""
+        weight = sample.weight[:, :FOREST_BINS]
+        weight = weight / (weight + 10) + 1e-6
+        change = self.forest(sample.z)[0] - old_depth
+        self.decoder.mean[:FOREST_BINS] += (weight * change).sum(dim=0) / weight.sum(dim=0)

@@ -1,0 +1,148 @@
+"""The default network's decoder, and the refinement of a code against one spectrum's likelihood."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fiberscope.spenderq.network import LATENTS, Inputs, Residuals
+from fiberscope.spenderq.rest_frame import FOREST_BINS, LIGHT_SPEED, WAVE
+
+# A code is amplitude, tilt, curvature and redshift error, which say nothing of the emission
+# lines, then the latents that do. The tenth latent is broad absorption, which is not decoded.
+NUISANCES = 4
+CODE_SIZE = NUISANCES + LATENTS - 1
+_SHIFT = NUISANCES - 1
+_BENDS = 12  # shapes whose strength is a non-linear function of the code
+_HIDDEN = 48
+_SHAPES = CODE_SIZE + _BENDS
+_MODEL_ERROR = 0.02  # of a bin: without it the brightest quasars would be all that counts
+_OUTLIER = 3.0  # sigmas beyond which a bin loses weight
+_LOG_WAVE = np.log(WAVE / 1700)
+
+
+class Absorbed(NamedTuple):
+    """Spectra with the depth and fractional variance that the forest adds, each (N, M)."""
+
+    inputs: Inputs
+    depth: Tensor
+    variance: Tensor
+
+    @classmethod
+    def of(cls, inputs: Inputs, depth: Tensor, variance: Tensor) -> "Absorbed":
+        red = (0, len(WAVE) - FOREST_BINS)
+        pad = nn.functional.pad
+        return cls(inputs, pad(depth, red), pad(variance, red) + _MODEL_ERROR**2)
+
+    def residuals(self, log_continuum: Tensor) -> Residuals:
+        log_model = (log_continuum - self.depth).clamp_(-8, 8)
+        model = log_model.exp()
+        weight = model.square().mul_(self.inputs.weight)
+        weight /= (weight * self.variance).add_(1)
+        return Residuals((self.inputs.flux / model).sub_(1), weight, log_model)
+
+    def robust_weight(self, residuals: Residuals) -> Tensor:
+        """The weights without masked absorption, and with little say for wild bins."""
+        wild = residuals.excess.square().mul_(residuals.weight).div_(_OUTLIER**2).clamp_(min=1)
+        return (residuals.weight * self.inputs.keep).div_(wild)
+
+
+class Decoder(nn.Module):
+    """Log continuum = mean + shapes weighted by the code and by a small network of the code."""
+
+    prior_mean: Tensor
+    prior_covariance: Tensor
+    _log_wave: Tensor
+    _pairs: Tensor
+    _pair_of: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.mean = nn.Parameter(torch.tensor(-1.5 * _LOG_WAVE, dtype=torch.float32))
+        self.learned = nn.Parameter(0.003 * torch.randn(_SHAPES - NUISANCES, len(WAVE)))
+        self.hidden = nn.Linear(CODE_SIZE - _SHIFT, _HIDDEN)
+        self.bends = nn.Linear(_HIDDEN, _BENDS, bias=False)
+        widths = torch.tensor([2, 0.4, 0.2, 0.5] + [1] * (LATENTS - 1))
+        self.register_buffer("prior_mean", torch.zeros(CODE_SIZE))
+        self.register_buffer("prior_covariance", torch.diag(widths**2))
+
+        pairs = torch.triu_indices(_SHAPES, _SHAPES)
+        pair_of = torch.empty(_SHAPES, _SHAPES, dtype=torch.long)
+        pair_of[pairs[0], pairs[1]] = pair_of[pairs[1], pairs[0]] = torch.arange(pairs.shape[1])
+        self.register_buffer("_log_wave", torch.tensor(_LOG_WAVE).float(), persistent=False)
+        self.register_buffer("_pairs", pairs, persistent=False)
+        self.register_buffer("_pair_of", pair_of.flatten(), persistent=False)
+
+    def shapes(self) -> Tensor:
+        """(shapes, M). A redshift error moves the mean spectrum, in units of 1,000 km/s."""
+        x = self._log_wave
+        smooth = nn.functional.avg_pool1d(self.mean.detach()[None], 3, 1, 1, False, False)[0]
+        slope = torch.gradient(smooth, spacing=(x,))[0]
+        slope[:3], slope[-3:] = 0, 0
+        fixed = torch.stack([torch.ones_like(x), x, x**2, -slope * 1000 / LIGHT_SPEED])
+        return torch.cat([fixed, self.learned])
+
+    def strengths(self, code: Tensor) -> Tensor:
+        """(..., shapes) how much of each shape a code has."""
+        return torch.cat([code, self.bends(self.hidden(code[..., _SHIFT:]).tanh())], dim=-1)
+
+    def forward(self, code: Tensor) -> Tensor:
+        """(..., M) the log of the continuum."""
+        return self.mean + self.strengths(code) @ self.shapes()
+
+    def jacobian(self, code: Tensor) -> Tensor:
+        """(N, shapes, code) the derivative of the strengths."""
+        gain = 1 - self.hidden(code[:, _SHIFT:]).tanh() ** 2
+        paths = self.bends.weight.T[:, :, None] * self.hidden.weight[:, None, :]
+        jacobian = torch.eye(_SHAPES, CODE_SIZE, device=code.device).repeat(len(code), 1, 1)
+        jacobian[:, CODE_SIZE:, _SHIFT:] = (gain @ paths.flatten(1)).unflatten(1, (_BENDS, -1))
+        return jacobian
+
+    @torch.no_grad()
+    def refine(self, spectra: Absorbed, code: Tensor, steps: int) -> tuple[Tensor, Tensor]:
+        """Gauss-Newton steps towards each spectrum's most probable code.
+
+        Returns:
+            The codes, and the Cholesky factors (N, code, code) of their posterior precision.
+        """
+        shapes = self.shapes()
+        # With the shapes' products at hand, all the normal matrices are one matrix product.
+        products = (shapes[self._pairs[0]] * shapes[self._pairs[1]]).T
+        precision = torch.linalg.inv(self.prior_covariance)
+        for _ in range(steps):
+            residuals = spectra.residuals(torch.addmm(self.mean, self.strengths(code), shapes))
+            weight = spectra.robust_weight(residuals)
+            jacobian = self.jacobian(code)
+            normal = (weight @ products).index_select(1, self._pair_of).view(-1, _SHAPES, _SHAPES)
+            factor, failed = torch.linalg.cholesky_ex(jacobian.mT @ normal @ jacobian + precision)
+            factor[failed > 0] = torch.linalg.cholesky(precision)
+            pull = jacobian.mT @ (weight.mul_(residuals.excess) @ shapes.T)[..., None]
+            pull -= ((code - self.prior_mean) @ precision)[..., None]
+            step = torch.cholesky_solve(pull, factor)[..., 0]
+            # The linearisation holds for a few widths of the prior at most.
+            length = ((step @ precision) * step).sum(dim=1) / 16 + step[:, 0] ** 2
+            code = code + step / length.clamp(min=1).sqrt()[:, None]
+        return code, factor
+
+    @torch.no_grad()
+    def update_prior(self, draws: Tensor, rate: float) -> None:
+        """Move the prior towards the spread of draws (n, code) from spectra's posteriors.
+
+        The amplitude keeps its wide prior: it only tells how a spectrum was normalised.
+        """
+        offset = (draws - self.prior_mean)[:, 1:]
+        covariance = self.prior_covariance[1:, 1:]
+        distance = (torch.linalg.solve(covariance, offset.T).T * offset).sum(dim=1)
+        offset = offset / (distance / 50).clamp(min=1).sqrt()[:, None]  # not what fits no prior
+        self.prior_mean[1:] += rate * offset.mean(dim=0)
+        ridge = 1e-4 * torch.eye(CODE_SIZE - 1, device=draws.device)
+        covariance.lerp_(offset.T @ offset / len(offset) + ridge, rate)
+
+    def roughness(self, strengths: Tensor) -> Tensor:
+        """Minus the log of a prior that prefers smooth shapes, where the data do not say."""
+        bent = torch.diff(self.learned, n=2)
+        used = strengths[:, NUISANCES:].detach()
+        spread = used.T @ used / len(used) + 0.02 * torch.eye(used.shape[1], device=used.device)
+        shapes = (spread * (bent @ bent.T)).sum() / 0.002**2
+        return (shapes + torch.diff(self.mean, n=2).square().sum() / 0.01**2) / 2

@@ -1,0 +1,113 @@
+"""An ensemble of networks, and the one file that stores it."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.torch
+import torch
+
+from fiberscope.errors import InputError, check_format
+from fiberscope.files import PathLike, atomic
+from fiberscope.spenderq.compact import CompactNetwork
+from fiberscope.spenderq.network import LATENTS, Network, best_device
+from fiberscope.spenderq.published import read_checkpoint
+from fiberscope.spenderq.spender import SpenderNetwork
+
+FORMAT = 1
+ARCHITECTURES: dict[str, type[Network]] = {
+    kind.name: kind for kind in (CompactNetwork, SpenderNetwork)
+}
+_ZIP = b"PK\x03\x04"  # how torch.save begins
+
+
+@dataclass
+class Model:
+    """Independently trained networks of one architecture. The first gives latents and masks.
+
+    Attributes:
+        members: The networks.
+        latent_mean: (10,) over the training quasars; None for a published checkpoint.
+        latent_covariance: (10, 10), likewise.
+        info: How the model was made.
+    """
+
+    members: list[Network]
+    latent_mean: np.ndarray | None = None
+    latent_covariance: np.ndarray | None = None
+    info: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def architecture(self) -> str:
+        return self.members[0].name
+
+
+def save_model(model: Model, path: PathLike) -> None:
+    """Write a model as safetensors, which holds numbers and text and nothing that can run."""
+    tensors = {
+        f"{number}.{name}": value.detach().cpu().contiguous()
+        for number, member in enumerate(model.members)
+        for name, value in member.state_dict().items()
+    }
+    if model.latent_mean is not None:
+        tensors["latent_mean"] = torch.tensor(model.latent_mean)
+        tensors["latent_covariance"] = torch.tensor(model.latent_covariance)
+    header = {"format": FORMAT, "architecture": model.architecture, "members": len(model.members)}
+    metadata = {"fiberscope": json.dumps(header | {"info": model.info})}
+    with atomic(path) as partial:
+        partial.write_bytes(safetensors.torch.save(tensors, metadata))
+
+
+def load_model(path: PathLike) -> Model:
+    """Read a model made by `train`, or one of SpenderQ's published checkpoints.
+
+    Raises:
+        InputError: The file is neither, is damaged, or is from a later release.
+    """
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"{path}: no such model file; `fiberscope train` makes one")
+    with path.open("rb") as file:
+        is_checkpoint = file.read(len(_ZIP)) == _ZIP
+    if is_checkpoint:
+        return Model([_member(SpenderNetwork, read_checkpoint(path), path)])
+
+    try:
+        with safetensors.safe_open(path, "pt") as stored:
+            header = json.loads((stored.metadata() or {})["fiberscope"])
+            check_format(f"the model {path}", header["format"], FORMAT)
+            names = stored.keys()
+            tensors = {name: stored.get_tensor(name) for name in names}
+        kind, members = ARCHITECTURES[header["architecture"]], []
+        for number in range(max(header["members"], 1)):
+            own = [name for name in tensors if name.startswith(f"{number}.")]
+            members.append(_member(kind, {n.split(".", 1)[1]: tensors[n] for n in own}, path))
+        model = Model(members, info=header["info"])
+        if "latent_mean" in tensors:
+            model.latent_mean = tensors["latent_mean"].numpy().reshape(LATENTS)
+            model.latent_covariance = tensors["latent_covariance"].numpy().reshape(LATENTS, LATENTS)
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{path} is damaged, or is neither a fiberscope model nor a SpenderQ checkpoint"
+        ) from error
+    return model
+
+
+def _member(kind: type[Network], state: dict[str, torch.Tensor], path: Path) -> Network:
+    """A network with exactly these weights: none missing, none left over."""
+    with torch.random.fork_rng(devices=[]):  # reading a file should not use up random numbers
+        network = kind()
+    expected = {name: value.shape for name, value in network.state_dict().items()}
+    found = {name: value.shape for name, value in state.items()}
+    if wrong := sorted({name for name, _ in expected.items() ^ found.items()}):
+        raise InputError(
+            f"{path} does not hold the {kind.name} network: {wrong[0]} is missing, extra or "
+            f"misshapen ({len(wrong)} such)"
+        )
+    if not all(value.isfinite().all() for value in state.values()):
+        raise InputError(f"{path} is damaged: some of its weights are not finite")
+    network.load_state_dict(state)
+    return network.to(best_device()).eval().requires_grad_(False)

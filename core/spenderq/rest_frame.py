@@ -1,0 +1,74 @@
+"""The rest-frame bins on which spectra are compared, whatever grid they were observed on."""
+
+import numba
+import numpy as np
+
+LIGHT_SPEED = 299_792.458  # km/s
+LYA = 1215.67
+LYB = 1025.72
+FINE_STEP = 300.0  # km/s
+
+
+def _edges() -> np.ndarray:
+    """Fine bins from Lyα to O III], where lines and troughs are sharp; coarser ones elsewhere."""
+    edges = [912.0]
+    for end, step in ((1180, 3), (1680, 1), (2000, 2), (3170, 3)):
+        while edges[-1] < end:
+            edges.append(edges[-1] * np.exp(step * FINE_STEP / LIGHT_SPEED))
+    return np.array(edges)
+
+
+# Part of the model format: weights are stored bin by bin.
+EDGES = _edges()
+WAVE = np.sqrt(EDGES[1:] * EDGES[:-1])  # Å
+WIDTH = np.diff(np.log(EDGES)) * LIGHT_SPEED  # km/s
+FOREST_BINS = int(np.searchsorted(WAVE, 1225))  # all that the forest can reach
+
+
+@numba.njit(cache=True, nogil=True)
+def _rebin(
+    wave: np.ndarray, flux: np.ndarray, ivar: np.ndarray, z: np.ndarray, edges: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    mean = np.zeros((len(z), len(edges) - 1), np.float32)
+    weight = np.zeros_like(mean)
+    for row in range(len(z)):
+        pixel = np.searchsorted(wave, edges[0] * (1 + z[row]))
+        for j in range(len(edges) - 1):
+            end, total, moment = edges[j + 1] * (1 + z[row]), 0.0, 0.0
+            while pixel < len(wave) and wave[pixel] < end:
+                total += ivar[row, pixel]
+                moment += np.float64(ivar[row, pixel]) * flux[row, pixel]
+                pixel += 1
+            if total > 0:
+                mean[row, j], weight[row, j] = moment / total, total
+    return mean, weight
+
+
+def rebin(
+    wave: np.ndarray, flux: np.ndarray, ivar: np.ndarray, z: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The noise-weighted mean flux in each rest-frame bin, and its inverse variance.
+
+    Args:
+        wave: (n,) observed Å, increasing.
+        flux: (N, n).
+        ivar: (N, n), zero where a pixel is bad.
+        z: (N,).
+
+    Returns:
+        Two (N, len(WAVE)) float32 arrays, both zero in bins without a good pixel.
+    """
+    # One memory layout, so that the kernel is compiled once.
+    wave, z = (np.array(each, "f8") for each in (wave, z))
+    flux, ivar = (np.require(each, "f4", ["C", "W"]) for each in (flux, ivar))
+    return _rebin(wave, flux, ivar, z, EDGES)
+
+
+def to_observed(
+    rest_wave: np.ndarray, values: np.ndarray, z: np.ndarray, wave: np.ndarray
+) -> np.ndarray:
+    """(N, len(wave)) float32: rest-frame rows interpolated at observed `wave`, NaN outside."""
+    result = np.empty((len(z), len(wave)), "f4")
+    for row, redshift in enumerate(z):
+        result[row] = np.interp(wave, rest_wave * (1 + redshift), values[row], np.nan, np.nan)
+    return result
