@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from fiberscope.cli import export, fetch, scan, simulate
+from fiberscope.cli import (
+    campaign,
+    demo,
+    export,
+    fetch,
+    labels,
+    scan,
+    serve,
+    simulate,
+    train,
+    users,
+)
 from fiberscope.cli.common import errors
 from fiberscope.errors import InputError
 
@@ -17,14 +28,21 @@ app = typer.Typer(
 )
 
 for command in (
+    demo.demo,
     scan.scan,
+    serve.serve,
+    train.train,
     export.export,
+    labels.import_labels,
+    labels.tally,
     export.report,
     export.compare,
     scan.relocate,
     simulate.simulate,
 ):
     app.command()(command)
+app.add_typer(campaign.app, name="campaign")
+app.add_typer(users.app, name="users")
 app.add_typer(fetch.app, name="fetch")
 
 

@@ -1,11 +1,11 @@
 """`export`, `report` and `compare`."""
 
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+import fiberscope
 from fiberscope.cli.common import DEFAULT_WORKSPACE, WorkspaceOption, console, counted
 from fiberscope.errors import InputError
 
@@ -59,7 +59,6 @@ def export(
         raise InputError(f"Cannot export {what!r}; there are: {', '.join(EXPORTS)}")
     if stray := chosen.keys() - EXPORTS[what]:
         raise InputError(f"--{min(stray).replace('_', '-')} does not apply to {what}")
-    fiberscope = import_module("fiberscope")
     opened = fiberscope.Workspace(workspace)
     opened.refuse_input(out)
     count = getattr(fiberscope, f"export_{what.replace('-', '_')}")(opened, out, **chosen)

@@ -117,6 +117,12 @@ class Survey:
         batches = select_batches(self.workspace, night, production)
         self.batches = batches.fillna({"PROGRAM": "unknown"})
 
+    @property
+    def title(self) -> str:
+        """What is covered, in words."""
+        night = self.night and f"night {self.night}"
+        return ", ".join(filter(None, [self.production, night])) or "all that was scanned"
+
     def _rates(self, counts: pd.DataFrame, *by: str) -> pd.DataFrame:
         counts = counts.assign(FLAGGED=counts[SELECTIONS[self.selection]])
         if by:
@@ -150,6 +156,10 @@ class Survey:
     @cached_property
     def petals(self) -> pd.DataFrame:
         return self._rates(self._fiber_counts, "PETAL", "PROGRAM")
+
+    @cached_property
+    def fibers_by_program(self) -> pd.DataFrame:
+        return self._rates(self._fiber_counts, "FIBER", "PROGRAM")
 
     @cached_property
     def zwarn(self) -> pd.DataFrame:

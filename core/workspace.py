@@ -127,7 +127,7 @@ class Workspace:
             yield self.table(names.iloc[start : start + _BATCHES_PER_CHUNK], **query)
 
     def lookup(self, keys: pd.DataFrame, columns: Sequence[str] | None = None) -> pd.DataFrame:
-        """The stored rows of `keys` (the `KEY` columns), in that order; unknown ones are left out."""
+        """The stored rows of `keys` (the `KEY` columns), in order; unknown ones are left out."""
         wanted = keys[KEY].assign(position=np.arange(len(keys)))
         wanted = wanted.astype(dict(zip(KEY, [str, str, "int64", "int64"], strict=True)))
         chosen = _sql_columns(columns and list(dict.fromkeys([*KEY, *columns])), "spectra.")

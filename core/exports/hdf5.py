@@ -31,7 +31,7 @@ def _created(path: PathLike, about: dict[str, Any]) -> Iterator[h5py.File]:
 
 
 def _write_columns(group: h5py.Group, table: pd.DataFrame) -> None:
-    """A dataset for each column, in lower case. HDF5 has no null: -1, NaN, False and "" stand in."""
+    """A dataset for each column, in lower case. Nulls become -1, NaN, False and no text."""
     for name, column in table.items():
         if pd.api.types.is_bool_dtype(column):
             values = column.to_numpy(bool, na_value=False)

@@ -67,11 +67,12 @@ def export_absorbers(workspace: PathLike | Workspace, out: PathLike, **which: An
 
 
 def _absorbers(workspace: Workspace, quasars: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    key = ", ".join(KEY)
     query = f"""
-        SELECT {", ".join(KEY)}, TILEID, RA, "DEC", Z, BAL_PROBABILITY, FIT_OK,
+        SELECT {key}, TILEID, RA, "DEC", Z, BAL_PROBABILITY, FIT_OK,
             {", ".join(f"found.{field} {name}" for field, name in _ABSORBER.items())},
             found.significance SIGNIFICANCE
-        FROM (SELECT *, unnest(ABSORBERS) found FROM spectra SEMI JOIN wanted USING ({", ".join(KEY)}))
+        FROM (SELECT *, unnest(ABSORBERS) found FROM spectra SEMI JOIN wanted USING ({key}))
         ORDER BY PRODUCTION, BATCH, "INDEX", Z_ABS
     """
     for start in range(0, max(len(quasars), 1), 50_000):

@@ -99,7 +99,10 @@ def read_targets(hdus: fitsio.FITS, path: Path, grids: dict[str, np.ndarray]) ->
     elif targets["TARGETID"].dtype.kind not in "iu":
         raise InputError(f"{path}: TARGETID is not an integer column, so it cannot be exact")
     elif redrock := redshifts.companion(path, "redrock"):
-        targets |= redshifts.read_redrock(redrock, targets["TARGETID"])
+        with fits.opened(redrock) as fitted:
+            targets |= redshifts.read_fits(fitted, redrock, targets["TARGETID"])
+    elif "EXTRA_CATALOG" in hdus:
+        targets |= redshifts.read_fits(hdus, path, targets["TARGETID"])
     return targets
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import fitsio
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -22,12 +23,13 @@ def companion(path: Path, kind: str) -> Path | None:
     return None
 
 
-def read_redrock(path: Path, targetids: np.ndarray) -> dict[str, pa.Array]:
-    """The fit of each of `targetids`, by column; null where the file has none."""
-    with fits.opened(path) as hdus:
-        tables = [hdus[name] for name in ("REDSHIFTS", "ZBEST") if name in hdus]
-        found = fits.read_columns(tables[0], _COLUMNS) if tables else {}
+def read_fits(hdus: fitsio.FITS, path: Path, targetids: np.ndarray) -> dict[str, pa.Array]:
+    """The redshift fit of each of `targetids`, by column; null where the file has none."""
+    tables = [hdus[name] for name in ("REDSHIFTS", "ZBEST", "EXTRA_CATALOG") if name in hdus]
+    found = fits.read_columns(tables[0], _COLUMNS) if tables else {}
     if "TARGETID" not in found:
+        if "EXTRA_CATALOG" in hdus:  # it may hold anything
+            return {}
         raise InputError(f"{path}: no REDSHIFTS or ZBEST table with a TARGETID column")
     fitted = found.pop("TARGETID")
     if np.array_equal(fitted, targetids):  # the rows of a repeated TARGETID keep their own fits
@@ -36,4 +38,8 @@ def read_redrock(path: Path, targetids: np.ndarray) -> dict[str, pa.Array]:
         ids, first = np.unique(fitted, return_index=True)
         rows = np.append(first, -1)[pd.Index(ids).get_indexer(targetids)]
     picks = pa.array(rows, mask=rows < 0)
-    return {name: pa.array(column).take(picks) for name, column in found.items()}
+    unknown = {"ZWARN": -1, "SPECTYPE": "", "SUBTYPE": ""}
+    return {
+        name: pa.array(column, mask=column == unknown.get(name, np.inf)).take(picks)
+        for name, column in found.items()
+    }
