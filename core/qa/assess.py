@@ -1,0 +1,39 @@
+"""The quality assessment of one batch: its map, and its faults."""
+
+from typing import NamedTuple
+
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from fiberscope.qa.detector import detect
+from fiberscope.qa.embedding import embed_flux
+from fiberscope.qa.findings import Finding
+from fiberscope.spectra import Spectra
+
+
+class Assessment(NamedTuple):
+    """A row for each spectrum, and the faults that a petal or a run of fibers shares."""
+
+    table: pd.DataFrame
+    findings: list[Finding]
+
+
+def assess(spectra: Spectra, *, recipe: str = "default", seed: int = 42) -> Assessment:
+    """Embed and score one batch.
+
+    Args:
+        spectra: Spectra observed together, after the cuts. Any number, with any arms.
+        recipe: "default", or "paper" for the DR2 paper's Table 1 on umap-learn's own layout.
+        seed: Of the map. The scores do not depend on it.
+
+    Returns:
+        The table has UMAP_X, UMAP_Y, FOF_SIZE and FOF_CANDIDATE (null in a batch too small to
+        embed); SIMILAR (positions of up to 10 nearest neighbours); SCORE and CANDIDATE; KIND,
+        WAVE_MIN, WAVE_MAX and REASON (null unless CANDIDATE); NOVELTY (null with no model); SNR.
+    """
+    # BLAS rounds differently on several threads, and a layout magnifies any difference.
+    with threadpool_limits(1, "blas"):
+        flux = [arm.flux for arm in spectra.arms.values()]
+        layout = embed_flux(flux, recipe=recipe, seed=seed)
+        scores, findings = detect(spectra)
+    return Assessment(layout.join(scores), findings)

@@ -1,0 +1,225 @@
+"""One pass over a batch's pixels, which leaves all that the checks need at a coarser scale."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import minimum_filter1d, uniform_filter1d
+
+from fiberscope.qa.peaks import FIELDS, LEVELS, MAX_PEAKS, find_peaks, kernel
+from fiberscope.spectra import Arm
+
+CELL = 8  # pixels
+BLOCK = 32
+_MASKED_PEAK = 4.5
+_STRUCTURE = 0.06  # of the flux: what real lines may add to the scatter between pixels
+
+
+@dataclass(frozen=True)
+class Binned:
+    """One arm of N spectra, in C cells of 8 pixels and B blocks of 32. Arrays are float32.
+
+    Attributes:
+        arm: The pixels.
+        cell_wave, block_wave: (C,) and (B,) centres, Å.
+        flux, weight: (N, C) mean flux and its inverse variance, narrow peaks left out.
+        block_flux, block_weight: (N, B) the same by block, with every pixel.
+        continuum: (N, B) a running median of `block_flux`.
+        scatter: (3, N, B) the number of second differences between pixels, their χ², and their
+            χ² when each is clipped and real lines are allowed for.
+        sky: (N, 2, 2) for the pattern of sky lines and for its derivative: the residual's
+            projection on it, and that projection's variance.
+        peaks: A row a narrow peak: row, wave, and `peaks.FIELDS`.
+    """
+
+    arm: Arm
+    cell_wave: np.ndarray
+    block_wave: np.ndarray
+    flux: np.ndarray
+    weight: np.ndarray
+    block_flux: np.ndarray
+    block_weight: np.ndarray
+    continuum: np.ndarray
+    scatter: np.ndarray
+    sky: np.ndarray
+    peaks: pd.DataFrame
+
+
+def bin_arm(arm: Arm) -> Binned:
+    """Summarise an arm of at least 32 pixels."""
+    count, length = arm.flux.shape
+    blocks = -(-length // BLOCK)
+    cells = np.empty((2, count, blocks * BLOCK // CELL), "f4")
+    by_block = np.empty((6, count, blocks), "f4")
+    sky, found = np.empty((count, 2, 2), "f4"), np.zeros((count, MAX_PEAKS, len(FIELDS)), "f4")
+    flux, ivar = np.ascontiguousarray(arm.flux, "f4"), np.ascontiguousarray(arm.ivar, "f4")
+    _summarise(flux, ivar, _sky_patterns(ivar), cells, by_block, sky, found)
+
+    def wave_at(pixel: np.ndarray) -> np.ndarray:
+        return np.interp(pixel, np.arange(length), arm.wave)
+
+    rows, slots = np.nonzero(found[..., -1])
+    peaks = pd.DataFrame(found[rows, slots], columns=list(FIELDS))
+    return Binned(
+        arm=arm,
+        cell_wave=wave_at(np.arange(0, blocks * BLOCK, CELL) + (CELL - 1) / 2),
+        block_wave=wave_at(np.arange(0, blocks * BLOCK, BLOCK) + (BLOCK - 1) / 2),
+        flux=cells[0],
+        weight=cells[1],
+        block_flux=by_block[0],
+        block_weight=by_block[1],
+        continuum=by_block[2],
+        scatter=by_block[3:],
+        sky=sky,
+        peaks=peaks.assign(row=rows, wave=wave_at(peaks["pixel"].to_numpy())),
+    )
+
+
+def windows(wave: np.ndarray, sums: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Sum blocks over windows of 2, 4, 8... blocks, which overlap by half.
+
+    Args:
+        wave: (B,) centres of the blocks.
+        sums: (..., B) anything additive.
+
+    Yields:
+        For each size, the windows' limits (W, 2) in Å and their sums (..., W).
+    """
+    half = np.gradient(wave) / 2 if len(wave) > 1 else 0
+    low, high = wave - half, wave + half
+    while len(low) > 1:
+        pairs = sums[..., :-1] + sums[..., 1:]
+        yield np.stack([low[:-1], high[1:]], axis=1), pairs
+        odd = len(low) % 2  # the last one is then left without a partner, and goes on alone
+        sums = np.concatenate([pairs[..., ::2], sums[..., len(low) - odd :]], axis=-1)
+        low, high = low[::2], np.r_[high[1::2], high[len(low) - odd :]]
+
+
+def _sky_patterns(ivar: np.ndarray) -> np.ndarray:
+    """(2, n) the sky's lines, read off the variance that they add, and their derivative."""
+    sample = ivar[:: max(len(ivar) // 24, 1)]
+    typical = np.median(sample[sample.any(axis=1)], axis=0) if sample.any() else sample[0]
+    known = np.flatnonzero(typical > 1e-12)
+    if not len(known):
+        return np.zeros((2, len(typical)), "f4")
+    variance = np.interp(np.arange(len(typical)), known, 1 / typical[known])
+    floor = uniform_filter1d(minimum_filter1d(variance, 31), 31)
+    lines = np.clip(variance / floor - 1.3, 0, 100) * np.sqrt(floor)
+    return np.array([lines, np.gradient(lines)], "f4")
+
+
+@kernel
+def _summarise(
+    fluxes: np.ndarray,
+    ivars: np.ndarray,
+    patterns: np.ndarray,
+    cells: np.ndarray,
+    by_block: np.ndarray,
+    sky: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    length, padded = fluxes.shape[1], by_block.shape[2] * BLOCK
+    flux, continuum = np.zeros(padded, np.float32), np.zeros(padded, np.float32)
+    sums, weights = np.zeros((LEVELS, padded), np.float32), np.zeros((LEVELS, padded), np.float32)
+    terms = np.zeros((3, padded), np.float32)
+    residual, ivar, huge = sums[0], weights[0], np.float32(1e7)
+    for row in range(len(fluxes)):
+        raw_flux, raw_ivar = fluxes[row], ivars[row]
+        for i in range(length):  # bounded, so that no square overflows
+            flux[i], ivar[i] = min(max(raw_flux[i], -huge), huge), min(raw_ivar[i], huge)
+        _means(flux, ivar, BLOCK, by_block[0, row], by_block[1, row])
+        _running_median(by_block[0, row], by_block[1, row], by_block[2, row], continuum)
+        for i in range(padded):
+            residual[i] = (flux[i] - continuum[i]) * ivar[i]
+        find_peaks(sums, weights, continuum, found[row])
+        for pattern in range(2):
+            sky[row, pattern, 0], sky[row, pattern, 1] = _project(residual, ivar, patterns[pattern])
+        _second_differences(flux, ivar, continuum, terms)
+        for term in range(3):
+            _block_sums(terms[term], by_block[3 + term, row])
+        for peak in range(MAX_PEAKS):
+            if found[row, peak, 3] > _MASKED_PEAK:
+                pixel, reach = found[row, peak, 0], found[row, peak, 1] + 2
+                for i in range(max(int(pixel - reach), 0), min(int(pixel + reach + 1), length)):
+                    ivar[i] = 0
+        _means(flux, ivar, CELL, cells[0, row], cells[1, row])
+
+
+@kernel
+def _means(
+    flux: np.ndarray, ivar: np.ndarray, size: int, mean: np.ndarray, weight: np.ndarray
+) -> None:
+    for group in range(len(mean)):
+        total = norm = np.float32(0)
+        for start in range(group * size, (group + 1) * size, CELL):
+            for offset in range(CELL):
+                i = np.uint32(start + offset)
+                total += flux[i] * ivar[i]
+                norm += ivar[i]
+        mean[group], weight[group] = total / (norm + np.float32(1e-20)), norm
+
+
+@kernel
+def _block_sums(values: np.ndarray, out: np.ndarray) -> None:
+    for block in range(len(out)):
+        total = np.float32(0)
+        for offset in range(BLOCK):
+            total += values[np.uint32(block * BLOCK + offset)]
+        out[block] = total
+
+
+@kernel
+def _running_median(
+    mean: np.ndarray, weight: np.ndarray, median: np.ndarray, continuum: np.ndarray
+) -> None:
+    """The median of each 7 blocks, by block and interpolated to the pixels."""
+    blocks = len(mean)
+    shifted, last = np.empty((7, blocks), np.float32), mean[np.argmax(weight > 0)]
+    for block in range(blocks):
+        median[block] = last = mean[block] if weight[block] > 0 else last
+    for shift in range(7):
+        for block in range(blocks):
+            source = abs(block + shift - 3)  # mirrored at both ends
+            shifted[shift, block] = median[max(min(source, 2 * blocks - 2 - source), 0)]
+    for done in range(4):  # four passes of a bubble sort, all blocks at once
+        for shift in range(6 - done):
+            low, high = shifted[shift], shifted[shift + 1]
+            for block in range(blocks):
+                low[block], high[block] = min(low[block], high[block]), max(low[block], high[block])
+    for block in range(blocks):
+        median[block] = shifted[3, block]
+    for block in range(blocks):
+        here = median[block]
+        before = (here - median[max(block - 1, 0)]) / np.float32(BLOCK)
+        after = (median[min(block + 1, blocks - 1)] - here) / np.float32(BLOCK)
+        for offset in range(BLOCK):
+            x = np.float32(offset - (BLOCK - 1) / 2)
+            continuum[np.uint32(block * BLOCK + offset)] = here + x * (before if x < 0 else after)
+
+
+@kernel
+def _project(residual: np.ndarray, ivar: np.ndarray, pattern: np.ndarray) -> tuple[float, float]:
+    """Clipped at 3σ a pixel, so that one line on a sky line does not pass for all of them."""
+    total = variance = np.float32(0)
+    for i in range(len(pattern)):
+        limit = np.float32(3) * np.sqrt(ivar[i])
+        total += min(max(residual[i], -limit), limit) * pattern[i]
+        variance += ivar[i] * pattern[i] * pattern[i]
+    return float(total), float(variance)
+
+
+@kernel
+def _second_differences(
+    flux: np.ndarray, ivar: np.ndarray, continuum: np.ndarray, terms: np.ndarray
+) -> None:
+    f1, f2, w1, w2, level = flux[1:], flux[2:], ivar[1:], ivar[2:], continuum[1:]
+    used, plain, lenient = terms[0], terms[1], terms[2]
+    one, tiny = np.float32(1), np.float32(1e-12)
+    for i in range(len(f2)):
+        used[i] = one if min(ivar[i], w1[i], w2[i]) > tiny else np.float32(0)
+        variance = one / (ivar[i] + tiny) + np.float32(4) / (w1[i] + tiny) + one / (w2[i] + tiny)
+        bend = (flux[i] - f1[i] - f1[i] + f2[i]) * used[i]
+        lines = np.float32(6 * _STRUCTURE**2) * level[i] * level[i]
+        plain[i] = min(bend * bend / variance, np.float32(16))
+        lenient[i] = min(bend * bend / (variance + lines), np.float32(16))

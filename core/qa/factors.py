@@ -1,0 +1,96 @@
+"""A few linear factors, fitted to noisy spectra with gaps and the odd fault."""
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+_ROUNDS = 7
+_OUTLIER = 3.0  # σ, beyond which a bin counts for less and less
+
+
+def learn_factors(flux: np.ndarray, weight: np.ndarray, count: int) -> np.ndarray:
+    """Probabilistic PCA by expectation-maximisation, with robust weights.
+
+    Args:
+        flux: (N, M) float32 spectra of about unit level.
+        weight: (N, M) their inverse variance; zero where unobserved.
+        count: Factors beside the mean.
+
+    Returns:
+        (count + 1, M) float32: the mean, then factors whose amplitudes have unit variance.
+    """
+    mean = _mean_shape(flux, weight)
+    waves = np.cos(np.pi * np.arange(1, count + 1)[:, None] * np.linspace(0, 1, len(mean)))
+    basis = np.vstack([mean, 0.2 * mean * waves]).astype("f4")
+    size, trusted = count + 1, weight
+    for _ in range(_ROUNDS):
+        amplitudes, covariance = _solve(flux, trusted, basis)
+        moments = covariance + amplitudes[:, :, None] * amplitudes[:, None, :]
+        normal = (trusted.T @ moments.reshape(len(flux), -1)).reshape(-1, size, size)
+        # Where few spectra reach, the prior holds the mean in place and the factors at zero.
+        stiffness = np.r_[1.0, np.full(count, 100.0)]
+        right = (trusted * flux).T @ amplitudes
+        right[:, 0] += stiffness[0] * mean
+        basis = np.linalg.solve(normal + np.diag(stiffness), right[..., None])[..., 0].T
+        basis = _whitened(basis, moments.mean(axis=0, dtype="f8"))
+        trusted = _trust(flux - _solve(flux, trusted, basis)[0] @ basis, weight)
+    return basis
+
+
+def fit_factors(
+    flux: np.ndarray, weight: np.ndarray, basis: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Amplitudes (N, K) and models (N, M) of spectra, little swayed by the bins that fit worst."""
+    model = _solve(flux, weight, basis)[0] @ basis
+    amplitudes = _solve(flux, _trust(flux - model, weight), basis)[0]
+    return amplitudes, amplitudes @ basis
+
+
+def best_shifts(flux: np.ndarray, weight: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """Slide spectra (N, n) along a basis (K, M); return the offset (N,) at which each fits best.
+
+    The mean and a tilt of it are enough to tell a redshift, and have a closed solution.
+    """
+    length = flux.shape[1]
+    shapes = np.lib.stride_tricks.sliding_window_view(basis[0], length).T
+    x, squares = np.linspace(-1, 1, length, dtype="f4"), shapes**2
+    a, b, c = ((weight * x**power) @ squares + 1e-6 for power in range(3))
+    p, q = ((weight * flux * x**power) @ np.ascontiguousarray(shapes) for power in range(2))
+    gain = (c * p**2 - 2 * b * p * q + a * q**2) / np.maximum(a * c - b**2, 1e-12)
+    return np.argmax(np.where(p > 0, gain, 0), axis=1)
+
+
+def _mean_shape(flux: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """(M,) the shape that fits all spectra best, each with a scale of its own."""
+    weighted, scale = weight * flux, np.ones(len(flux), "f4")
+    for _ in range(4):
+        total, norm = scale @ weighted, scale**2 @ weight
+        smooth = (gaussian_filter1d(total, 20) + 1e-3) / (gaussian_filter1d(norm, 20) + 1e-3)
+        mean = (total + 30 * smooth) / (norm + 30)
+        scale = (weighted @ mean + 1) / (weight @ mean**2 + 1)
+    return mean
+
+
+def _solve(
+    flux: np.ndarray, weight: np.ndarray, basis: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Posterior mean (N, K) and covariance (N, K, K) of the amplitudes."""
+    size = len(basis)
+    products = (basis[:, None] * basis[None, :]).reshape(size * size, -1)
+    prior = np.diag(np.r_[0.05, np.ones(size - 1)])
+    covariance = np.linalg.inv((weight @ products.T).reshape(-1, size, size) + prior)
+    amplitudes = np.einsum("nij,nj->ni", covariance, (weight * flux) @ basis.T)
+    return amplitudes.astype("f4"), covariance.astype("f4")
+
+
+def _whitened(basis: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    """Fold the amplitudes' second moments into the basis, which makes EM converge in few steps."""
+    root = np.linalg.cholesky(moments + 1e-6 * np.eye(len(basis)))
+    return (root.T @ basis).astype("f4")
+
+
+def _trust(residual: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Cauchy weights, worked out in the memory of `residual`."""
+    residual *= residual
+    residual *= weight
+    residual += _OUTLIER**2
+    return np.divide(weight * _OUTLIER**2, residual, out=residual)

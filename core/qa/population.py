@@ -1,0 +1,198 @@
+"""What each spectrum should look like, to judge by the batch's other spectra of its class.
+
+Spectra are binned evenly in log wavelength, each with its bins placed so that a whole number of
+them takes it to the rest frame. There a few factors are learned for each class. A fault stays put
+in the observed frame, so it is scattered in the rest frame and is not learned with them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fiberscope.qa import features
+from fiberscope.qa.cells import Binned
+from fiberscope.qa.factors import best_shifts, fit_factors, learn_factors
+from fiberscope.qa.peaks import kernel
+
+STEP = 0.003  # of ln λ in a bin: 900 km/s
+MIN_CLASS = 20  # spectra of a class needed to model it
+_MAX_FACTORS = 6
+_TEACHERS = 500  # spectra that a class is learned from
+_FIDELITY = 0.04  # of a spectrum's level: no bin is taken to be more exact
+_SECOND_CHANCES = 0.04  # of the batch
+
+
+@dataclass
+class Fit:
+    """N spectra and their models in n bins of log wavelength. Arrays are float32.
+
+    Attributes:
+        start: (N,) ln of the observed wavelength at the centre of a spectrum's first bin.
+        flux, weight: (N, n) the data and their inverse variance.
+        model: (N, n); zero for a spectrum that has none.
+        kind: (N,) the model's index in `features.CLASSES`, or -1 for none.
+        z: (N,) the model's redshift, which is the catalogue's unless another fits far better.
+        misfit: (N,) χ² above its expectation, in standard deviations.
+        rarity: (N,) the length of the factors' amplitudes, each of unit variance.
+    """
+
+    start: np.ndarray
+    flux: np.ndarray
+    weight: np.ndarray
+    model: np.ndarray
+    kind: np.ndarray
+    z: np.ndarray
+    misfit: np.ndarray
+    rarity: np.ndarray
+
+    def residual(self, arm: Binned) -> np.ndarray:
+        """(N, C) an arm's cells less the model."""
+        return _less_model(arm.flux, np.log(arm.cell_wave) / STEP, self.start / STEP, self.model)
+
+    def rest_bins(self) -> np.ndarray:
+        """(N,) each spectrum's first bin, counted from a rest wavelength of 1 Å."""
+        return np.rint((self.start - np.log1p(self.z)) / STEP).astype(int)
+
+
+def fit_population(
+    arms: Sequence[Binned], kind: np.ndarray, z: np.ndarray, sure: np.ndarray
+) -> Fit:
+    """Model every spectrum whose class has enough members.
+
+    Args:
+        arms: The batch.
+        kind: (N,) the catalogue's class as an index of `features.CLASSES`, or -1.
+        z: (N,) the catalogue's redshift; any number where `kind` is -1.
+        sure: (N,) whose redshift is beyond doubt, so that no other is to be tried.
+    """
+    fit = _rebin(arms, z)
+    level = np.sqrt(np.maximum(_mean(fit.flux**2, fit.weight) - _noise(fit.weight), 0))
+    level = np.maximum(level, 0.5 * np.sqrt(_noise(fit.weight)))[:, None]
+    flux, weight = fit.flux / level, fit.weight * level**2
+    weight /= 1 + weight * _FIDELITY**2 * np.maximum(flux**2, 1)
+    first, models = fit.rest_bins(), {}
+
+    def adopt(rows: np.ndarray, index: int, starts: np.ndarray, bar: np.ndarray | float) -> None:
+        """Fit `rows` with a class's model; keep the fits whose misfit is under `bar`."""
+        model, misfit, rarity = models[index].fit(flux[rows], weight[rows], starts)
+        better = misfit < bar
+        rows = rows[better]
+        fit.model[rows], fit.kind[rows] = model[better] * level[rows], index
+        fit.misfit[rows], fit.rarity[rows] = misfit[better], rarity[better]
+        fit.z[rows] = np.expm1(fit.start[rows] - starts[better] * STEP)
+
+    for index in range(len(features.CLASSES)):
+        rows = np.flatnonzero((kind == index) & weight.any(axis=1))
+        if len(rows) >= MIN_CLASS:
+            models[index] = ClassModel.learn(flux[rows], weight[rows], first[rows])
+            adopt(rows, index, first[rows], np.inf)
+
+    # A wrong or missing redshift is no fault of the spectrum: the worst fits may try any other.
+    doubt = np.where(kind < 0, np.inf, np.nan_to_num(fit.misfit)) * ~sure
+    rows = np.argsort(-doubt, kind="stable")[: int(_SECOND_CHANCES * len(z)) + 40]
+    rows = rows[doubt[rows] > 1.5]
+    bar = np.minimum(0.5 * doubt[rows], doubt[rows] - 1.5)
+    for index, model in models.items() if len(rows) else ():
+        starts = model.first + best_shifts(flux[rows], weight[rows], model.basis)
+        adopt(rows, index, starts, np.fmin(bar, fit.misfit[rows]))
+    return fit
+
+
+@dataclass(frozen=True)
+class ClassModel:
+    """Factors (K, M) over rest-frame bins, of which the first is bin number `first`."""
+
+    basis: np.ndarray
+    first: int
+
+    @classmethod
+    def learn(cls, flux: np.ndarray, weight: np.ndarray, starts: np.ndarray) -> "ClassModel":
+        """From spectra (N, n) of unit level whose first rest-frame bins are `starts` (N,)."""
+        first, length = int(starts.min()), int(np.ptp(starts)) + flux.shape[1]
+        # The best-measured of each few neighbours in redshift, so that all redshifts are there.
+        order = np.argsort(starts, kind="stable")
+        size = -(-len(order) // _TEACHERS)
+        groups = order[
+            np.minimum(np.arange(0, len(order), size)[:, None] + np.arange(size), len(order) - 1)
+        ]
+        rows = groups[np.arange(len(groups)), weight.sum(axis=1)[groups].argmax(axis=1)]
+        placed = (_place(each[rows], starts[rows] - first, length) for each in (flux, weight))
+        return cls(learn_factors(*placed, min(len(flux) // 15, _MAX_FACTORS)), first)
+
+    def fit(
+        self, flux: np.ndarray, weight: np.ndarray, starts: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Models (N, n), misfits (N,) and rarities (N,) of spectra that begin at `starts`."""
+        length, offsets = self.basis.shape[1], starts - self.first
+        placed = (_place(each, offsets, length) for each in (flux, weight))
+        amplitudes, model = fit_factors(*placed, self.basis)
+        model = _windows(model, flux.shape[1])[np.arange(len(flux)), offsets]
+        bins = np.maximum(np.count_nonzero(weight, axis=1), 1)
+        chi2 = np.einsum("ij,ij->i", (flux - model) ** 2, weight)
+        return model, (chi2 - bins) / np.sqrt(2 * bins), np.linalg.norm(amplitudes[:, 1:], axis=1)
+
+
+def _windows(array: np.ndarray, length: int) -> np.ndarray:
+    return np.lib.stride_tricks.sliding_window_view(array, length, axis=1, writeable=True)
+
+
+def _place(values: np.ndarray, offsets: np.ndarray, length: int) -> np.ndarray:
+    """Rows (N, n) set at their offsets in zeros (N, length)."""
+    placed = np.zeros((len(values), length), "f4")
+    _windows(placed, values.shape[1])[np.arange(len(values)), offsets] = values
+    return placed
+
+
+def _mean(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", values, weight) / (weight.sum(axis=1) + 1e-12)
+
+
+def _noise(weight: np.ndarray) -> np.ndarray:
+    """(N,) the variance of a typical bin."""
+    return np.maximum(np.count_nonzero(weight, axis=1), 1).astype("f4") / (
+        weight.sum(axis=1) + 1e-12
+    )
+
+
+def _rebin(arms: Sequence[Binned], z: np.ndarray) -> Fit:
+    """The data in their bins, with no model yet."""
+    low = min(np.log(arm.cell_wave[0]) for arm in arms)
+    high = max(np.log(arm.cell_wave[-1]) for arm in arms)
+    start = np.log1p(z) + STEP * np.rint((low - np.log1p(z)) / STEP)
+    flux, weight, model = np.zeros((3, len(z), int((high - low) / STEP) + 3), "f4")
+    for arm in arms:
+        _accumulate(arm.flux, arm.weight, np.log(arm.cell_wave) / STEP, start / STEP, flux, weight)
+    flux /= weight + 1e-20
+    misfit, rarity = np.full((2, len(z)), np.nan, "f4")
+    return Fit(start, flux, weight, model, np.full(len(z), -1), z.copy(), misfit, rarity)
+
+
+@kernel
+def _accumulate(
+    flux: np.ndarray,
+    weight: np.ndarray,
+    position: np.ndarray,
+    start: np.ndarray,
+    total: np.ndarray,
+    norm: np.ndarray,
+) -> None:
+    for row in range(len(flux)):
+        for cell in range(len(position)):
+            nearest = np.uint32(max(position[cell] - start[row] + 0.5, 0))
+            total[row, nearest] += flux[row, cell] * weight[row, cell]
+            norm[row, nearest] += weight[row, cell]
+
+
+@kernel
+def _less_model(
+    flux: np.ndarray, position: np.ndarray, start: np.ndarray, model: np.ndarray
+) -> np.ndarray:
+    residual = np.empty_like(flux)
+    for row in range(len(flux)):
+        for cell in range(len(position)):
+            place = max(position[cell] - start[row], 0)
+            left = np.uint32(place)
+            low, high = model[row, left], model[row, left + np.uint32(1)]
+            residual[row, cell] = flux[row, cell] - low - np.float32(place - left) * (high - low)
+    return residual
