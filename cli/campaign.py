@@ -1,4 +1,4 @@
-"""`fiberscope campaign`. Whoever can write the database holds every key, so these act as the lead."""
+"""`fiberscope campaign`. These act as the lead, as anyone who can write the database could."""
 
 import getpass
 import json
@@ -69,6 +69,7 @@ def create(
 ) -> None:
     """Draw a sample and deal it out to inspectors, who are blind to each other."""
     from fiberscope.inspection import campaigns, samples
+    from fiberscope.inspection.accounts import Accounts
 
     if sum(way is not None for way in (random, tiles, random_tiles, targets)) != 1:
         raise InputError(
@@ -77,7 +78,9 @@ def create(
     if stratify and random is None:
         raise InputError("--stratify splits a random draw: give its size with --random")
     store, population = open_store(workspace), samples.Population(of, program, survey)
-    source = store.workspace
+    source, accounts = store.workspace, Accounts(store.database)
+    if lead is None and accounts.names() and not accounts.find(getpass.getuser()):
+        raise InputError(f"Name the account that leads with --lead: {', '.join(accounts.names())}")
     if random is not None and stratify:
         sample = samples.stratified_sample(source, random, stratify, population, seed=seed)
     elif random is not None:
@@ -217,6 +220,20 @@ def unblind(name: str, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
     store = open_store(workspace)
     campaigns.unblind(store, name, lead=store.campaign(name).lead)
     console.print(f"{name} is no longer blind")
+
+
+@app.command()
+def extend(
+    name: str,
+    more: Annotated[int, typer.Argument(help="Spectra or, for random tiles, tiles a program.")],
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
+    """Carry a random draw further, for a narrower interval."""
+    from fiberscope.inspection import campaigns
+
+    store = open_store(workspace)
+    added = campaigns.extend(store, name, more, lead=store.campaign(name).lead)
+    console.print(f"Added {counted(added, 'spectrum', 'spectra')} to {name}")
 
 
 @app.command("hand-over")

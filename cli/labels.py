@@ -83,10 +83,16 @@ def print_tally(counts: "Tally") -> None:
         console.print(f"Not counted: {counts.unsure:,} Unsure, {counts.tied:,} tied")
     console.print(counts.describes)
     rows = [
-        (f"{title} {value}", count.anomaly, count.average, count.unsure + count.tied, count.share)
-        for by, title in (("program", "program"), ("tile", "tile"), ("zwarn", "ZWARN"))
-        if len(counts.groups[by]) <= LISTED
-        for value, count in counts.groups[by].items()
+        (
+            f"{by.replace('zwarn', 'ZWARN')} {value}",
+            count.anomaly,
+            count.average,
+            count.unsure + count.tied,
+            count.share,
+        )
+        for by, group in counts.groups.items()
+        if by != "tile" or len(group) <= LISTED
+        for value, count in group.items()
     ]
     print_table(("", "Anomaly", "Average", "Undecided", "Anomaly fraction"), rows)
     if (tiles := len(counts.groups["tile"])) > LISTED:

@@ -76,6 +76,8 @@ def serve(
         own = "" if hosted else f"{socket.gethostname()} {server.port}"
         door.cookie = f"fiberscope_{hashlib.sha256(own.encode()).hexdigest()[:8]}"
         gate = Gate(server._tornado, door, public.netloc, public.path.rstrip("/"))
+        # Bokeh wants a fixed list of origins; the gate compares with the host that was asked for.
+        server._tornado.websocket_origins.add("*")
         PeriodicCallback(gate.drop_departed, 5000).start()
         server.start()
 
@@ -112,7 +114,6 @@ def _listen(workspace: Workspace, address: str, port: int | None) -> Server:
                 loop=IOLoop.current(),
                 location=False,
                 auth_provider=GateAuth(),
-                websocket_origin="*",  # the gate checks origins, against the host asked for
                 sign_sessions=True,
                 secret_key=secrets.token_bytes(32),
                 cookie_secret=secrets.token_hex(32),

@@ -24,6 +24,8 @@ class Design:
         sizes: The population's size in each stratum at the time of the draw; none for a list.
         by: The column that defines the strata.
         seed: Of the draw and of the order.
+        asked: How many spectra, or tiles of each program, a random draw was asked for.
+        program: The only program drawn from, if any. Likewise `survey`.
     """
 
     method: str
@@ -32,6 +34,9 @@ class Design:
     sizes: dict[str, int] = field(default_factory=dict)
     by: str = ""
     seed: int = 0
+    asked: int = 0
+    program: str | None = None
+    survey: str | None = None
 
     @property
     def whole_tiles(self) -> bool:
@@ -62,6 +67,7 @@ class Campaign:
         views: How many inspectors see each spectrum.
         hide_score: Whether inspectors are kept from the score and the fault it names.
         blind: Until the lead unblinds it, inspectors see only their own labels.
+        id: Of the event that holds the sample.
         handovers: (giver, taker, positions in the sample) for work that changed hands.
     """
 

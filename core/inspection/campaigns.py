@@ -12,6 +12,7 @@ from fiberscope.inspection.accounts import Accounts
 from fiberscope.inspection.campaign import Campaign, Sample
 from fiberscope.inspection.consensus import Votes, count_votes
 from fiberscope.inspection.labels import Entry, Label, clean_name, key_frame
+from fiberscope.inspection.samples import larger_sample
 from fiberscope.inspection.store import LabelStore
 from fiberscope.spectra import Observation
 
@@ -128,6 +129,27 @@ def unblind(store: LabelStore, name: str, *, lead: str) -> None:
     campaign.require_lead(lead, "unblind it")
     if campaign.blind:
         store.record("unblind", campaign.lead, campaign.name, {})
+
+
+def extend(store: LabelStore, name: str, more: int, *, lead: str) -> int:
+    """Carry a random draw on for `more` spectra or, for random tiles, tiles of each program.
+
+    Returns:
+        The number of spectra added. They join the ends of the inspectors' queues.
+    """
+    campaign = store.campaign(name)
+    campaign.require_lead(lead, "extend it")
+    old, new = store.members(campaign.id), larger_sample(store.workspace, campaign.design, more)
+    if new.design.sizes != campaign.design.sizes or not old.keys() <= new.strata.keys():
+        raise InputError(
+            f"The workspace's {new.design.noun} have changed since {campaign.name} was drawn, "
+            "so more of them would not be the same random sample: start another campaign"
+        )
+    if len(new) == len(old):
+        raise InputError(f"{campaign.name} already has every tile")
+    details = {"design": asdict(new.design), "size": len(new)}
+    store.record("extend", campaign.lead, campaign.name, details, old | new.strata)
+    return len(new) - len(old)
 
 
 def hand_over(store: LabelStore, name: str, giver: str, taker: str, *, lead: str) -> int:

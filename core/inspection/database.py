@@ -35,7 +35,7 @@ def _key() -> list[sa.Column]:
 
 versions = _table("format", sa.Column("version", sa.Integer, primary_key=True, autoincrement=False))
 
-# Rows are only ever added. `action` is label, settle, bulk, undo, campaign, unblind or handover.
+# Rows are only ever added. `ledger.py` gives each action its meaning.
 events = _table(
     "events",
     sa.Column("id", sa.Integer, primary_key=True),

@@ -41,7 +41,7 @@ class Share(NamedTuple):
 class Unit(NamedTuple):
     """What was drawn at random: one spectrum, or one tile.
 
-    Of its `size` spectra with a verdict, `n` are in the group in question and `k` of those are hits.
+    Of its `size` spectra with a verdict, `n` are in the group in question; `k` of those are hits.
     """
 
     stratum: str

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from fiberscope.inspection.campaign import Campaign
+from fiberscope.inspection.campaign import Campaign, Design
 from fiberscope.inspection.labels import Entry, Label
 from fiberscope.spectra import Observation
 
@@ -52,6 +52,11 @@ class Ledger:
             self._undo(details["event"])
         elif action == "campaign":
             self.campaigns[name] = Campaign.from_event(event)
+        elif action == "extend":
+            design, size = Design(**details["design"]), details["size"]
+            self.campaigns[name] = replace(
+                self.campaigns[name], design=design, size=size, id=number
+            )
         elif action == "unblind":
             self.campaigns[name] = replace(self.campaigns[name], blind=False)
         elif action == "handover":

@@ -34,13 +34,15 @@ TABLE_COLUMNS = ["PROGRAM", "TILEID", "N_OUT", "N_ANOMALY", "N_AVERAGE", "N_UNDE
 class Needed(NamedTuple):
     """What more it would take to narrow the interval to ±`precision`.
 
-    `tiles` is None unless the sample is of whole tiles.
+    `tiles` is None unless the sample is of whole tiles. The spectra that the sample holds but
+    that have no verdict yet count toward `spectra`.
     """
 
     precision: float
     spectra: int
     labels: int
     tiles: int | None
+    beyond_catalogue: bool
 
     def __str__(self) -> str:
         goal = f"±{100 * self.precision:g}%"
@@ -49,7 +51,8 @@ class Needed(NamedTuple):
         tiles = "" if self.tiles is None else f"{self.tiles:,} more tiles: about "
         more = "more " * (self.tiles is None)
         labels = f" ({self.labels:,} labels)" * (self.labels != self.spectra)
-        return f"{goal} needs about {tiles}{self.spectra:,} {more}spectra{labels}."
+        beyond = ", which is more than are left to draw" * self.beyond_catalogue
+        return f"{goal} needs {tiles or 'about '}{self.spectra:,} {more}spectra{labels}{beyond}."
 
 
 @dataclass(frozen=True)
@@ -215,6 +218,5 @@ def _needed(
     more = size_needed(forecast, len(units), precision) - len(units)
     # Some of the further spectra will be Unsure, and a tile brings many.
     spectra = math.ceil(more * len(seen) / len(units)) if units else more
-    return Needed(
-        precision, spectra, spectra * campaign.views, more if design.whole_tiles else None
-    )
+    tiles, beyond = more if design.whole_tiles else None, len(seen) + spectra > sum(sizes.values())
+    return Needed(precision, spectra, spectra * campaign.views, tiles, beyond)

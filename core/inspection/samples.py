@@ -1,7 +1,9 @@
 """The ways to choose a campaign's spectra. The same seed always draws the same sample."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -51,7 +53,7 @@ def random_sample(
     total = sum(pool.sizes("program").values())
     _check_size(size, total, pool.population)
     text = f"{size:,} drawn at random from the {total:,} {pool.population} (seed {seed})"
-    design = Design("random", text, pool.population.of, {"": total}, seed=seed)
+    design = pool.design("random", text, {"": total}, "", size)
     return _shuffled(design, dict.fromkeys(pool.draw(size), ""))
 
 
@@ -73,13 +75,13 @@ def stratified_sample(
             f"By {by} there are {len(sizes):,} strata: each needs two spectra, "
             f"and the limit is {MAX_STRATA} strata"
         )
-    strata: dict[Observation, str] = {}
-    for done, name in enumerate(sorted(sizes, key=lambda name: (sizes[name], name))):
-        share = (size - len(strata)) // (len(sizes) - done)
-        strata |= dict.fromkeys(pool.draw(share, by, [name]), name)
+    # Dealt round by round, so that a larger draw holds a smaller one.
+    rounds = (name for turn in range(size) for name in sizes if turn < sizes[name])
+    shares = Counter(islice(rounds, size))
+    strata = {key: name for name in shares for key in pool.draw(shares[name], by, [name])}
     total = sum(sizes.values())
     text = f"{size:,} of the {total:,} {pool.population}, drawn at random by {by} (seed {seed})"
-    return _shuffled(Design("stratified", text, pool.population.of, sizes, by, seed), strata)
+    return _shuffled(pool.design("stratified", text, sizes, by, size), strata)
 
 
 def tile_sample(
@@ -116,7 +118,7 @@ def random_tile_sample(
         for name in sorted(group, key=lambda name: _lot(seed, name))[:count]
     ]
     text = f"{len(names)} tiles drawn at random, up to {count} from each program (seed {seed})"
-    return pool.whole_tiles("random_tiles", names, text)
+    return pool.whole_tiles("random_tiles", names, text, count)
 
 
 def selection_sample(spectra: pd.DataFrame, *, seed: int = 0) -> Sample:
@@ -134,6 +136,21 @@ def list_sample(workspace: Workspace, path: PathLike, *, seed: int = 0) -> Sampl
         raise InputError(f"{path}, line {line}: {cause}" + f" ({more:,} more refused)" * (more > 0))
     chosen = dict.fromkeys(matches.found.values(), "")
     return _shuffled(Design("list", f"a list of {len(chosen):,}", "all", seed=seed), chosen)
+
+
+def larger_sample(workspace: Workspace, design: Design, more: int) -> Sample:
+    """The same random draw, carried on for `more` spectra, or tiles of each program."""
+    if not design.asked:
+        raise InputError("Only a random draw can be extended: start another campaign instead")
+    if more < 1:
+        raise InputError("Extend the sample by at least one")
+    population = Population(design.population, design.program, design.survey)
+    size, seed = design.asked + more, design.seed
+    if design.method == "random":
+        return random_sample(workspace, size, population, seed=seed)
+    if design.method == "stratified":
+        return stratified_sample(workspace, size, design.by, population, seed=seed)
+    return random_tile_sample(workspace, size, population, seed=seed)
 
 
 class _Pool:
@@ -166,7 +183,11 @@ class _Pool:
         only = {by: strata} if by else {}
         return observations_of(self.query(", ".join(KEY), f"ORDER BY {lot} LIMIT {size}", **only))
 
-    def whole_tiles(self, method: str, tiles: list[str], text: str) -> Sample:
+    def design(self, method: str, text: str, sizes: dict[str, int], by: str, asked: int) -> Design:
+        of, program, survey = self.population
+        return Design(method, text, of, sizes, by, self.seed, asked, program, survey)
+
+    def whole_tiles(self, method: str, tiles: list[str], text: str, asked: int = 0) -> Sample:
         select = f"{', '.join(KEY)}, {_stratum('program')} AS STRATUM, {_stratum('survey')} AS S"
         rows = self.query(select, f"LIMIT {MAX_SAMPLE + 1}", tile=tiles or [""])
         if rows.empty:
@@ -175,7 +196,7 @@ class _Pool:
         only = {"survey": rows["S"].unique().tolist()} if method == "tiles" else {}
         sizes = self.sizes("program", **only)
         description = f"all {self.population} of {text}"
-        design = Design(method, description, self.population.of, sizes, "program", self.seed)
+        design = self.design(method, description, sizes, "program", asked)
         return _shuffled(design, dict(zip(observations_of(rows), rows["STRATUM"], strict=True)))
 
 

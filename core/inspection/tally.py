@@ -85,7 +85,8 @@ class Tally(Count):
     Attributes:
         describes: What the fraction speaks for, in a sentence or two. Show it with the number.
         weighted: Whether fractions are weighted by stratum, and so differ from anomaly / n.
-        groups: Under "program", "tile" and "zwarn", a count for each value.
+        groups: Under "program", "tile" and "zwarn", a count for each value; likewise under a
+            stratified campaign's own column.
         flagged: The share of the inspected spectra with ZWARN ≠ 0.
     """
 
@@ -156,6 +157,9 @@ def tally(
         by: {value: count(group) for value, group in group_by(seen, by).items()}
         for by in ("program", "tile", "zwarn")
     }
+    if found and found.design.method == "stratified" and not inspector:
+        strata = group_by(seen, "stratum")
+        groups.setdefault(found.design.by, {name: count(group) for name, group in strata.items()})
     flagged = _share(
         seen, seen, sizes, lambda s: s.context.zwarn is not None, lambda s: bool(s.context.zwarn)
     )
