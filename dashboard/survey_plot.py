@@ -74,7 +74,7 @@ class Plotter:
         bars: bool = False,
         **glyph: Any,
     ) -> None:
-        """Draw rows of a `Survey` table; the columns `names` say what each is, and where it leads."""
+        """Draw rows of a `Survey` table; the columns `names` say what a click leads to."""
         percent = {name: (100 * rates[name]).astype("f4") for name in ("RATE", "LOW", "HIGH")}
         shown = rates.assign(**percent)
         columns = {x, y, *names, *percent, "FLAGGED", "SPECTRA"}

@@ -14,7 +14,9 @@ _EACH_LINE = 2.5  # σ
 _BLUEST = 1225.0  # rest Å: the forest would fill the list with chance pairs
 _INFALL = 3000.0  # km/s: how far behind its quasar an absorber may seem
 _FILTER_WIDTH = 60.0  # km/s, Gaussian σ: the spectrograph's, and a little of the absorber's
-_WIDTHS = np.array([35.0, 50.0, 70.0, 100.0, 140.0])  # km/s, tried once a doublet is found
+_WIDTHS = np.array(
+    [35.0, 47.0, 63.0, 85.0, 115.0, 155.0, 210.0]
+)  # km/s, tried once a doublet is found
 _RATIO = 0.75  # the second line is half as deep as the first when thin, as deep when saturated
 _REACH = 5  # pixels of the filter on each side
 _BLOCK = 24  # pixels; the local level is the median of five blocks' means
@@ -139,38 +141,60 @@ def _filter(
 def _fit(
     wave: np.ndarray, depth: np.ndarray, weight: np.ndarray, i: int, j: int, lines: np.ndarray
 ) -> tuple[float, float, float, float]:
-    """Fit two Gaussians of one width near pixels i and j.
+    """Fit two Gaussians of one width, on a constant level, near pixels i and j.
 
     Returns:
         The first line's centre, observed equivalent width and its error (Å), and the pair's
         significance, which is 0 if it does not look like a doublet.
     """
-    pixels = range(max(i - 3 * _REACH, 0), min(j + 3 * _REACH, len(wave)))
+    pixels = range(max(i - _BLOCK, 0), min(j + _BLOCK, len(wave)))
+    total, mean, scatter, count = 0.0, 0.0, 0.0, 0
+    for k in pixels:
+        total += weight[k]
+        mean += weight[k] * depth[k]
+        scatter += weight[k] * depth[k] ** 2
+        count += weight[k] > 0
+    mean /= total
+    scatter -= total * mean**2
     best, result = 0.0, (0.0, 0.0, 0.0, 0.0)
     for width in _WIDTHS:
         for shift in (-0.8, -0.4, 0.0, 0.4, 0.8):
             centre = wave[i] + shift * (wave[i + 1] - wave[i])
             second, sigma = centre * lines[1] / lines[0], centre * width / LIGHT
-            aa = ab = bb = ay = by = 0.0
+            sa, sb, aa, ab, bb, ay, by = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
             for k in pixels:
                 u, v = ((wave[k] - centre) / sigma) ** 2, ((wave[k] - second) / sigma) ** 2
-                a, b = np.exp(-u / 2) if u < 16 else 0.0, np.exp(-v / 2) if v < 16 else 0.0
-                aa, ab, bb = aa + weight[k] * a * a, ab + weight[k] * a * b, bb + weight[k] * b * b
-                ay, by = ay + weight[k] * a * depth[k], by + weight[k] * b * depth[k]
+                a = np.exp(-u / 2) if u < 16 else 0.0
+                b = np.exp(-v / 2) if v < 16 else 0.0
+                sa += weight[k] * a
+                sb += weight[k] * b
+                aa += weight[k] * a * a
+                ab += weight[k] * a * b
+                bb += weight[k] * b * b
+                ay += weight[k] * a * (depth[k] - mean)
+                by += weight[k] * b * (depth[k] - mean)
+            # The level is fitted too, by taking the mean off each profile.
+            aa -= sa * sa / total
+            ab -= sa * sb / total
+            bb -= sb * sb / total
             determinant = aa * bb - ab * ab
             if determinant <= 0:
                 continue
             strong, weak = (ay * bb - by * ab) / determinant, (by * aa - ay * ab) / determinant
-            if (gain := strong * ay + weak * by) > best:
-                errors = np.sqrt(bb / determinant), np.sqrt(aa / determinant)
-                slack = 2 * np.hypot(errors[0], errors[1]) + 0.15 * strong
+            gain = strong * ay + weak * by
+            if gain > best:
+                error, weak_error = np.sqrt(bb / determinant), np.sqrt(aa / determinant)
+                slack = 2 * np.sqrt(error**2 + weak_error**2) + 0.15 * strong
+                level = 1 - mean + (strong * sa + weak * sb) / total
                 is_doublet = (
-                    strong > _EACH_LINE * errors[0]
-                    and weak > _EACH_LINE * errors[1]
+                    min(strong / error, weak / weak_error) > _EACH_LINE
                     and 0.5 * strong - slack / 2 < weak < strong + slack
-                    and strong < 1.2 + 2 * errors[0]  # flux cannot be less than none
+                    and strong < 1.4 + 2 * error  # flux cannot be less than none
+                    # The edge or the ripples of a broad trough leave much unexplained.
+                    and scatter - gain < count + 3 * np.sqrt(2 * count) + 0.15 * gain
+                    and level > 0.5
                 )
-                area = sigma * np.sqrt(2 * np.pi)
+                area = sigma * np.sqrt(2 * np.pi) / max(level, 0.5)
                 best = gain
-                result = centre, strong * area, errors[0] * area, np.sqrt(gain) * is_doublet
+                result = centre, strong * area, error * area, np.sqrt(gain) * is_doublet
     return result

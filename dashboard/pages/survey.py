@@ -20,7 +20,8 @@ _CHOICES = """
   <label class="muted">{{ name|capitalize }}
     <select name="{{ name }}">
       {% for value, text in options.items() %}
-      <option value="{{ value }}" {{ "selected" if value|string == chosen.get(name) }}>{{ text }}</option>
+      {% set selected = "selected" if value|string == chosen.get(name) %}
+      <option value="{{ value }}" {{ selected }}>{{ text }}</option>
       {% endfor %}
     </select>
   </label>
