@@ -1,7 +1,8 @@
-// Page-wide keys. A key works the control that carries it in `data-key`, so that the keyboard
-// and the mouse cannot come to do different things.
+// Page-wide keys. A key works the control that carries it in `data-key`, and the help lists
+// those same controls, so keyboard, mouse and help cannot come to disagree.
 {
-  const TYPING = "textarea, select, [contenteditable], input:not([type=checkbox], [type=range])";
+  const TYPING = "textarea, select, [contenteditable], input:not([type=checkbox], [type=radio], [type=range])";
+  const NAMES = { ArrowLeft: "←", ArrowRight: "→", PageUp: "PgUp", PageDown: "PgDn" };
 
   document.addEventListener("keydown", (event) => {
     // Panel's widgets are in shadow DOM, where `event.target` would be their host.
@@ -10,8 +11,9 @@
       if (event.key === "Escape") focused.blur();
       return;
     }
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
-    if (focused.type === "range" && event.key.startsWith("Arrow")) return;
+    // AltGr, which some layouts need for brackets, is reported as Ctrl with Alt.
+    const modified = event.ctrlKey || event.metaKey || event.altKey;
+    if (!event.key || (modified && !event.getModifierState("AltGraph"))) return;
     // Caps Lock must not turn a key into its shifted action.
     const letter = /^[a-z]$/i.test(event.key);
     const key = letter ? event.key[event.shiftKey ? "toUpperCase" : "toLowerCase"]() : event.key;
@@ -20,5 +22,26 @@
     event.preventDefault();
     if (control.matches(TYPING)) control.focus();
     else control.click();
+  });
+
+  const element = (tag, ...contents) => {
+    const made = document.createElement(tag);
+    made.append(...contents);
+    return made;
+  };
+  const cap = (key) => element("kbd", NAMES[key] ?? (/^[A-Z]$/.test(key) ? `⇧${key}` : key.toUpperCase()));
+
+  const help = document.getElementById("help");
+  help.addEventListener("beforetoggle", () => {
+    const lists = new Map();
+    for (const control of document.querySelectorAll("main [data-key], header [data-key]")) {
+      const heading = control.closest("[data-keys]").dataset.keys;
+      if (!lists.has(heading)) lists.set(heading, element("dl"));
+      const meaning = control.title || control.ariaLabel || control.closest("label, button").textContent;
+      const keys = control.dataset.key.split(" ").map(cap);
+      lists.get(heading).append(element("dt", ...keys), element("dd", meaning));
+    }
+    const sections = [...lists].map(([name, list]) => element("section", element("h2", name), list));
+    help.querySelector(".columns").replaceChildren(...sections);
   });
 }

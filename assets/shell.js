@@ -12,15 +12,15 @@ window.fiberscope = {};
     document.cookie = `fiberscope_${name}=${encodeURIComponent(value)};max-age=${year};samesite=lax`;
   };
 
-  const setTheme = (name) => {
-    remember("theme", name);
+  const choose = (name, value) => {
+    remember(name, value);
     const url = new URL(location);
-    url.searchParams.delete("theme");
+    url.searchParams.delete(name);
     history.replaceState(null, "", url);
     location.reload();
   };
   const light = roots.dataset.theme === "light";
-  document.getElementById("theme").onclick = () => setTheme(light ? "dark" : "light");
+  document.getElementById("theme").onclick = () => choose("theme", light ? "dark" : "light");
   const chosen = () => document.cookie.includes("fiberscope_theme=");
   const wantsDark = matchMedia("(prefers-color-scheme: dark)").matches;
   if (light && wantsDark && !chosen() && !location.search.includes("theme=")) {
@@ -28,10 +28,11 @@ window.fiberscope = {};
     if (chosen()) location.reload();
   }
 
-  document.getElementById("inspector")?.addEventListener("change", ({ target }) => {
-    remember("inspector", target.value.trim());
-    location.reload();
-  });
+  const inspector = document.getElementById("inspector");
+  inspector?.addEventListener("change", () => choose("inspector", inspector.value.trim()));
+  if (inspector && new URLSearchParams(location.search).has("inspector")) {
+    remember("inspector", inspector.value);
+  }
 
   fiberscope.connectionLost = () => {
     if (fiberscope.offline) return;

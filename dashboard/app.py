@@ -1,14 +1,18 @@
 """The dashboard's pages, by URL."""
 
 import importlib
+import threading
 from collections.abc import Callable
 
+import numpy as np
 import panel as pn
 
-from fiberscope.dashboard.markup import notice
+from fiberscope.dashboard import raster
+from fiberscope.dashboard.markup import html, notice
 from fiberscope.dashboard.shell import PAGES, shell
 from fiberscope.dashboard.state import Session
 from fiberscope.errors import InputError
+from fiberscope.geometry import inside
 from fiberscope.inspection.store import LabelStore
 from fiberscope.workspace import Workspace
 
@@ -18,15 +22,26 @@ def routes(workspace: Workspace) -> dict[str, Callable[[], pn.Template]]:
     store = LabelStore(workspace)
 
     def route(name: str) -> Callable[[], pn.Template]:
+        page = importlib.import_module(f"fiberscope.dashboard.pages.{name}").page
+
         def build() -> pn.Template:
             session = Session.of_request(workspace, store)
             try:
-                module = importlib.import_module(f"fiberscope.dashboard.pages.{name}")
-                content = module.page(session)
+                content = page(session)
             except InputError as error:
-                content = pn.pane.HTML(str(notice("This page cannot open", str(error))))
+                content = html("{{ text }}", text=notice("This page cannot open", str(error)))
             return shell(session, name, content)
 
         return build
 
-    return {"/": route("inspect")} | {f"/{name}": route(name) for name in PAGES}
+    pages = {"/": route("inspect")} | {f"/{name}": route(name) for name in PAGES}
+    threading.Thread(target=_warm_up, args=[workspace], daemon=True).start()
+    return pages
+
+
+def _warm_up(workspace: Workspace) -> None:
+    """Do the slow imports and compiling while the user is still opening the browser."""
+    raster.warm_up()
+    inside(np.zeros(1), np.zeros(1), np.zeros((3, 2)))
+    if workspace.batches()["QUASARS"].any():
+        importlib.import_module("fiberscope.quasars")

@@ -17,6 +17,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters["thousands"] = "{:,}".format
+_TEMPLATES.filters["percent"] = lambda share, digits=1: f"{share:.{digits}%}"
 _compile = cache(_TEMPLATES.from_string)
 
 

@@ -1,6 +1,6 @@
 """The frame around every page: header, navigation, help and the connection banner."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar
 
 import panel as pn
@@ -21,13 +21,11 @@ class Layout:
 
     Attributes:
         body: The HTML. An element with `data-root="NAME"` receives `roots[NAME]`.
-        keys: Headings for the help, each with its (key, what it does) pairs.
         assets: Names of the style sheets and scripts that the page needs.
     """
 
     body: Markup
     roots: dict[str, Viewable]
-    keys: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
     assets: tuple[str, ...] = ()
 
 
@@ -45,7 +43,7 @@ def shell(session: Session, name: str, content: Viewable | Layout) -> pn.Templat
         body = Markup('<div class="scrolling" data-root="page"></div>')
         content = Layout(body, {"page": content})
     names = ("controls.css", "shell.css", "shell.js", "keys.js", *content.assets)
-    frame = render(asset("header.html"), session=session, page=name, pages=PAGES, layout=content)
+    frame = render(asset("header.html"), session=session, page=name, pages=PAGES, body=content.body)
     template = pn.Template(str(asset("shell.html")), items=content.roots)
     if "page" in content.roots:
         template.design = _Design

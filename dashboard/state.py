@@ -20,8 +20,8 @@ class Session:
     """One open page.
 
     Attributes:
-        inspector: Who labels: the signed-in user, else the name typed in the header, else the
-            account that runs the server.
+        inspector: Who labels: the signed-in user, else the name in the URL or typed in the
+            header, else the account that runs the server.
         arguments: The URL's query.
     """
 
@@ -39,6 +39,7 @@ class Session:
         arguments = {name: values[-1].decode(errors="replace") for name, values in query}
         cookies = pn.state.cookies
         user = signed_in_user()
-        inspector = user or unquote(cookies.get(INSPECTOR_COOKIE, "")).strip() or getpass.getuser()
+        named = arguments.get("inspector") or unquote(cookies.get(INSPECTOR_COOKIE, ""))
+        inspector = user or named.strip() or getpass.getuser()
         theme = THEMES.get(arguments.get("theme") or cookies.get(THEME_COOKIE, ""), LIGHT)
         return cls(workspace, store, inspector, user is not None, arguments, theme)

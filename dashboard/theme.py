@@ -4,12 +4,18 @@ Hues follow Okabe and Ito's colour-blind-safe set, and no meaning rests on hue a
 """
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
-import colorcet
+from bokeh.palettes import interp_palette
 from bokeh.plotting import figure
 
 FONT = "Inter, system-ui, -apple-system, Segoe UI, Helvetica, Arial, sans-serif"
+# Lightness runs one way along each, so they read in grey too.
+_RAMPS = {
+    "light": ("#b4d3de", "#62abd0", "#3a6fbb", "#4a3590", "#260c3f"),
+    "dark": ("#34456e", "#3577b3", "#3fb2b4", "#a9dc87", "#fdf2a3"),
+}
 
 
 @dataclass(frozen=True)
@@ -31,8 +37,8 @@ class Theme:
     anomaly: str
     average: str
     unsure: str
-    warning: str
-    warning_soft: str
+    caution: str
+    caution_soft: str
     blue: str
     orange: str
     green: str
@@ -46,11 +52,10 @@ class Theme:
         """Colours for classes, in the order to use them."""
         return [self.blue, self.orange, self.green, self.purple, self.sky, self.red, self.yellow]
 
-    @property
+    @cached_property
     def ramp(self) -> list[str]:
-        """Colours for numbers, low to high. High values stand out most against the surface."""
-        colours = colorcet.b_linear_bmy_10_95_c71
-        return list(colours[30:] if self.name == "dark" else colours[225::-1])
+        """256 colours for numbers, low to high. High values stand out most against the surface."""
+        return list(interp_palette(_RAMPS[self.name], 256))
 
     def css_variables(self) -> str:
         colours = (field.name for field in fields(self) if field.name != "name")
@@ -115,8 +120,8 @@ LIGHT = Theme(
     anomaly="#c44b00",
     average="#0b6fae",
     unsure="#6d6f7b",
-    warning="#8a5300",
-    warning_soft="#fdf1d9",
+    caution="#8a5300",
+    caution_soft="#fdf1d9",
     blue="#1668b3",
     orange="#e08a00",
     green="#00866a",
@@ -142,8 +147,8 @@ DARK = Theme(
     anomaly="#ff9152",
     average="#62b8ee",
     unsure="#b0b3c0",
-    warning="#f2c265",
-    warning_soft="#362c16",
+    caution="#f2c265",
+    caution_soft="#362c16",
     blue="#6aaef5",
     orange="#f5ad33",
     green="#3cc7a2",

@@ -1,0 +1,49 @@
+// Turns clicks and edits into actions. `data-action` names the action; an element's other data
+// attributes, or a field's name and value, are its arguments.
+{
+  const run = (element, values) => {
+    const { action, key, repeats, ...rest } = element.dataset;
+    fiberscope.send(action, { ...rest, ...values });
+  };
+
+  document.addEventListener("click", ({ target }) => {
+    const copier = target.closest("[data-copy]");
+    if (copier) copier.previousElementSibling.value = document.getElementById(copier.dataset.copy).value;
+    const button = target.closest("button[data-action]");
+    if (!button) return;
+    run(button);
+    if (button.role === "menuitem") button.closest("[popover]").hidePopover();
+  });
+
+  document.addEventListener("input", ({ target }) => {
+    if (target.matches("[type=range][data-action]")) run(target, { [target.name]: target.value });
+  });
+
+  document.addEventListener("change", ({ target }) => {
+    if (target.matches("[data-action]:not([type=range])")) {
+      run(target, { [target.name]: target.value });
+    }
+    // Give the keys back, which a focused list or slider would keep.
+    if (target.matches("select, [type=range], [data-action]")) target.blur();
+  });
+
+  document.addEventListener("submit", (event) => {
+    const form = event.target;
+    const action = form.dataset.submit;
+    if (!action) return;
+    event.preventDefault();
+    fiberscope.send(action, "spectrum" in form.dataset ? {} : Object.fromEntries(new FormData(form)));
+    form.closest("[popover]")?.hidePopover();
+    document.activeElement.blur();
+    if (form.role === "search") form.reset();
+  });
+
+  document.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    if (!event.target.matches("textarea")) return;
+    event.preventDefault();
+    event.target.form.requestSubmit();
+  });
+
+  document.querySelector("form.goto").dataset.submit = "goto";
+}

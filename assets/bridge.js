@@ -1,0 +1,67 @@
+// Sends what the user does to Python, and applies the updates that come back (see bridge.py).
+{
+  const PATIENCE = 3000; // ms without an answer before the page says so
+  const HEARTBEAT = 4000;
+  const waiting = new Map();
+  const early = []; // what the plots had to say before the channel opened
+  let channel = null;
+  let count = 0;
+
+  const showWaiting = () => {
+    const late = [...waiting.values()].some((sent) => performance.now() - sent >= PATIENCE);
+    document.getElementById("waiting").hidden = !late || Boolean(fiberscope.offline);
+  };
+
+  fiberscope.send = (action, values = {}) => {
+    if (!channel && action === "window") early.push(values);
+    if (!channel || fiberscope.offline) return;
+    // The form names the spectrum that is on screen now, whatever the server has moved on to.
+    const form = document.querySelector("form[data-spectrum]");
+    const shown = form && { spectrum: form.dataset.spectrum, fields: [...new FormData(form)] };
+    waiting.set(++count, performance.now());
+    channel.send_msg({ action, values, shown, number: count });
+    setTimeout(showWaiting, PATIENCE + 10);
+  };
+
+  const apply = (update) => {
+    for (const [slot, html] of entries(update.html)) {
+      fiberscope.morph(document.querySelector(`[data-slot="${slot}"]`), html);
+    }
+    for (const [id, hidden] of entries(update.hidden)) document.getElementById(id).hidden = hidden;
+    for (const [id, busy] of entries(update.busy)) {
+      document.querySelector(`[data-slot="${id}"]`)?.setAttribute("aria-busy", busy);
+    }
+    for (const [model, values] of update.models) model.setv(values, { sync: false });
+    if (update.query != null) showQuery(update.query);
+    if (update.download) save(...update.download);
+    if (update.visit) location.assign(update.visit);
+    waiting.delete(update.answers);
+    showWaiting();
+    document.dispatchEvent(new CustomEvent("fiberscope:update", { detail: update }));
+  };
+  const entries = (mapping) => (mapping instanceof Map ? mapping : Object.entries(mapping));
+
+  const showQuery = (query) => {
+    if (location.search === `?${query}`) return;
+    try {
+      history.replaceState(null, "", `?${query}`);
+    } catch {
+      // Safari limits how often the URL may change; the next update tries again.
+    }
+  };
+
+  const save = (name, bytes) => {
+    const href = URL.createObjectURL(new Blob([bytes]));
+    Object.assign(document.createElement("a"), { href, download: name }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60000);
+  };
+
+  fiberscope.connect = (model) => {
+    if (channel) return;
+    channel = model;
+    model.on("msg:custom", apply);
+    fiberscope.send("hello");
+    if (early.length) fiberscope.send("window", early.at(-1));
+    setInterval(() => waiting.size || document.hidden || fiberscope.send("poll"), HEARTBEAT);
+  };
+}

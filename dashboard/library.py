@@ -1,0 +1,135 @@
+"""One page's store of recently read spectra, and the one place that keeps a campaign blind."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from fiberscope.dashboard.scope import batch_points
+from fiberscope.errors import InputError
+from fiberscope.inspection.labels import key_frame
+from fiberscope.io.redrock_model import RedrockModel, redrock_model
+from fiberscope.points import Points
+from fiberscope.spectra import Arm, Observation, Spectra
+from fiberscope.workspace import Workspace
+
+if TYPE_CHECKING:
+    from fiberscope.spenderq.inference import Continua
+
+# What would tell a blind inspector what the scan thought of a spectrum.
+JUDGEMENTS = (
+    *("SCORE", "CANDIDATE", "KIND", "REASON", "WAVE_MIN", "WAVE_MAX", "NOVELTY"),
+    *("UMAP_X", "UMAP_Y", "FOF_SIZE", "FOF_CANDIDATE"),
+    *("LATENT_OUTLIER", "BAL_PROBABILITY", "BI", "AI", "TROUGHS"),
+)
+_KEPT = 96  # spectra, of about 200 kB each
+
+
+@dataclass(eq=False)
+class Item:
+    """One spectrum with what is stored about it.
+
+    Attributes:
+        row: Its stored columns; None for null.
+        spectra: Its pixels, or None if they cannot be read, for the reason in `problem`.
+        extras: What views have worked out from it and want to keep.
+    """
+
+    workspace: Workspace
+    observation: Observation
+    row: dict[str, Any]
+    spectra: Spectra | None = None
+    problem: str = ""
+    extras: dict[str, Any] = field(default_factory=dict)
+
+    def get(self, column: str) -> Any:
+        return self.row.get(column)
+
+    def redshift(self, trial: str = "") -> float:
+        """The trial redshift if one is given, else the catalogue's, else 0."""
+        return float(trial.replace(",", ".")) if trial else self.get("Z") or 0.0
+
+    @cached_property
+    def merged(self) -> Arm:
+        assert self.spectra is not None
+        return self.spectra.merged()
+
+    @cached_property
+    def model(self) -> RedrockModel | str:
+        """Redrock's model, or why there is none."""
+        try:
+            source = self.workspace.source(self.row)
+            return redrock_model(source, self.observation.targetid, self.row["ROW"])
+        except InputError as error:
+            return str(error)
+
+    @cached_property
+    def continuum(self) -> "Continua | str":
+        """SpenderQ's continuum, or why there is none."""
+        if self.row.get("MODEL") is None:
+            return "Continua are for quasars with 2.1 < z < 3.5"
+        from fiberscope.quasars import continua  # torch takes seconds to import
+
+        try:
+            return continua(self.workspace, pd.DataFrame([self.row]))
+        except InputError as error:
+            return str(error)
+
+
+class Library:
+    """Safe to share between a page's threads.
+
+    Args:
+        workspace: Where the spectra are.
+        blind: Whether to withhold the `JUDGEMENTS`.
+    """
+
+    def __init__(self, workspace: Workspace, *, blind: bool) -> None:
+        self._workspace = workspace
+        self._withheld = dict.fromkeys(JUDGEMENTS if blind else ())
+        self._items: dict[Observation, Item] = {}
+        self._keeping = threading.Lock()
+
+    def item(self, observation: Observation) -> Item:
+        return self.items([observation])[0]
+
+    def items(self, observations: Iterable[Observation]) -> list[Item]:
+        wanted = list(observations)
+        found = {each: item for each in wanted if (item := self._items.get(each))}
+        for _, group in groupby(sorted(set(wanted) - set(found)), key=lambda each: each[:2]):
+            found |= {item.observation: item for item in self._read(list(group))}
+        with self._keeping:
+            older = [pair for pair in self._items.items() if pair[0] not in found]
+            read = [pair for pair in found.items() if not pair[1].problem]
+            self._items = dict((older + read)[-_KEPT:])
+        return [found[each] for each in wanted]
+
+    def known(self, observations: Iterable[Observation]) -> bool:
+        """Whether all of them are at hand, with no file to read."""
+        return all(each in self._items for each in observations)
+
+    def batch(self, observation: Observation) -> Points:
+        return batch_points(self._workspace, observation.production, observation.batch)
+
+    def _read(self, observations: list[Observation]) -> list[Item]:
+        """Spectra of one batch."""
+        items = [Item(self._workspace, each, {}) for each in observations]
+        try:
+            batch = self.batch(observations[0])
+            places = batch.rows_of(observations)
+            for item in items:
+                if item.observation in places:
+                    item.row = batch.row(places[item.observation]) | self._withheld
+            spectra = self._workspace.load(key_frame(observations))
+        except InputError as error:
+            if len(items) > 1:  # one bad file must not hide the spectra of the others
+                return [item for each in observations for item in self._read([each])]
+            items[0].problem = str(error)
+            return items
+        for index, item in enumerate(items):
+            item.spectra = spectra.take([index])
+        return items
