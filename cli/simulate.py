@@ -43,16 +43,24 @@ def simulate(
     templates: Annotated[
         Path | None, typer.Option(help="With --quasars: a folder of published shapes to mix in.")
     ] = None,
+    brightness: Annotated[float, typer.Option(help="With --quasars: scales their flux.")] = 1.0,
 ) -> None:
     """Write mock data in DESI's layout, with the answers beside them."""
     if quasars is not None:
         from fiberscope.simulate.healpix import simulate_quasars
 
         with progress_bar("Simulating") as progress:
-            simulate_quasars(out, count=quasars, seed=seed, templates=templates, progress=progress)
+            simulate_quasars(
+                out,
+                count=quasars,
+                seed=seed,
+                templates=templates,
+                brightness=brightness,
+                progress=progress,
+            )
         made = counted(quasars, "quasar")
-    elif templates is not None:
-        raise InputError("--templates shapes the quasars of --quasars N: give both or neither")
+    elif templates is not None or brightness != 1:
+        raise InputError("--templates and --brightness apply only with --quasars N")
     else:
         from fiberscope.simulate.tiles import simulate_tiles
 

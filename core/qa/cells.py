@@ -8,12 +8,12 @@ import pandas as pd
 from scipy.ndimage import minimum_filter1d, uniform_filter1d
 
 from fiberscope.qa.peaks import FIELDS, LEVELS, MAX_PEAKS, find_peaks, kernel
+from fiberscope.qa.pixel_noise import BLOCK, project_on_sky, scatter_by_block, sky_nearness
 from fiberscope.spectra import Arm
 
 CELL = 8  # pixels
-BLOCK = 32
 _MASKED_PEAK = 4.5
-_STRUCTURE = 0.06  # of the flux: what real lines may add to the scatter between pixels
+_EDGE = 8  # pixels at each end of the data, where extraction is unreliable
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,8 @@ class Binned:
         flux, weight: (N, C) mean flux and its inverse variance, narrow peaks left out.
         block_flux, block_weight: (N, B) the same by block, with every pixel.
         continuum: (N, B) a running median of `block_flux`.
-        scatter: (3, N, B) the number of second differences between pixels, their χ², and their
-            χ² when each is clipped and real lines are allowed for.
-        sky: (N, 2, 2) for the pattern of sky lines and for its derivative: the residual's
-            projection on it, and that projection's variance.
+        scatter: (3, N, B) the sums of `pixel_noise.scatter_by_block`.
+        sky: (N, 3, 2) the sums of `pixel_noise.project_on_sky`.
         peaks: A row a narrow peak: row, wave, and `peaks.FIELDS`.
     """
 
@@ -52,14 +50,14 @@ def bin_arm(arm: Arm) -> Binned:
     blocks = -(-length // BLOCK)
     cells = np.empty((2, count, blocks * BLOCK // CELL), "f4")
     by_block = np.empty((6, count, blocks), "f4")
-    sky, found = np.empty((count, 2, 2), "f4"), np.zeros((count, MAX_PEAKS, len(FIELDS)), "f4")
+    sky, found = np.empty((count, 3, 2), "f4"), np.zeros((count, MAX_PEAKS, len(FIELDS)), "f4")
     flux, ivar = np.ascontiguousarray(arm.flux, "f4"), np.ascontiguousarray(arm.ivar, "f4")
     _summarise(flux, ivar, _sky_patterns(ivar), cells, by_block, sky, found)
 
     def wave_at(pixel: np.ndarray) -> np.ndarray:
         return np.interp(pixel, np.arange(length), arm.wave)
 
-    rows, slots = np.nonzero(found[..., -1])
+    rows, slots = np.nonzero(found[..., FIELDS.index("snr")])
     peaks = pd.DataFrame(found[rows, slots], columns=list(FIELDS))
     return Binned(
         arm=arm,
@@ -122,28 +120,49 @@ def _summarise(
     length, padded = fluxes.shape[1], by_block.shape[2] * BLOCK
     flux, continuum = np.zeros(padded, np.float32), np.zeros(padded, np.float32)
     sums, weights = np.zeros((LEVELS, padded), np.float32), np.zeros((LEVELS, padded), np.float32)
-    terms = np.zeros((3, padded), np.float32)
+    nearness, bends = np.zeros(padded, np.float32), np.zeros(padded, np.float32)
+    scratch = np.zeros(padded, np.float32)
     residual, ivar, huge = sums[0], weights[0], np.float32(1e7)
+    scatter = np.empty((3, by_block.shape[2]), np.float32)
     for row in range(len(fluxes)):
         raw_flux, raw_ivar = fluxes[row], ivars[row]
         for i in range(length):  # bounded, so that no square overflows
             flux[i], ivar[i] = min(max(raw_flux[i], -huge), huge), min(raw_ivar[i], huge)
+        _trim(ivar[:length])
+        _trim(ivar[length - 1 :: -1])
         _means(flux, ivar, BLOCK, by_block[0, row], by_block[1, row])
         _running_median(by_block[0, row], by_block[1, row], by_block[2, row], continuum)
         for i in range(padded):
             residual[i] = (flux[i] - continuum[i]) * ivar[i]
-        find_peaks(sums, weights, continuum, found[row])
-        for pattern in range(2):
-            sky[row, pattern, 0], sky[row, pattern, 1] = _project(residual, ivar, patterns[pattern])
-        _second_differences(flux, ivar, continuum, terms)
+        project_on_sky(residual, ivar, patterns, sky[row])
+        sky_nearness(ivar, scratch, nearness)
+        ringing = scatter_by_block(flux, ivar, continuum, nearness, bends, scatter)
         for term in range(3):
-            _block_sums(terms[term], by_block[3 + term, row])
+            for block in range(scatter.shape[1]):
+                by_block[3 + term, row, block] = scatter[term, block]
+        distrust = np.float32(0.5 + 8 * max(ringing - 1.25, 0))
+        for i in range(padded):
+            trust = np.float32(1) / (np.float32(1) + distrust * nearness[i] ** 2)
+            residual[i] *= trust
+            ivar[i] *= trust
+        find_peaks(sums, weights, continuum, found[row])
         for peak in range(MAX_PEAKS):
             if found[row, peak, 3] > _MASKED_PEAK:
                 pixel, reach = found[row, peak, 0], found[row, peak, 1] + 2
                 for i in range(max(int(pixel - reach), 0), min(int(pixel + reach + 1), length)):
                     ivar[i] = 0
         _means(flux, ivar, CELL, cells[0, row], cells[1, row])
+
+
+@kernel
+def _trim(ivar: np.ndarray) -> None:
+    """Mask the first few good pixels."""
+    left = _EDGE
+    for i in range(len(ivar)):
+        left -= ivar[i] > 0
+        ivar[i] = 0
+        if not left:
+            break
 
 
 @kernel
@@ -158,15 +177,6 @@ def _means(
                 total += flux[i] * ivar[i]
                 norm += ivar[i]
         mean[group], weight[group] = total / (norm + np.float32(1e-20)), norm
-
-
-@kernel
-def _block_sums(values: np.ndarray, out: np.ndarray) -> None:
-    for block in range(len(out)):
-        total = np.float32(0)
-        for offset in range(BLOCK):
-            total += values[np.uint32(block * BLOCK + offset)]
-        out[block] = total
 
 
 @kernel
@@ -196,30 +206,3 @@ def _running_median(
         for offset in range(BLOCK):
             x = np.float32(offset - (BLOCK - 1) / 2)
             continuum[np.uint32(block * BLOCK + offset)] = here + x * (before if x < 0 else after)
-
-
-@kernel
-def _project(residual: np.ndarray, ivar: np.ndarray, pattern: np.ndarray) -> tuple[float, float]:
-    """Clipped at 3σ a pixel, so that one line on a sky line does not pass for all of them."""
-    total = variance = np.float32(0)
-    for i in range(len(pattern)):
-        limit = np.float32(3) * np.sqrt(ivar[i])
-        total += min(max(residual[i], -limit), limit) * pattern[i]
-        variance += ivar[i] * pattern[i] * pattern[i]
-    return float(total), float(variance)
-
-
-@kernel
-def _second_differences(
-    flux: np.ndarray, ivar: np.ndarray, continuum: np.ndarray, terms: np.ndarray
-) -> None:
-    f1, f2, w1, w2, level = flux[1:], flux[2:], ivar[1:], ivar[2:], continuum[1:]
-    used, plain, lenient = terms[0], terms[1], terms[2]
-    one, tiny = np.float32(1), np.float32(1e-12)
-    for i in range(len(f2)):
-        used[i] = one if min(ivar[i], w1[i], w2[i]) > tiny else np.float32(0)
-        variance = one / (ivar[i] + tiny) + np.float32(4) / (w1[i] + tiny) + one / (w2[i] + tiny)
-        bend = (flux[i] - f1[i] - f1[i] + f2[i]) * used[i]
-        lines = np.float32(6 * _STRUCTURE**2) * level[i] * level[i]
-        plain[i] = min(bend * bend / variance, np.float32(16))
-        lenient[i] = min(bend * bend / (variance + lines), np.float32(16))

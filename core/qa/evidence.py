@@ -13,6 +13,8 @@ from fiberscope.qa.cells import BLOCK, Binned, bin_arm
 from fiberscope.qa.population import Fit, fit_population
 from fiberscope.spectra import Spectra
 
+# Scales the significance of a check that real, healthy spectra trip more often than noise would.
+HEAVY_TAILS = 0.83
 _MIN_CALIBRATORS = 100
 
 
@@ -73,15 +75,31 @@ class Evidence:
 
     @cached_property
     def line_support(self) -> np.ndarray:
-        """(N,) the significance of the strongest galaxy line at the catalogue's redshift."""
+        """(N,) the significance of the strongest leading line at the catalogue's redshift."""
         peaks = self.peaks[self.peaks["height"] > 0]
         rows = peaks["row"].to_numpy()
         rest = peaks["wave"].to_numpy() / (1 + self.z[rows])
-        matched = features.velocity_to(rest, features.LEADING_LINES) < 200
-        matched &= self.kind[rows] == features.GALAXY
+        galaxy = features.velocity_to(rest, features.LEADING_LINES) < 200
+        star = features.velocity_to(rest, features.BALMER[:2]) < 300
+        matched = np.choose(self.kind[rows] + 1, [False, galaxy, False, star])
         support = np.zeros(self.count)
         np.maximum.at(support, rows[matched], peaks["snr"].to_numpy()[matched])
         return support
+
+    @cached_property
+    def stray_peaks(self) -> pd.DataFrame:
+        """The clear peaks that are no narrow line at the catalogue's redshift."""
+        peaks = self.peaks[self.peaks["snr"] > 5]
+        rows = peaks["row"].to_numpy()
+        rest = peaks["wave"].to_numpy() / (1 + self.z[rows])
+        by_class = [
+            features.at_galaxy_line(peaks, self.z[rows], self.line_support[rows]),
+            # A quasar's redshift comes from its broad lines, and its narrow ones lie some way off.
+            features.velocity_to(rest, features.STRONG_LINES) < 700,
+            features.velocity_to(rest, features.STELLAR_EMISSION) < 400,
+        ]
+        expected = np.select([self.kind[rows] == index for index in range(3)], by_class, False)
+        return peaks[~expected | (peaks["height"] < 0)]
 
     @cached_property
     def fit(self) -> Fit:
@@ -107,9 +125,12 @@ class Evidence:
 def pedestal(wave: np.ndarray, pixel_noise: np.ndarray | float) -> np.ndarray:
     """The offset that sky subtraction leaves in a healthy spectrum: 1σ, in flux units.
 
-    It grows toward the ultraviolet, where little light gets through, and under a bright sky.
+    It grows toward the ultraviolet, where little light gets through, near 4400 Å, where DESI's
+    collimators reflect poorly, and under a bright sky.
     """
-    return np.hypot(0.025 + 0.1 * np.exp(-(wave - 3600).clip(0) / 350), 0.04 * pixel_noise)
+    ultraviolet = 0.1 * np.exp(-(wave - 3600).clip(0) / 350)
+    collimator = 0.08 / (1 + ((wave - 4410) / 90) ** 4)
+    return np.sqrt((0.025 + ultraviolet + collimator) ** 2 + (0.04 * pixel_noise) ** 2)
 
 
 def excess_scatter(value: np.ndarray, variance: np.ndarray, unit: np.ndarray, most: float) -> float:

@@ -48,15 +48,23 @@ def fit_factors(
 def best_shifts(flux: np.ndarray, weight: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """Slide spectra (N, n) along a basis (K, M); return the offset (N,) at which each fits best.
 
-    The mean and a tilt of it are enough to tell a redshift, and have a closed solution.
+    Only the basis's few leading directions are used, which are enough to tell a redshift.
     """
-    length = flux.shape[1]
-    shapes = np.lib.stride_tricks.sliding_window_view(basis[0], length).T
-    x, squares = np.linspace(-1, 1, length, dtype="f4"), shapes**2
-    a, b, c = ((weight * x**power) @ squares + 1e-6 for power in range(3))
-    p, q = ((weight * flux * x**power) @ np.ascontiguousarray(shapes) for power in range(2))
-    gain = (c * p**2 - 2 * b * p * q + a * q**2) / np.maximum(a * c - b**2, 1e-12)
-    return np.argmax(np.where(p > 0, gain, 0), axis=1)
+    leading = np.linalg.svd(basis / (np.abs(basis[0]) + 0.3), full_matrices=False)[0][:, :4].T
+    shapes = np.lib.stride_tricks.sliding_window_view(leading @ basis, flux.shape[1], axis=1)
+    size, weighted = len(shapes), weight * flux
+    right = [weighted @ np.ascontiguousarray(shape).T for shape in shapes]
+    normal = [[weight @ (shapes[i] * shapes[j]).T for j in range(i + 1)] for i in range(size)]
+    gain = np.zeros_like(right[0])
+    for k in range(size):  # Gaussian elimination, for all spectra and offsets at once
+        pivot = np.abs(normal[k][k]) + 1
+        gain += right[k] ** 2 / pivot
+        for i in range(k + 1, size):
+            factor = normal[i][k] / pivot
+            right[i] -= factor * right[k]
+            for j in range(k + 1, i + 1):
+                normal[i][j] -= factor * normal[j][k]
+    return gain.argmax(axis=1)
 
 
 def _mean_shape(flux: np.ndarray, weight: np.ndarray) -> np.ndarray:

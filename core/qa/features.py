@@ -1,6 +1,7 @@
 """Where nature puts features, by class: rest vacuum wavelengths in Å."""
 
 import numpy as np
+import pandas as pd
 
 LIGHT_SPEED = 299792.458  # km/s
 CLASSES = ("GALAXY", "QSO", "STAR")
@@ -28,14 +29,24 @@ STELLAR_LINES = (*BALMER, *_PASCHEN, *_HELIUM, 3934.8, 3969.6, 8500.4, 8544.4, 8
 STELLAR_EMISSION = (*STELLAR_LINES, 5170.5, 7775.5, 8448.8)
 
 # Rest ranges where a healthy object may be far brighter, or far fainter, than its class's model.
-_NEBULAR = [(3700, 3760), (4790, 5050), (6430, 6780)]
-_HYDROGEN = [(3700, 4200), (4270, 4420), (4740, 4990), (6460, 6670)]
+_NEBULAR = [(3705, 3750), (4810, 5040), (6460, 6760)]
+_HYDROGEN = [(3700, 4170), (4270, 4420), (4740, 4990), (6460, 6670)]
 EMISSION_ZONES = (
     [*_NEBULAR, (2760, 2840), (4320, 4375)],
     [*_NEBULAR, (1010, 1060), (1180, 1270), (1375, 1425), (1510, 1675), (1850, 1945), (2750, 2850)]
     + [(4290, 4400)],
-    [*_HYDROGEN, (4440, 4510), (4640, 4720), (5840, 5915)],
+    [
+        *_HYDROGEN,
+        (4440, 4510),
+        (4640, 4720),
+        (5840, 5915),
+        (8450, 9050),
+        (9180, 9280),
+        (9500, 9600),
+    ],
 )
+# These need no other sign of emission: a lone [O II], and a white dwarf's lack of a Balmer jump.
+BRIGHT_ZONES = ([(3705, 3750)], [], [(0, 3900)])
 ABSORPTION_ZONES = (
     [(3920, 3990), (5870, 5920)],
     [(0, 1570), (1740, 1870), (2650, 2820)],  # the forest, and broad absorption lines
@@ -43,11 +54,42 @@ ABSORPTION_ZONES = (
 )
 
 
+# The scatter from pixel to pixel that crowded absorption lines can make, as (Å, share of flux).
+_TEXTURE = (
+    [(4300, 0.10), (5400, 0.04)],
+    [(1200, 0.25), (1260, 0.08), (1600, 0.04)],
+    [(4000, 0.4), (4500, 0.28), (5200, 0.18), (6200, 0.07)],
+)
+
+
+def texture(kind: np.ndarray, rest_wave: np.ndarray) -> np.ndarray:
+    """That share, for each class index and wavelength; an unknown class counts as a star."""
+    share = np.empty(rest_wave.shape, "f4")
+    for index, knots in enumerate(_TEXTURE):
+        own = kind % len(CLASSES) == index
+        share[own] = np.interp(rest_wave[own], *np.transpose(knots))
+    return share
+
+
 def in_zones(rest_wave: np.ndarray, zones: list[tuple[int, int]]) -> np.ndarray:
     """Which of `rest_wave` lie in any of the ranges."""
-    return np.any([(rest_wave >= low) & (rest_wave <= high) for low, high in zones], axis=0)
+    low, high = np.reshape(zones, (-1, 2)).T[..., None]
+    return ((rest_wave >= low) & (rest_wave <= high)).any(axis=0)
 
 
 def velocity_to(rest_wave: np.ndarray, lines: tuple[float, ...]) -> np.ndarray:
     """The distance in km/s from each of `rest_wave` to the nearest line; NaN stays NaN."""
     return LIGHT_SPEED * np.abs(rest_wave[..., None] / np.array(lines) - 1).min(axis=-1)
+
+
+def at_galaxy_line(peaks: pd.DataFrame, z: np.ndarray, brightest: np.ndarray) -> np.ndarray:
+    """Which peaks are lines of a galaxy at `z` whose leading line has significance `brightest`."""
+    wave, box = peaks["wave"].to_numpy(), peaks["box"].to_numpy()
+    reach = 130 + 0.25 * box * 0.8 / wave * LIGHT_SPEED
+    rest = wave / (1 + z)
+    strong = velocity_to(rest, (*STRONG_LINES, *OII)) < reach
+    faint = velocity_to(rest, FAINT_LINES) < reach
+    # The wings and outflows of a bright line.
+    wing = velocity_to(rest, STRONG_LINES) < 900
+    snr = peaks["snr"].to_numpy()
+    return strong | (faint & (snr < np.maximum(brightest, 8))) | (wing & (snr < brightest / 2))

@@ -5,7 +5,7 @@ import numpy as np
 
 LEVELS = 6  # boxes of 2**level pixels
 MAX_PEAKS = 16  # kept per arm, the strongest
-FIELDS = ("pixel", "box", "height", "snr")
+FIELDS = ("pixel", "box", "height", "snr", "continuum")
 _FOUND = 4.2  # in noise, before the surroundings are allowed for
 _SAMPLES = 16  # boxes on each side that make the surroundings
 _TEXTURE = 0.02  # of the continuum: structure that any bright spectrum has
@@ -23,7 +23,7 @@ def find_peaks(
         sums: (LEVELS, n) float32 scratch; row 0 holds ivar × (flux − continuum).
         weights: The same, with ivar in row 0.
         continuum: (n,) float32.
-        found: (MAX_PEAKS, 4) zeros, to be filled with `FIELDS`. A trough's height is negative.
+        found: (MAX_PEAKS, 5) zeros, to be filled with `FIELDS`. A trough's height is negative.
     """
     length = len(continuum)
     best, best_level = np.zeros(length + 32, np.float32), np.zeros(length + 32, np.int32)
@@ -58,7 +58,7 @@ def find_peaks(
                 slot = other if found[other, 3] < found[slot, 3] else slot
             if snr > max(found[slot, 3], 3.5):
                 found[slot, 0], found[slot, 1] = start + (box - 1) / 2, box
-                found[slot, 2], found[slot, 3] = height, snr
+                found[slot, 2], found[slot, 3], found[slot, 4] = height, snr, continuum[centre]
 
 
 @kernel

@@ -6,7 +6,7 @@ in the observed frame, so it is scattered in the rest frame and is not learned w
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class Fit:
         z: (N,) the model's redshift, which is the catalogue's unless another fits far better.
         misfit: (N,) χ² above its expectation, in standard deviations.
         rarity: (N,) the length of the factors' amplitudes, each of unit variance.
+        classes: The model of each class that has one, by its index.
     """
 
     start: np.ndarray
@@ -45,6 +46,19 @@ class Fit:
     z: np.ndarray
     misfit: np.ndarray
     rarity: np.ndarray
+    classes: dict[int, "ClassModel"] = field(default_factory=dict)
+
+    def without(self, rows: np.ndarray, hidden: np.ndarray) -> "Fit":
+        """Some spectra, each modelled again without the bins that are `hidden` (len(rows), n)."""
+        arrays = {name: value[rows] for name, value in vars(self).items() if name != "classes"}
+        part = replace(self, **arrays)
+        flux, weight, level = _to_unit_level(part.flux, part.weight * ~hidden)
+        for index, model in self.classes.items():
+            own = part.kind == index
+            part.model[own] = (
+                model.fit(flux[own], weight[own], part.rest_bins()[own])[0] * level[own]
+            )
+        return part
 
     def residual(self, arm: Binned) -> np.ndarray:
         """(N, C) an arm's cells less the model."""
@@ -67,11 +81,8 @@ def fit_population(
         sure: (N,) whose redshift is beyond doubt, so that no other is to be tried.
     """
     fit = _rebin(arms, z)
-    level = np.sqrt(np.maximum(_mean(fit.flux**2, fit.weight) - _noise(fit.weight), 0))
-    level = np.maximum(level, 0.5 * np.sqrt(_noise(fit.weight)))[:, None]
-    flux, weight = fit.flux / level, fit.weight * level**2
-    weight /= 1 + weight * _FIDELITY**2 * np.maximum(flux**2, 1)
-    first, models = fit.rest_bins(), {}
+    flux, weight, level = _to_unit_level(fit.flux, fit.weight)
+    first, models = fit.rest_bins(), fit.classes
 
     def adopt(rows: np.ndarray, index: int, starts: np.ndarray, bar: np.ndarray | float) -> None:
         """Fit `rows` with a class's model; keep the fits whose misfit is under `bar`."""
@@ -144,15 +155,16 @@ def _place(values: np.ndarray, offsets: np.ndarray, length: int) -> np.ndarray:
     return placed
 
 
-def _mean(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", values, weight) / (weight.sum(axis=1) + 1e-12)
-
-
-def _noise(weight: np.ndarray) -> np.ndarray:
-    """(N,) the variance of a typical bin."""
-    return np.maximum(np.count_nonzero(weight, axis=1), 1).astype("f4") / (
-        weight.sum(axis=1) + 1e-12
-    )
+def _to_unit_level(
+    flux: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Flux and weight (N, n) in units of each spectrum's level (N, 1), and that level."""
+    total = weight.sum(axis=1) + 1e-12
+    noise = np.maximum(np.count_nonzero(weight, axis=1), 1).astype("f4") / total
+    power = np.einsum("ij,ij,ij->i", flux, flux, weight) / total
+    level = np.sqrt(np.maximum(power - noise, noise / 4))[:, None]
+    flux, weight = flux / level, weight * level**2
+    return flux, weight / (1 + weight * _FIDELITY**2 * np.maximum(flux**2, 1)), level
 
 
 def _rebin(arms: Sequence[Binned], z: np.ndarray) -> Fit:

@@ -7,11 +7,10 @@ import pandas as pd
 from scipy.ndimage import uniform_filter1d
 
 from fiberscope.qa import features, profiles
-from fiberscope.qa.evidence import Account, Evidence, Verdict, after_trials
+from fiberscope.qa.evidence import HEAVY_TAILS, Account, Evidence, Verdict, after_trials, pedestal
 from fiberscope.qa.features import GALAXY, QSO, STAR, velocity_to
 
 _Z_ARM = 7520  # Å
-_WORTH_FITTING = 4.5
 _PER_SPECTRUM = 6
 _TRIALS = 3000
 _REASONS = {
@@ -23,23 +22,30 @@ _REASONS = {
 
 def check(evidence: Evidence) -> Iterator[Verdict]:
     """Set aside the peaks that the catalogue expects, then ask what else the rest could be."""
-    peaks = evidence.peaks[evidence.peaks["snr"] > _WORTH_FITTING]
-    peaks = peaks[~_expected(evidence, peaks)].sort_values("snr", ascending=False, kind="stable")
+    peaks = evidence.stray_peaks.sort_values("snr", ascending=False, kind="stable")
     peaks = profiles.fit_profiles(evidence, peaks.groupby("row").head(_PER_SPECTRUM))
     rows, wave = peaks["row"].to_numpy(), peaks["wave"].to_numpy()
     sure = _redshift_is_sure(evidence, rows)
     negative = peaks["height"].to_numpy() < 0
     spike = negative | (peaks["sharp"].to_numpy() > 16)
 
-    significance = after_trials(peaks["snr"].to_numpy() * peaks["gain"].to_numpy(), _TRIALS)
+    # Among crowded absorption lines, a gap is a peak.
+    share = features.texture(evidence.kind[rows], wave / (1 + evidence.z[rows]))
+    snr = (peaks["snr"] * peaks["gain"]).to_numpy()
+    texture = 0.4 * share * (peaks["continuum"] / peaks["height"]).to_numpy()
+    texture = np.hypot(texture, pedestal(wave, 0) / peaks["height"].to_numpy())
+    significance = after_trials(1 / np.hypot(1 / snr, texture), _TRIALS)
     # Alone, a line may still be [O II] at another redshift, unless its shape rules that out.
     doubt = 4 + (peaks["single"].to_numpy() + np.where(sure, 12, 0)) / 2.5
     as_line = np.minimum(significance * np.where(sure, 1, 0.75), doubt.clip(0))
-    as_line = np.where(wave < features.OII_BLEND, significance * 0.75, as_line)
-    as_line[_natural(evidence, peaks, sure)] = 0
+
+    # Blueward of the Z arm, absorption lines crowd and a lone line may be Lyα.
+    in_z = (wave >= _Z_ARM) & peaks["arm"].isin(["Z", "BRZ"]).to_numpy()
+    as_line *= np.where(in_z, 1, HEAVY_TAILS)
+    tried = np.isin(rows, rows[(as_line > 1.5) & ~spike])
+    as_line[tried] *= 1 - _natural(evidence, peaks[tried], sure[tried])
     significance = np.where(spike, significance, as_line)
 
-    in_z = (wave >= _Z_ARM) & peaks["arm"].isin(["Z", "BRZ"]).to_numpy()
     kinds = np.select([in_z & ~negative, spike], ["z_emission", "spike"], "spurious_line")
     peaks = peaks.assign(significance=significance, kind=kinds)
     for kind in _REASONS:
@@ -70,34 +76,8 @@ def _verdict(evidence: Evidence, kind: str, peaks: pd.DataFrame) -> Verdict:
     return Verdict(kind, total, account)
 
 
-def _at_galaxy_line(peaks: pd.DataFrame, z: np.ndarray, brightest: np.ndarray) -> np.ndarray:
-    """Which peaks are lines of a galaxy at `z` whose leading line has significance `brightest`."""
-    wave, box = peaks["wave"].to_numpy(), peaks["box"].to_numpy()
-    reach = 130 + 0.25 * box * 0.8 / wave * features.LIGHT_SPEED
-    rest = wave / (1 + z)
-    strong = velocity_to(rest, (*features.STRONG_LINES, *features.OII)) < reach
-    faint = velocity_to(rest, features.FAINT_LINES) < reach
-    # The wings and outflows of a bright line.
-    wing = velocity_to(rest, features.STRONG_LINES) < 900
-    snr = peaks["snr"].to_numpy()
-    return strong | (faint & (snr < np.maximum(brightest, 8))) | (wing & (snr < brightest / 2))
-
-
-def _expected(evidence: Evidence, peaks: pd.DataFrame) -> np.ndarray:
-    """Which peaks are lines at the catalogue's redshift."""
-    rows = peaks["row"].to_numpy()
-    kind, z = evidence.kind[rows], evidence.z[rows]
-    rest = peaks["wave"].to_numpy() / (1 + z)
-    galaxy = _at_galaxy_line(peaks, z, evidence.line_support[rows])
-    # A quasar's redshift comes from its broad lines, and its narrow ones lie some way off.
-    quasar = velocity_to(rest, features.STRONG_LINES) < 700
-    star = velocity_to(rest, features.STELLAR_EMISSION) < 400
-    expected = np.select([kind == GALAXY, kind == QSO, kind == STAR], [galaxy, quasar, star], False)
-    return expected & (peaks["height"].to_numpy() > 0)
-
-
 def _natural(evidence: Evidence, peaks: pd.DataFrame, sure: np.ndarray) -> np.ndarray:
-    """Which fitted peaks belong to a quasar or a star, or to a galaxy at some other redshift."""
+    """From 0 to 1: whether a peak belongs to a quasar, a star, or a galaxy at another redshift."""
     rows, wave = peaks["row"].to_numpy(), peaks["wave"].to_numpy()
     speed = peaks["sigma"].to_numpy() / wave * features.LIGHT_SPEED
     natural = np.zeros(len(peaks), bool)
@@ -108,19 +88,24 @@ def _natural(evidence: Evidence, peaks: pd.DataFrame, sure: np.ndarray) -> np.nd
         absorbed = (rest < 1.03 * features.LYMAN_ALPHA) | ((rest < 1570) & (speed > 70))
         natural |= (kind[rows] == QSO) & (core | absorbed)
         natural |= (kind[rows] == STAR) & (velocity_to(rest, features.STELLAR_EMISSION) < 4 * speed)
+    # The continuum may have told a better redshift than the catalogue's, to within a bin.
+    refitted = (evidence.fit.kind[rows] == GALAXY) & (np.abs(z - evidence.z)[rows] > 0.01)
+    natural |= refitted & (velocity_to(rest, features.STRONG_LINES) < 700)
     # With no redshift to go by, any peak in the blue may be a gap in a quasar's forest.
     unknown = (evidence.kind[rows] < 0) & (evidence.fit.kind[rows] < 0)
     natural |= unknown & ((speed > 130) | (wave < 6000))
 
     lead = peaks[peaks["height"] > 0].groupby("row").head(2)
     z, support = profiles.other_redshift(evidence, lead)
-    needed = np.where(pd.Series(sure, peaks.index)[lead.index], 2, 1)
-    for rank in range(2):
-        chosen = (lead.groupby("row").cumcount().to_numpy() == rank) & (support >= needed)
-        other, brightest = np.full((2, evidence.count), np.nan)
-        other[lead["row"][chosen]], brightest[lead["row"][chosen]] = z[chosen], lead["snr"][chosen]
-        natural |= _at_galaxy_line(peaks, other[rows], brightest[rows])
-    return natural
+    # Against a redshift that is borne out, it takes two companions to make a second galaxy.
+    belief = (support - pd.Series(sure, peaks.index)[lead.index].to_numpy()).clip(0, 1)
+    rank, believed = lead.groupby("row").cumcount().to_numpy(), natural.astype(float)
+    for chosen in (rank == 0, rank == 1):
+        by_row = np.full((evidence.count, 3), np.nan)
+        by_row[lead["row"][chosen]] = np.c_[z, lead["snr"], belief][chosen]
+        other, brightest, strength = by_row[rows].T
+        believed = np.fmax(believed, strength * features.at_galaxy_line(peaks, other, brightest))
+    return believed
 
 
 def _redshift_is_sure(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
@@ -130,5 +115,6 @@ def _redshift_is_sure(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
     smooth = uniform_filter1d(model, 41, axis=1)
     shape, data = model - smooth, fit.flux[rows] - smooth
     match = (shape * data * weight).sum(axis=1) / np.sqrt((shape**2 * weight).sum(axis=1) + 1e-9)
-    continuum = (match > 6) & (fit.misfit[rows] < match)
+    kept = (fit.kind[rows] == evidence.kind[rows]) & (np.abs(fit.z - evidence.z)[rows] < 0.01)
+    continuum = kept & (match > 6) & (fit.misfit[rows] < match)
     return (evidence.line_support[rows] > 5) | continuum

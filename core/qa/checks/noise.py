@@ -4,14 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fiberscope.qa.cells import windows
+from fiberscope.qa import features
+from fiberscope.qa.cells import BLOCK, windows
 from fiberscope.qa.evidence import Evidence, Strongest, Verdict
 
 # The cube root of a mean χ² is close to normal (Wilson and Hilferty 1931), with a variance of
 # 2/9n. Neighbouring second differences share pixels, which multiplies that by 35/18.
 _VARIANCE = 2 / 9 * 35 / 18
 # How far that cube root strays in healthy spectra, whose ivar is itself an estimate.
-_TOO_NOISY, _TOO_QUIET = 0.028, 0.05
+_TOO_NOISY, _TOO_QUIET = 0.035, 0.05
+_DEEPEST = 0.4  # of the flux: the most scatter that real lines may add
 _WHERE = "From {low:.0f} to {high:.0f} Å the pixels scatter "
 
 
@@ -19,13 +21,23 @@ def check(evidence: Evidence) -> Iterator[Verdict]:
     """Too much scatter is a noisy amplifier; too little is data replaced by something else."""
     noisy, quiet = Strongest(evidence.count), Strongest(evidence.count)
     for arm in evidence.arms.values():
-        # Resampling, as in SDSS, smooths the noise of every spectrum alike.
-        totals = arm.scatter[:2].sum(axis=2)
-        usual = float(np.clip(np.median(totals[1] / np.maximum(totals[0], 1)), 0.5, 1.2))
-        for limits, (used, plain, lenient) in windows(arm.block_wave, arm.scatter):
-            enough, share = used >= 24, 1 / (used + 1e-3)
-            high, low = np.cbrt(lenient * share / max(usual, 1)), np.cbrt(plain * share / usual)
-            variance = _VARIANCE * share
+        used, chi2, spread = arm.scatter
+        # Resampling, as in SDSS, changes the noise of every spectrum alike.
+        usual = np.ones(len(arm.block_wave), "f4")
+        if evidence.count >= 10:
+            sample = slice(None, None, max(evidence.count // 100, 1))
+            ratio = (chi2[sample] + 1) / (used[sample] + 1)
+            usual = np.median(ratio, axis=0).clip(0.5, 1.6)
+        # Real lines are wider than a pixel: they move the flux from the continuum by more than
+        # they move one pixel from the next, and noise moves both alike.
+        signal = arm.continuum**2 * arm.block_weight / BLOCK
+        lines = np.minimum((spread - chi2).clip(0) / (used + 1), _DEEPEST**2 * signal)
+        rest = arm.block_wave / (1 + evidence.z[:, None])
+        lines = np.maximum(lines, features.texture(evidence.kind, rest) ** 2 * signal)
+        sums = np.stack([used, chi2 / (np.maximum(usual, 1) + lines), chi2 / np.minimum(usual, 1)])
+        for limits, (count, lenient, plain) in windows(arm.block_wave, sums):
+            enough, each = count >= 24, 1 / (count + 1e-3)
+            high, low, variance = np.cbrt(lenient * each), np.cbrt(plain * each), _VARIANCE * each
             noisy.offer(enough * (high - 1) / np.sqrt(variance + _TOO_NOISY**2), high, limits)
             quiet.offer(enough * (1 - low) / np.sqrt(variance + _TOO_QUIET**2), low, limits)
     noisy.size, quiet.size = noisy.size**1.5, quiet.size**1.5

@@ -10,6 +10,7 @@ from fiberscope.qa.evidence import Evidence, Strongest, Verdict
 
 _FEWEST_CYCLES = 5
 _TEXTURE = 0.012  # of the flux: the strongest wave in a healthy spectrum's residuals
+_BANDS = 250  # Å: beyond this period, molecular bands make stronger ones
 
 
 def check(evidence: Evidence) -> Iterator[Verdict]:
@@ -31,8 +32,9 @@ def check(evidence: Evidence) -> Iterator[Verdict]:
             np.median(amplitude[rows[:, None], around], axis=1) / 1.3, np.sqrt(norm / 2)
         )
         level = np.einsum("ij,ij->i", weight, np.abs(continuum))
-        significance = amplitude[rows, peak] / np.hypot(floor, _TEXTURE * level / 2)
         period = length / peak * np.median(np.diff(arm.cell_wave))
+        texture = _TEXTURE * (1 + (period / _BANDS) ** 2)
+        significance = amplitude[rows, peak] / np.hypot(floor, texture * level / 2)
         strongest.offer(significance[:, None], period[:, None], arm.arm.wave[None, [0, -1]])
     reason = "A wave with a period of {size:.0f} Å runs through the flux."
     yield strongest.verdict("ripple", reason, trials=2000)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from fiberscope.qa import features
-from fiberscope.qa.evidence import Account, Evidence, Verdict, after_trials, pedestal
+from fiberscope.qa.evidence import HEAVY_TAILS, Account, Evidence, Verdict, after_trials, pedestal
 from fiberscope.qa.peaks import kernel
 from fiberscope.qa.population import STEP, Fit
 
@@ -21,21 +21,30 @@ _TAPS = np.array(
     "f4",
 )
 # By filter and scale, the share of the flux by which a healthy spectrum departs from its model.
-_TOLERANCE = np.array([[0.025] * 3 + [0.03, 0.04], [0.03] * 3 + [0.04, 0.05], [0.1] * 5], "f4")
-_PEDESTALS = np.array([1.0, 1.2, 1.5], "f4")
+_TOLERANCE = np.array([[0.025] * 3 + [0.03, 0.04], [0.03] * 3 + [0.04, 0.05], [0.08] * 5], "f4")
+_PEDESTALS = np.array([0.7, 0.9, 1.3], "f4")
 _ZONE = 0.22  # of the flux, in the ranges of `features` where healthy objects differ most
-_FEATURE = 0.25  # of any feature of the model
+_FEATURE = 0.4  # of any feature of the model
+_RARE = 1.5  # times a spectrum's departures elsewhere
+_WINGS = 10  # bins beside a filter that may belong to the same feature
+_WORTH_A_LOOK = 2.8
+_REFITTED = 0.9  # a model is less exact across a gap
 
 
 def check(evidence: Evidence) -> Iterator[Verdict]:
     """Filter the residuals at five scales; a spectrum with no model is not tested."""
     fit = evidence.fit
-    found = np.zeros((evidence.count, 5), "f4")
-    wave = np.exp(fit.start[0] + STEP * np.arange(fit.flux.shape[1]))
-    width = np.median(np.concatenate([np.diff(arm.arm.wave) for arm in evidence.arms.values()]))
-    pixel_noise = np.sqrt((wave * STEP / width).astype("f4") / (fit.weight + 1e-9))
-    offset = pedestal(wave.astype("f4"), pixel_noise)
-    _filter(fit.flux, fit.weight, fit.model, offset, _leeway(fit), found)
+    found = _search(evidence, fit, evidence.line_support)
+    # The model bends toward a broad fault: fit it again without the suspect stretch.
+    rows = np.flatnonzero((found[:, 0] > 0) & (found[:, 3] >= 2) & (fit.kind >= 0))
+    if len(rows):
+        _, _, _, scale, place = found[rows].T[..., None]
+        taps = np.arange(fit.flux.shape[1]) / 2**scale - place
+        again = _search(
+            evidence, fit.without(rows, (taps >= 1.5) & (taps < 4.5)), evidence.line_support[rows]
+        )
+        again[:, 0] *= _REFITTED
+        found[rows] = np.where(again[:, :1] > found[rows, :1], again, found[rows])
     significance, size, shape, scale, place = found.T
 
     def account(row: int) -> Account:
@@ -49,11 +58,32 @@ def check(evidence: Evidence) -> Iterator[Verdict]:
             what = f"is {abs(size[row]):.2f} too {way} from {low:.0f} to {high:.0f} Å"
         return Account(low, high, f"The flux {what}, unlike that of the batch's other {peers}.")
 
-    yield Verdict("unexplained", after_trials(significance, 300) * (fit.kind >= 0), account)
+    # Strong lines that the catalogue does not expect mean that the model is of another object, or
+    # else they are a fault, and the emission check's to report.
+    stray = evidence.stray_peaks.query("snr > 12 and height > 0")["row"].to_numpy()
+    significance[stray[evidence.line_support[stray] < 6]] /= 4
+    significance = HEAVY_TAILS * after_trials(significance, 100) * (fit.kind >= 0)
+    yield Verdict("unexplained", significance, account)
 
 
-def _leeway(fit: Fit) -> np.ndarray:
-    """(N, n) how far nature may take each bin from the model, in flux units."""
+def _search(evidence: Evidence, fit: Fit, support: np.ndarray) -> np.ndarray:
+    """(N, 5) each spectrum's best filter: its significance, response, shape, scale and place."""
+    found = np.zeros((len(fit.flux), 5), "f4")
+    wave = np.exp(evidence.fit.start[0] + STEP * np.arange(fit.flux.shape[1])).astype("f4")
+    width = np.median(np.concatenate([np.diff(arm.arm.wave) for arm in evidence.arms.values()]))
+    pixel_noise = np.sqrt(wave * STEP / float(width) / (fit.weight + 1e-9))
+    _filter(
+        fit.flux, fit.weight, fit.model, pedestal(wave, pixel_noise), _leeway(fit, support), found
+    )
+    return found
+
+
+def _leeway(fit: Fit, support: np.ndarray) -> np.ndarray:
+    """(3, N, n) how far nature may take a bin from its model, in flux units.
+
+    Upward and downward over a whole zone, and either way from bin to bin. `support` (N,) is the
+    significance of each spectrum's narrow lines.
+    """
     length = fit.flux.shape[1]
     first = fit.rest_bins()
     rest = np.exp(STEP * np.arange(first.min(), first.max() + length))
@@ -64,9 +94,20 @@ def _leeway(fit: Fit) -> np.ndarray:
         return views[fit.kind, first - first.min()]
 
     smooth = uniform_filter1d(fit.model, 25, axis=1)
-    leeway = np.maximum(fit.model, fit.flux) * zone(features.EMISSION_ZONES)
-    leeway = np.maximum(leeway, np.maximum(smooth, fit.model) * zone(features.ABSORPTION_ZONES))
-    return np.maximum(_ZONE * leeway, _FEATURE * np.abs(fit.model - smooth))
+    # A star or galaxy that has broad emission has narrow lines too, or at least shows it at Hα.
+    alpha = np.rint(np.log(features.HALPHA) / STEP).astype(int) - first
+    at_alpha = np.arange(len(first)), alpha.clip(0, length - 1)
+    emits = (fit.flux[at_alpha] > 1.05 * fit.model[at_alpha]) & (alpha < length)
+    emits |= (support > 5) | (fit.kind == features.QSO)
+    up = np.maximum(fit.model, fit.flux) * zone(features.EMISSION_ZONES)
+    up *= np.where(emits, _ZONE, _ZONE / 4).astype("f4")[:, None]
+    up += _ZONE * fit.flux.clip(0) * zone(features.BRIGHT_ZONES)
+    down = _ZONE * np.maximum(smooth, fit.model) * zone(features.ABSORPTION_ZONES)
+    # Gas along the way puts narrow absorption anywhere in a quasar.
+    quasars = fit.kind == features.QSO
+    below = (uniform_filter1d(fit.flux[quasars], 5, axis=1) - fit.flux[quasars]).clip(0)
+    down[quasars] += np.minimum(0.4 * below, 0.2 * np.abs(fit.model[quasars]))
+    return np.stack([up, down, _FEATURE * (fit.model - smooth)])
 
 
 @kernel
@@ -78,44 +119,59 @@ def _filter(
     leeway: np.ndarray,
     found: np.ndarray,
 ) -> None:
-    """Fill `found` (N, 5) with the best filter's significance, response, shape, scale, place."""
     length = flux.shape[1]
-    # By scale: the residual, its variance, the flux, the pedestal and the leeway.
-    levels = np.zeros((_SCALES, 5, length), np.float32)
-    response, variance, power = np.zeros((3, length), np.float32)
+    # By scale: the residual, its variance, the flux, the pedestal, and the leeway up and down.
+    levels = np.zeros((_SCALES, 6, length), np.float32)
+    tests = np.zeros((4, length), np.float32)
     for row in range(len(flux)):
         fine = levels[0]
         for i in range(length):
-            fine[0, i], fine[1, i] = flux[row, i] - model[row, i], 1 / (weight[row, i] + 1e-9)
-            fine[2, i], fine[3, i], fine[4, i] = abs(model[row, i]), offset[row, i], leeway[row, i]
+            fine[0, i] = flux[row, i] - model[row, i]
+            fine[1, i] = 1 / (weight[row, i] + 1e-9) + leeway[2, row, i] ** 2
+            fine[2, i] = max(abs(model[row, i]), flux[row, i])
+            fine[3, i], fine[4, i], fine[5, i] = (
+                offset[row, i],
+                leeway[0, row, i],
+                leeway[1, row, i],
+            )
         for scale in range(1, _SCALES):
             _halve(levels[scale - 1], length >> scale, levels[scale])
 
-        # A rare object departs from the model all along; then no one place stands out.
-        rough, tested = np.zeros(8), 1e-3
-        for scale in range(3):
-            count, level = (length >> scale) - 5, levels[scale, 2, 3:]
-            _respond(levels[scale], 0, count, response, variance)
-            tested += max(count, 0) << scale
-            for rung in range(len(rough)):
-                share, beyond = np.float32(0.02 * 1.4**rung), 0
+        best, shape, scale, place = np.float32(0), 0, 0, 0
+        for each_scale in range(_SCALES):
+            count = (length >> each_scale) - 5
+            for each_shape in range(len(_TAPS)):
+                _respond(levels[each_scale], each_shape, each_scale, count, tests)
                 for i in range(count):
-                    beyond += response[i] ** 2 > 3 * (variance[i] + (share * level[i]) ** 2)
-                rough[rung] += beyond << scale
-        own = 0.02 * 1.4 ** np.sum(rough > 0.12 * tested)
+                    if tests[3, i] > best:
+                        best, shape, scale, place = tests[3, i], each_shape, each_scale, i
+        if best < _WORTH_A_LOOK**2:
+            continue
+        _respond(levels[scale], shape, scale, place + 1, tests)
+        size, level = tests[0, place], tests[2, place]
+        own = _roughness(levels, (place << scale) - _WINGS, ((place + 6) << scale) + _WINGS, tests)
+        found[row, 0] = abs(size) / np.sqrt(size**2 / best + (own * level) ** 2)
+        found[row, 1], found[row, 2], found[row, 3], found[row, 4] = size, shape, scale, place
 
-        for scale in range(_SCALES):
-            count, level = (length >> scale) - 5, levels[scale, 2, 3:]
-            for shape in range(len(_TAPS)):
-                _respond(levels[scale], shape, count, response, variance)
-                share = np.float32(_TOLERANCE[shape, scale] * max(own / 0.025, 1))
-                for i in range(count):
-                    power[i] = response[i] ** 2 / (variance[i] + (share * level[i]) ** 2)
-                for i in range(count):
-                    if power[i] > found[row, 0]:
-                        found[row, 0], found[row, 1] = power[i], response[i]
-                        found[row, 2], found[row, 3], found[row, 4] = shape, scale, i
-        found[row, 0] = np.sqrt(found[row, 0])
+
+@kernel
+def _roughness(levels: np.ndarray, first: int, last: int, tests: np.ndarray) -> float:
+    """By what share of its flux a spectrum departs from its model outside bins `first`-`last`.
+
+    A rare object departs in many places, and a fault in one.
+    """
+    roughest = 0.0
+    for scale in range(3):
+        count, excess, norm = (levels.shape[2] >> scale) - 5, 0.0, 1e-9
+        _respond(levels[scale], 0, scale, count, tests)
+        for i in range(count):
+            if (i + 5) << scale <= first or (i + 1) << scale >= last:
+                response, noise, level = tests[0, i], tests[1, i], tests[2, i]
+                weight = 1 / (noise + (0.1 * level) ** 2)
+                excess += weight * max(response**2 - 7 * noise, 0)
+                norm += weight * level**2
+        roughest = max(roughest, np.sqrt(excess / norm))
+    return min(_RARE * roughest, 0.3)
 
 
 @kernel
@@ -123,23 +179,28 @@ def _halve(fine: np.ndarray, count: int, coarse: np.ndarray) -> None:
     for i in range(count):
         left, right = np.uint32(2 * i), np.uint32(2 * i + 1)
         share = fine[1, right] / (fine[1, left] + fine[1, right])
-        for field in range(5):
+        for field in range(6):
             coarse[field, i] = share * fine[field, left] + (1 - share) * fine[field, right]
         coarse[1, i] = 1 / (1 / fine[1, left] + 1 / fine[1, right])
 
 
 @kernel
-def _respond(
-    level: np.ndarray, shape: int, count: int, response: np.ndarray, variance: np.ndarray
-) -> None:
-    """One filter at every place, with its variance from noise, pedestal and leeway."""
-    residual, noise, offset, leeway = level[0], level[1], level[3], level[4]
+def _respond(bins: np.ndarray, shape: int, scale: int, count: int, tests: np.ndarray) -> None:
+    """Fill `tests` (4, n): one filter's response, its noise variance, the flux, and its power."""
+    residual, noise, flux, offset, up, down = bins[0], bins[1], bins[2], bins[3], bins[4], bins[5]
+    response, variance, level, power = tests[0], tests[1], tests[2], tests[3]
+    tolerance, pedestals = _TOLERANCE[shape, scale], _PEDESTALS[shape]
     for i in range(count):
-        total = spread = free = np.float32(0)
+        total = spread = may_rise = may_fall = np.float32(0)
         for tap in range(6):
             j, factor = np.uint64(i + tap), _TAPS[shape, tap]
             total += factor * residual[j]
             spread += factor * factor * noise[j]
-            free += abs(factor) * leeway[j]
-        response[i] = total
-        variance[i] = spread + free * free + (_PEDESTALS[shape] * offset[np.uint64(i + 3)]) ** 2
+            may_rise += abs(factor) * (up[j] if factor > 0 else down[j])
+            may_fall += abs(factor) * (down[j] if factor > 0 else up[j])
+        left, right = np.uint64(i + 2), np.uint64(i + 3)
+        spread += (pedestals * offset[right]) ** 2
+        here = max(flux[left], flux[right])
+        free = may_rise if total > 0 else may_fall
+        response[i], variance[i], level[i] = total, spread, here
+        power[i] = total * total / (spread + free * free + (tolerance * here) ** 2)
