@@ -43,7 +43,7 @@ def serve(
     hosted: bool = False,
     announce: Callable[[str], None] = print,
 ) -> None:
-    """Serve the dashboard until interrupted.
+    """Serve the dashboard until interrupted: from a script, as a notebook has its own event loop.
 
     Visitors sign in through OAuth if `allow` is given, else with a password if there are
     accounts, else they need the token in the announced URL.

@@ -1,14 +1,12 @@
 """What the workspace knows of labelled spectra, remembered so that a live tally stays quick."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from fiberscope.inspection.labels import key_frame, observations_of
 from fiberscope.spectra import KEY, Observation
-
-if TYPE_CHECKING:
-    from fiberscope.workspace import Workspace
+from fiberscope.workspace import Workspace
 
 
 class Context(NamedTuple):
@@ -22,16 +20,16 @@ class Context(NamedTuple):
 
 
 _COLUMNS = [name.upper() for name in Context._fields]
-_known: "WeakKeyDictionary[Workspace, tuple[bytes, dict[Observation, Context]]]" = (
+_known: WeakKeyDictionary[Workspace, tuple[list[str], dict[Observation, Context]]] = (
     WeakKeyDictionary()
 )
 
 
 def contexts(
-    workspace: "Workspace", observations: Collection[Observation]
+    workspace: Workspace, observations: Collection[Observation]
 ) -> dict[Observation, Context]:
     """The context of each observation."""
-    scans = workspace.batches()["SECONDS"].to_numpy(float).tobytes()  # differs after any rescan
+    scans = workspace.batches()["STAMP"].tolist()
     remembered_for, known = _known.get(workspace, (None, {}))
     if remembered_for != scans:
         known = {}

@@ -100,6 +100,18 @@ def database_url(folder: Path, url: str | None = None) -> sa.URL:
     )
 
 
+def _create_file(path: Path) -> None:
+    """SQLite would make it unwritable to the group that shares the workspace, whatever the umask."""
+    try:
+        if not path.exists():
+            path.touch()
+    except OSError as error:
+        raise StoreError(
+            f"Cannot create {path} ({error.strerror}): to keep labels elsewhere, "
+            "set DATABASE_URL=sqlite:////PATH/labels.sqlite"
+        ) from error
+
+
 class Database:
     """An open label database, created if new. Safe to share between threads."""
 
@@ -109,6 +121,7 @@ class Database:
         options: dict[str, Any]
         if self.is_sqlite:
             options = {"timeout": WAIT_SECONDS}
+            _create_file(Path(self.name))
         else:
             options = {"connect_timeout": 5, "tcp_user_timeout": WAIT_SECONDS * 1000}
         self._engine = sa.create_engine(

@@ -57,7 +57,7 @@ def label_table(
 
 
 def export_labels(
-    workspace: Workspace,
+    workspace: PathLike | Workspace,
     out: PathLike,
     campaign: str | None = None,
     *,
@@ -82,7 +82,7 @@ def export_labels(
 
 
 def export_prospect(
-    workspace: Workspace,
+    workspace: PathLike | Workspace,
     out: PathLike,
     campaign: str | None = None,
     *,
@@ -95,12 +95,12 @@ def export_prospect(
     store = store or LabelStore(workspace)
     entries = [e for e in store.entries(campaign, seen_by=seen_by) if e.action == "label"]
     columns = [*KEY, "EXPID", "NIGHT", "TILEID", "SPECTYPE", "Z", "DELTACHI2"]
-    table = to_prospect(_joined(workspace, entries, columns))
+    table = to_prospect(_joined(store.workspace, entries, columns))
     return write_table(table, out, provenance(store, campaign, seen_by))
 
 
 def export_labelled_spectra(
-    workspace: Workspace,
+    workspace: PathLike | Workspace,
     out: PathLike,
     campaign: str | None = None,
     *,
@@ -123,7 +123,7 @@ def export_labelled_spectra(
             f"{len(keys):,} spectra are labelled, and one file holds {MAX_SPECTRA:,}: "
             "export them campaign by campaign"
         )
-    rows = workspace.lookup(key_frame(keys))
+    rows = store.workspace.lookup(key_frame(keys))
     if len(rows) < len(keys):
         lost = min(set(keys) - set(observations_of(rows)))
         raise InputError(
@@ -132,10 +132,10 @@ def export_labelled_spectra(
         )
     batches = [batch for _, batch in rows.groupby(KEY[:2])]
     rows = pd.concat(batches, ignore_index=True)
-    spectra = Spectra(_stacked([workspace.load(batch) for batch in batches]), rows)
+    spectra = Spectra(_stacked([store.workspace.load(batch) for batch in batches]), rows)
 
     # specutils knows a coadd by its INFIL000 keyword and its SCORES table.
-    header = {"INFIL000": "labelled with fiberscope", "SIMULATE": bool(workspace.simulated)}
+    header = {"INFIL000": "labelled with fiberscope", "SIMULATE": store.workspace.simulated}
     with tempfile.TemporaryDirectory() as folder, atomic(out) as partial:
         draft = Path(folder, "spectra.fits")
         write_coadd(draft, spectra, header)
@@ -153,7 +153,7 @@ def provenance(store: LabelStore, campaign: str | None, seen_by: str | None) -> 
     counts = tally(store, campaign, seen_by=seen_by)
     about = {
         "workspace": store.workspace.path.resolve().name,
-        "simulated": bool(store.workspace.simulated),
+        "simulated": store.workspace.simulated,
         "anomaly": f"{counts.anomaly} of {counts.n}: {counts.share}, 95% interval",
         "describes": counts.describes,
     }

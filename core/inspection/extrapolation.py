@@ -14,12 +14,12 @@ from fiberscope.inspection.tally import Seen, group_by
 class Estimate(NamedTuple):
     """A number of spectra, with its 95% interval."""
 
-    count: int
+    value: int
     low: int
     high: int
 
     def __str__(self) -> str:
-        return f"{self.count:,} ({self.low:,}–{self.high:,})"
+        return f"{self.value:,} ({self.low:,}–{self.high:,})"
 
 
 class Extrapolation(NamedTuple):

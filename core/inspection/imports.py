@@ -52,7 +52,7 @@ class ImportReport:
 
 
 def import_labels(
-    workspace: Workspace,
+    workspace: PathLike | Workspace,
     path: PathLike,
     *,
     inspector: str | None = None,
@@ -83,7 +83,7 @@ def import_labels(
 
     rows = _read_entries(table, path, inspector or UNNAMED)
     report = ImportReport(blank=len(table) - len(rows))
-    matches = match(workspace, table.loc[list(rows)])
+    matches = match(store.workspace, table.loc[list(rows)])
     report.refused = matches.refused
     rows = {line: rows[line]._replace(observation=key) for line, key in matches.found.items()}
     rows = _within_campaigns(store, rows, report)

@@ -9,10 +9,12 @@ from typing import NamedTuple
 import pandas as pd
 
 from fiberscope.errors import InputError
+from fiberscope.io.prospect import ISSUES
 from fiberscope.spectra import KEY, Observation
 
 ANOMALY, AVERAGE, UNSURE = VERDICTS = ("Anomaly", "Average", "Unsure")
 CLASSES = ("STAR", "GALAXY", "QSO")
+WRONG_REDSHIFT = ISSUES["R"]
 
 MAX_COMMENT = 10_000
 MAX_NAME = 100

@@ -51,8 +51,8 @@ def parse_time(text: str) -> datetime:
         try:
             # Two different defaults also show up a spelling that leaves part of the date out.
             readings = {
-                parse(text, datetime(2000 + n, 1 + n, 1 + n), dayfirst=n and not text[:4].isdigit())
-                for n in (0, 1)
+                parse(text, default=datetime(2000, 1, 1)),
+                parse(text, default=datetime(2001, 2, 2), dayfirst=not text[:4].isdigit()),
             }
         except (ValueError, OverflowError):
             readings = set()

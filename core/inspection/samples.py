@@ -46,7 +46,11 @@ class Population(NamedTuple):
 
 
 def random_sample(
-    workspace: Workspace, size: int, population: Population | None = None, *, seed: int = 0
+    workspace: PathLike | Workspace,
+    size: int,
+    population: Population | None = None,
+    *,
+    seed: int = 0,
 ) -> Sample:
     """A simple random draw."""
     pool = _Pool(workspace, population, seed)
@@ -58,7 +62,12 @@ def random_sample(
 
 
 def stratified_sample(
-    workspace: Workspace, size: int, by: str, population: Population | None = None, *, seed: int = 0
+    workspace: PathLike | Workspace,
+    size: int,
+    by: str,
+    population: Population | None = None,
+    *,
+    seed: int = 0,
 ) -> Sample:
     """A random draw of equal size from each stratum, as far as the small ones allow.
 
@@ -85,7 +94,7 @@ def stratified_sample(
 
 
 def tile_sample(
-    workspace: Workspace,
+    workspace: PathLike | Workspace,
     tiles: Iterable[int | str],
     population: Population | None = None,
     *,
@@ -96,7 +105,7 @@ def tile_sample(
     names = list(dict.fromkeys(str(tile).strip() for tile in tiles))
     if not names:
         raise InputError("Name at least one tile")
-    batches = workspace.batches()
+    batches = pool.workspace.batches()
     known = {*batches["TILEID"].dropna().astype(str), *batches["BATCH"][batches["TILEID"].isna()]}
     if missing := [name for name in names if name not in known]:
         raise InputError(f"Tile {missing[0][:40]} is not in the workspace: scan it first")
@@ -105,7 +114,11 @@ def tile_sample(
 
 
 def random_tile_sample(
-    workspace: Workspace, count: int, population: Population | None = None, *, seed: int = 0
+    workspace: PathLike | Workspace,
+    count: int,
+    population: Population | None = None,
+    *,
+    seed: int = 0,
 ) -> Sample:
     """Every candidate of `count` random tiles of each program, as in the DR2 paper."""
     if count < 1:
@@ -127,9 +140,9 @@ def selection_sample(spectra: pd.DataFrame, *, seed: int = 0) -> Sample:
     return _shuffled(Design("list", f"a selection of {len(chosen):,}", "all", seed=seed), chosen)
 
 
-def list_sample(workspace: Workspace, path: PathLike, *, seed: int = 0) -> Sample:
+def list_sample(workspace: PathLike | Workspace, path: PathLike, *, seed: int = 0) -> Sample:
     """The spectra in a table with TARGETID. Every row must mean exactly one observation."""
-    matches = match(workspace, read_rows(path))
+    matches = match(Workspace(workspace), read_rows(path))
     if matches.refused:
         line, cause = min(matches.refused.items())
         more = len(matches.refused) - 1
@@ -138,7 +151,7 @@ def list_sample(workspace: Workspace, path: PathLike, *, seed: int = 0) -> Sampl
     return _shuffled(Design("list", f"a list of {len(chosen):,}", "all", seed=seed), chosen)
 
 
-def larger_sample(workspace: Workspace, design: Design, more: int) -> Sample:
+def larger_sample(workspace: PathLike | Workspace, design: Design, more: int) -> Sample:
     """The same random draw, carried on for `more` spectra, or tiles of each program."""
     if not design.asked:
         raise InputError("Only a random draw can be extended: start another campaign instead")
@@ -156,8 +169,11 @@ def larger_sample(workspace: Workspace, design: Design, more: int) -> Sample:
 class _Pool:
     """Queries over a population, which may be far too large to hold in memory."""
 
-    def __init__(self, workspace: Workspace, population: Population | None, seed: int) -> None:
-        self.workspace, self.population, self.seed = workspace, population or Population(), seed
+    def __init__(
+        self, workspace: PathLike | Workspace, population: Population | None, seed: int
+    ) -> None:
+        self.workspace = Workspace(workspace)
+        self.population, self.seed = population or Population(), seed
         if self.population.of not in _BELONGS:
             raise InputError(f"The population must be one of {', '.join(_BELONGS)}")
         self._filters = {

@@ -4,12 +4,13 @@ import secrets
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
 
 from fiberscope.errors import InputError
+from fiberscope.files import PathLike
 from fiberscope.inspection.campaign import Campaign, same_person
 from fiberscope.inspection.database import Database, database_url, events, members, timestamp
 from fiberscope.inspection.labels import (
@@ -22,9 +23,7 @@ from fiberscope.inspection.labels import (
 )
 from fiberscope.inspection.ledger import BulkTag, Ledger, place
 from fiberscope.spectra import Observation
-
-if TYPE_CHECKING:
-    from fiberscope.workspace import Workspace
+from fiberscope.workspace import Workspace
 
 MAX_SELECTION = 1_000_000
 _NOWHERE = dict.fromkeys(Observation._fields)
@@ -41,9 +40,9 @@ class LabelStore:
         url: The database. By default DATABASE_URL, else `labels.sqlite` in the workspace.
     """
 
-    def __init__(self, workspace: "Workspace", url: str | None = None) -> None:
-        self.workspace = workspace
-        self.database = Database(database_url(workspace.path, url))
+    def __init__(self, workspace: PathLike | Workspace, url: str | None = None) -> None:
+        self.workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
+        self.database = Database(database_url(self.workspace.path, url))
         self._ledger = Ledger()
         self._lock = threading.Lock()
         self._members: dict[int, dict[Observation, str]] = {}

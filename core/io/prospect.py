@@ -16,7 +16,7 @@ PRESETS = {"BAL": "Broad absorption line quasar (BAL)", "DLA": "Damped Lyman-alp
 MAX_COMMENT = 100
 
 _VERDICT = r"^\[(Anomaly|Average|Unsure)\] ?"
-_RENAMED = {"VI_SCANNER": "INSPECTOR", "VI_Z": "CORRECTED_Z", "VI_SPECTYPE": "CORRECTED_SPECTYPE"}
+_RENAMED = {"VI_SCANNER": "INSPECTOR", "VI_Z": "CORRECTED_Z"}
 
 
 def to_prospect(labels: pd.DataFrame) -> pd.DataFrame:
@@ -82,5 +82,6 @@ def from_prospect(table: pd.DataFrame) -> pd.DataFrame:
         LABEL=comments.str.extract(_VERDICT, expand=False).fillna(""),
         TAGS=[";".join(own) for own in tags],
         COMMENT=comments.str.replace(_VERDICT, "", regex=True),
+        CORRECTED_SPECTYPE=text("VI_SPECTYPE"),
         QUALITY=grades.mask(grades == -1),
     )

@@ -56,7 +56,7 @@ class Gate:
         self._prefix = prefix
         self._sockets: dict[IOStream, HTTPServerRequest] = {}
         self._find_inside = application.find_handler
-        application.find_handler = self._find_handler  # type: ignore[method-assign]
+        application.find_handler = self._find_handler  # type: ignore[method-assign, assignment]
         application.add_transform(_ProtectiveHeaders)
 
     def drop_departed(self) -> None:

@@ -1,0 +1,75 @@
+"""A visitor without a browser: fetches a page, then speaks to it over its websocket."""
+
+import asyncio
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
+import httpx
+from bokeh.core.serialization import Serializer
+from tornado.httpclient import HTTPClientError, HTTPRequest
+from tornado.websocket import websocket_connect
+
+from tests.serving import PATIENCE
+
+
+def visitor(**options):
+    """An HTTP client that keeps cookies and follows redirects, as a browser does."""
+    options = {"follow_redirects": True, "headers": {"Accept": "text/html"}} | options
+    return httpx.Client(timeout=PATIENCE, trust_env=False, verify=False, **options)
+
+
+def run(coroutine):
+    """On a thread of its own, as Playwright keeps an event loop running on the main one."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, coroutine).result()
+
+
+async def connect(page, cookies, **headers):
+    """The websocket of a fetched page."""
+    session = re.search(r'"token":"([^"]+)"', page.text)[1]
+    url = str(page.url.copy_with(scheme="ws", query=None)).rstrip("/") + "/ws"
+    headers["Cookie"] = "; ".join(f"{name}={value}" for name, value in dict(cookies).items())
+    request = HTTPRequest(url, headers=headers, request_timeout=PATIENCE)
+    return await websocket_connect(request, subprotocols=["bokeh", session])
+
+
+def socket_opens(page, cookies, **headers):
+    """Whether the server lets the page's session begin."""
+
+    async def attempt():
+        try:
+            socket = await connect(page, cookies, **headers)
+        except HTTPClientError:
+            return False
+        greeting = await socket.read_message()
+        socket.close()
+        return greeting is not None and "ACK" in greeting
+
+    return run(attempt())
+
+
+class Channel:
+    """What `bridge.js` does: sends a page's actions, and waits for their answers."""
+
+    def __init__(self, socket, page):
+        self._socket, self._numbers = socket, count(1)
+        self._bridge = re.search(r'data-name="bridge">.*?data-root-id="([^"]+)"', page.text, re.S)[
+            1
+        ]
+
+    async def ask(self, action, values, shown=None):
+        """The update that answers an action, as JSON text; None if the connection ends first."""
+        number = next(self._numbers)
+        data = {"action": action, "values": values, "shown": shown, "number": number}
+        event = Serializer().encode({"model": None, "data": data})
+        event["entries"][0] = ["model", {"id": self._bridge}]
+        sent = {"type": "event", "name": "data_event", "values": event}
+        patch = {"events": [{"kind": "MessageSent", "msg_type": "bokeh_event", "msg_data": sent}]}
+        for part in ({"msgid": str(number), "msgtype": "PATCH-DOC"}, {}, patch):
+            await self._socket.write_message(json.dumps(part))
+        while (reply := await self._socket.read_message()) is not None:
+            if isinstance(reply, str) and re.search(rf'\["answers", ?{number}\]', reply):
+                return reply
+        return None

@@ -1,0 +1,187 @@
+from collections import Counter
+
+import pandas as pd
+import pytest
+from scipy import stats
+
+from fiberscope.errors import InputError
+from fiberscope.inspection import campaigns, samples
+from fiberscope.inspection.exports import export_prospect, label_table
+from fiberscope.inspection.labels import observations_of
+from fiberscope.inspection.results import campaign_results
+from fiberscope.inspection.tally import tally
+from tests.campaigns.paper import TABLE_2, VERDICTS, observation, store_tile
+
+TEAM = ["ana", "ben", "chen"]
+
+
+def start(store, size=6, **options):
+    sample = samples.random_sample(store.workspace, size)
+    return campaigns.create_campaign(store, "c", sample, lead="lea", inspectors=TEAM, **options)
+
+
+def queue(store, who):
+    return observations_of(campaigns.queue(store, "c", who))
+
+
+def label_all(store, who, verdict, count=None):
+    for key in queue(store, who)[:count]:
+        store.add(key, verdict, inspector=who, campaign="c")
+
+
+def test_a_random_draw_is_repeatable_and_fair(workspace):
+    first, again, *others = (samples.random_sample(workspace, 100, seed=n) for n in (0, *range(20)))
+    assert list(first.strata) == list(again.strata) != list(others[0].strata)
+    assert len(first) == 100
+    assert first.strata.keys() <= VERDICTS.keys()
+    drawn = Counter(key.batch.partition("-")[0] for sample in others for key in sample.strata)
+    observed = [drawn[str(row[1])] for row in TABLE_2]
+    assert stats.chisquare(observed, [1900 * row[2] / 391 for row in TABLE_2]).pvalue > 0.01
+
+
+def test_each_kind_of_sample_holds_what_it_says(workspace):
+    dark = samples.random_sample(workspace, 94, samples.Population("all", program="DARK"))
+    assert {key.batch[:4] for key in dark.strata} == {"1406", "3473", "3833"}
+    by_tile = samples.stratified_sample(workspace, 110, "TILE")
+    assert Counter(by_tile.strata.values()) == {str(row[1]): min(20, row[2]) for row in TABLE_2}
+    assert samples.tile_sample(workspace, [1406]).strata == {
+        observation(1406, fiber): "dark" for fiber in range(10)
+    }
+    tiles = samples.random_tile_sample(workspace, 2).strata
+    batches = {key.batch: program for key, program in tiles.items()}
+    assert Counter(batches.values()) == {"dark": 2, "bright": 2}
+    assert tiles.keys() == {key for key in VERDICTS if key.batch in batches}
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("", "Choose the sample"),
+        ("--random 392", "Cannot draw 392 from 391 candidates"),
+        ("--random 100001", "1 to 100,000"),
+        ("--random 5 --program x'--", "from 0 x'-- candidates"),
+        ("--random 5 --stratify tile", "each needs two"),
+        ("--random 5 --stratify 1;DROP", "Cannot stratify"),
+        ("--tiles 1406,99", "Tile 99 is not in the workspace"),
+        ("--random-tiles 1 --of fof", "no friends-of-friends candidates"),
+        ("--random 5 --inspectors a,b --views 3", "cannot be seen by 3"),
+    ],
+)
+def test_a_campaign_that_cannot_be_is_refused(command, store, words, message):
+    with pytest.raises(InputError, match=message):
+        command("campaign", "create", "c", *words.split())
+    assert store.campaigns() == []
+
+
+def test_a_target_list_must_match_in_full(workspace, tmp_path):
+    path, keys = tmp_path / "targets.csv", [observation(1406, 12), observation(3473, 0)]
+    path.write_text(f"My list\n\nTarget ID\n{keys[0].targetid}\n\n{keys[1].targetid}\n")
+    assert samples.list_sample(workspace, path).strata.keys() == set(keys)
+    path.write_text(f"TARGETID\n{keys[0].targetid}\n{keys[0].targetid + 1}\n")
+    with pytest.raises(InputError, match=f"line 3: TARGETID {keys[0].targetid + 1} is not in"):
+        samples.list_sample(workspace, path)
+
+
+@pytest.mark.parametrize("views", [1, 2, 3])
+def test_each_spectrum_goes_to_as_many_as_asked_and_shares_are_even(store, views):
+    start(store, 100, views=views)
+    queues = [queue(store, who) for who in TEAM]
+    assert list(Counter(key for own in queues for key in set(own)).values()) == [views] * 100
+    assert max(map(len, queues)) - min(map(len, queues)) <= 1
+
+
+def test_only_the_team_labels_and_only_the_sample(either_store):
+    store = either_store
+    start(store)
+    with pytest.raises(InputError, match="already a campaign"):
+        campaigns.create_campaign(store, "C", samples.random_sample(store.workspace, 1), lead="x")
+    with pytest.raises(InputError, match="eve is not an inspector"):
+        store.add(queue(store, "ana")[0], "Anomaly", inspector="eve", campaign="c")
+    with pytest.raises(InputError, match="not in the sample"):
+        store.add(observation(1406, 12), "Anomaly", inspector="ana", campaign="c")
+
+
+def test_inspectors_are_blind_everywhere_until_the_lead_unblinds(either_store, tmp_path):
+    store = either_store
+    start(store, hide_score=True)
+    label_all(store, "ana", "Anomaly")
+    label_all(store, "ben", "Average")
+    for name in ("c", None):
+        assert tally(store, name, seen_by="ben").anomaly == 0
+        assert tally(store, name, inspector="ana", seen_by="ben").inspected == 0
+        table = label_table(store, name, seen_by="ben")
+        assert set(table["INSPECTOR"]) == {"ben"}
+        assert set(table["CONSENSUS"]) == {"Average"}
+        assert table["SCORE"].isna().all()
+        assert (
+            export_prospect(store.workspace, tmp_path / "p.csv", name, seen_by="eve", store=store)
+            == 0
+        )
+    for deed in (
+        lambda: campaign_results(store, "c", seen_by="ben"),
+        lambda: campaigns.unblind(store, "c", lead="ben"),
+        lambda: campaigns.conflict_queue(store, "c", "ben"),
+        lambda: campaigns.settle(store, "c", queue(store, "ben")[0], "Average", lead="ben"),
+        lambda: campaigns.hand_over(store, "c", "chen", "ben", lead="ben"),
+        lambda: campaigns.extend(store, "c", 1, lead="ben"),
+    ):
+        with pytest.raises(InputError, match=r"lea, (the|its) lead"):
+            deed()
+    assert len(label_table(store, seen_by="lea")) == 8
+    campaigns.unblind(store, "c", lead="lea")
+    assert label_table(store, seen_by="ben")["SCORE"].tolist() == [9] * 8
+
+
+def test_conflicts_wait_for_every_verdict_and_a_ruling_decides_them(store, command):
+    start(store, 2, views=3)
+    first, second = queue(store, "ana")
+    label_all(store, "ana", "Anomaly")
+    label_all(store, "ben", "Average")
+    assert campaigns.conflicts(store, "c") == {}
+    store.add(first, "Anomaly", inspector="chen", campaign="c")
+    store.add(second, "Unsure", inspector="chen", campaign="c")
+    assert command("campaign", "conflicts", "c").count("ana: Anomaly, ben: Average") == 2
+    results = campaign_results(store, "c")
+    assert (results.tally.anomaly, results.tally.tied) == (1, 1)
+    assert "Settle the conflicts" in results.obstacle
+
+    assert "1 conflict left" in command("campaign", "settle", "c", first.targetid, "average")
+    campaigns.settle(store, "c", second, "Average", lead="lea")
+    after = campaign_results(store, "c")
+    assert (after.tally.average, after.conflicts, after.settled) == (2, 0, 2)
+    assert after.alpha == results.alpha
+    assert store.own("ana", "c")[first].verdict == "Anomaly"
+
+
+def test_unfinished_work_can_be_handed_over(store, command):
+    start(store, 30)
+    label_all(store, "ana", "Anomaly", 5)
+    assert "Moved 15" in command("campaign", "hand-over", "c", "ana", "dev")
+    assert "Moved 10" in command("campaign", "hand-over", "c", "ben", "chen")
+    assert [row.total for row in campaigns.progress(store, "c")] == [5, 10, 30, 15]
+    seen = Counter(key for who in [*TEAM, "dev"] for key in queue(store, who))
+    assert list(seen.values()) == [2] * 30
+
+
+def test_an_extended_sample_is_the_larger_draw_and_keeps_the_queues(store, workspace, command):
+    start(store, 30)
+    before = queue(store, "ana")
+    assert "Added 12 spectra" in command("campaign", "extend", "c", 12)
+    assert queue(store, "ana")[:20] == before
+    larger = samples.random_sample(workspace, 42)
+    assert store.members(store.campaign("c").id).keys() == larger.strata.keys()
+    store_tile(workspace, "dark", 7, 1)
+    with pytest.raises(InputError, match="have changed"):
+        campaigns.extend(store, "c", 1, lead="lea")
+
+
+def test_results_and_the_table_work_before_any_label(command, tmp_path):
+    for name, words in enumerate(
+        ["--random 9", "--random 9 --stratify program", "--random-tiles 2"]
+    ):
+        command("campaign", "create", name, *words.split())
+        assert "no verdict yet" in command("campaign", "results", name)
+        command("campaign", "table", name, tmp_path / "table.tex")
+        command("campaign", "table", name, tmp_path / "table.csv")
+        assert pd.read_csv(tmp_path / "table.csv")["FRACTION"].isna().all()
+    assert "0/9" in command("campaign", "list")

@@ -1,0 +1,221 @@
+import multiprocessing
+import os
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fiberscope.errors import InputError
+from fiberscope.inspection import campaigns
+from fiberscope.inspection.accounts import Accounts
+from fiberscope.inspection.database import StoreError, events, versions
+from fiberscope.inspection.labels import VERDICTS, Label, key_frame
+from fiberscope.inspection.store import LabelStore
+from fiberscope.inspection.tally import tally
+from fiberscope.spectra import Observation
+from fiberscope.workspace import Workspace
+from tests.campaigns.paper import observation
+
+ONE, TWO = observation(1406, 0), observation(1406, 1)
+HOSTILE = "Robert'); DROP TABLE fiberscope_events;-- <b>%s :x \\ Å😀"
+
+
+def test_a_label_comes_back_whole_from_another_connection(either_store, workspace, url):
+    label = Label("Anomaly", ("BAL", "arm_step"), f"{HOSTILE}\nline two", 2.3456789, "QSO", 3)
+    extreme = Observation("", HOSTILE, -(2**63) + 1, 10**14)
+    either_store.add(ONE, label, inspector=HOSTILE)
+    either_store.add(extreme, "unsure", inspector="ana")
+    with closing(LabelStore(workspace, url)) as other:
+        assert other.own(HOSTILE) == {ONE: label}
+        assert other.own("ANA") == {extreme: Label("Unsure")}
+        assert other.labels()["TARGETID"].tolist() == [ONE.targetid, extreme.targetid]
+
+
+def test_undo_restores_the_earlier_label_and_erases_no_event(either_store):
+    store = either_store
+    store.add(ONE, "Anomaly", inspector="ana")
+    store.add(ONE, "Average", inspector="ana")
+    theirs = store.add(TWO, "Anomaly", inspector="ben")
+    assert store.undo(inspector="ana", event=theirs) is None
+    assert store.undo(inspector="ana").label == Label("Average")
+    assert store.own("ana") == {ONE: Label("Anomaly")}
+    store.undo(inspector="ana")
+    assert store.undo(inspector="ana") is None
+    assert [entry.inspector for entry in store.entries()] == ["ben"]
+    with store.database.read() as connection:
+        assert len(connection.execute(sa.select(events)).all()) == 5
+
+
+def test_a_repeated_token_writes_nothing(either_store):
+    store = either_store
+    first = store.add(ONE, "Anomaly", inspector="ana", token="t")
+    store.add(ONE, "Average", inspector="ana")
+    assert store.add(ONE, "Anomaly", inspector="ana", token="t") == first
+    assert store.add(ONE, "Anomaly", inspector="ben", token="t") != first
+    assert store.undo(inspector="ana", token="u").label == Label("Average")
+    assert store.undo(inspector="ana", token="u") is None
+    assert store.own("ana") == {ONE: Label("Anomaly")}
+
+
+def test_a_bulk_tag_is_kept_but_never_counted(either_store):
+    store = either_store
+    store.tag(key_frame([ONE, TWO]), "BAL; faint", inspector="ana")
+    assert tally(store).inspected == 0
+    assert store.own("ana") == {}
+    assert (
+        store.labels(bulk=True)[["TAGS", "ACTION"]].to_numpy().tolist()
+        == [["BAL;faint", "bulk"]] * 2
+    )
+    assert store.undo(inspector="ana").tags == ("BAL", "faint")
+    assert store.labels(bulk=True).empty
+
+
+@settings(max_examples=20)
+@given(
+    st.lists(
+        st.tuples(st.sampled_from("ab"), st.integers(0, 2), st.sampled_from([*VERDICTS, None]))
+    )
+)
+def test_any_run_of_labels_and_undos_acts_as_a_stack_for_each_inspector(tmp_path_factory, steps):
+    store = LabelStore(Workspace(tmp_path_factory.mktemp("stack"), create=True))
+    stacks = {"a": [], "b": []}
+    for who, fiber, verdict in steps:
+        if verdict is None:
+            store.undo(inspector=who)
+            del stacks[who][-1:]
+        else:
+            store.add(observation(1, fiber), verdict, inspector=who)
+            stacks[who].append((observation(1, fiber), Label(verdict)))
+    assert {who: store.own(who) for who in stacks} == {w: dict(s) for w, s in stacks.items()}
+
+
+@pytest.mark.parametrize(
+    ("label", "message"),
+    [
+        (Label("Bad"), "none of Anomaly, Average, Unsure"),
+        (Label(comment="x" * 10_001), "limit is 10,000"),
+        (Label(tags=tuple(map(str, range(51)))), "limit is 50"),
+        (Label(tags=("x" * 101,)), "limit is 100"),
+        (Label(z=float("nan")), "corrected redshift"),
+        (Label(quality=5), "quality grade"),
+    ],
+)
+def test_a_label_past_a_limit_is_refused(store, label, message):
+    with pytest.raises(InputError, match=message):
+        store.add(ONE, label, inspector="ana")
+    assert store.version() == 0
+
+
+def test_characters_that_a_database_cannot_hold_do_not_cost_the_label(either_store):
+    either_store.add(ONE, Label("Anomaly", comment="a\0b\ud800c"), inspector="an\0a")
+    assert either_store.own("an a") == {ONE: Label("Anomaly", comment="abc")}
+
+
+def expected_of(writer):
+    return {
+        observation(1, n): Label(VERDICTS[(writer + n) % 3], (), str(writer)) for n in range(15)
+    }
+
+
+def write_as(path, url, writers, barrier):
+    barrier.wait()  # so that they also race to create the tables
+    store = LabelStore(Workspace(path), url)
+
+    def write(writer):
+        for key, label in expected_of(writer).items():
+            store.add(key, label, inspector=f"inspector {writer}")
+            assert store.own(f"inspector {writer}")[key] == label
+
+    with ThreadPoolExecutor(len(writers)) as pool:
+        list(pool.map(write, writers))
+
+
+def test_twenty_inspectors_in_four_processes_lose_and_double_nothing(workspace, url):
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
+    barrier = context.Barrier(4)
+    processes = [
+        context.Process(target=write_as, args=(workspace.path, url, range(n, 20, 4), barrier))
+        for n in range(4)
+    ]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    assert [process.exitcode for process in processes] == [0] * 4
+    with closing(LabelStore(workspace, url)) as store:
+        assert store.version() == len(store.entries()) == 300
+        assert all(store.own(f"inspector {n}") == expected_of(n) for n in range(20))
+
+
+def test_a_crashed_database_confirms_nothing_and_the_store_recovers(workspace, postgres):
+    url = postgres.new_database()
+    with closing(LabelStore(workspace, url)) as store:
+        store.add(ONE, "Anomaly", inspector="ana")
+        postgres.crash()
+        with pytest.raises(StoreError, match="not available") as failure:
+            store.add(TWO, "Average", inspector="ana", token="again")
+        assert sa.make_url(url).password not in str(failure.value)
+        postgres.start()
+        assert store.own("ana") == {ONE: Label("Anomaly")}
+        store.add(TWO, "Average", inspector="ana", token="again")
+        assert len(store.own("ana")) == 2
+
+
+def test_a_deleted_sqlite_file_confirms_nothing(store, workspace):
+    store.add(ONE, "Anomaly", inspector="ana")
+    (workspace.path / "labels.sqlite").unlink()
+    with pytest.raises(StoreError):
+        store.add(TWO, "Anomaly", inspector="ana")
+
+
+def test_sqlite_uses_no_shared_memory_and_syncs(store):
+    with store.database.write() as connection:
+        assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "delete"
+        assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 3
+
+
+def test_a_group_that_shares_the_workspace_can_write_its_labels(workspace):
+    before = os.umask(0o007)
+    try:
+        LabelStore(workspace)
+    finally:
+        os.umask(before)
+    assert (workspace.path / "labels.sqlite").stat().st_mode & 0o777 == 0o660
+
+
+def test_a_newer_format_is_refused(either_store, workspace, url):
+    with either_store.database.write() as connection:
+        connection.execute(versions.update().values(version=2))
+    with pytest.raises(InputError, match=r"has format 2.*upgrade fiberscope"):
+        LabelStore(workspace, url)
+
+
+@pytest.mark.parametrize(
+    "url", ["mysql://a:secret@127.0.0.1/x", "sqlite://", "sqlite:///x", "secret"]
+)
+def test_a_database_that_would_not_last_or_work_is_refused(workspace, url):
+    with pytest.raises(InputError, match="DATABASE_URL must be") as failure:
+        LabelStore(workspace, url)
+    assert "secret" not in str(failure.value)
+
+
+def test_format_1_opens_whole(workspace):
+    """labels-format-1.sql is a dump of a database that the first release wrote. Never remake it."""
+    with closing(sqlite3.connect(workspace.path / "labels.sqlite")) as database:
+        database.executescript(Path(__file__).with_name("labels-format-1.sql").read_text("utf-8"))
+    store = LabelStore(workspace)
+    assert store.own("zoë") == {ONE: Label("Anomaly", ("BAL", "DLA"), "Å, “odd”", 2.5, "QSO", 3)}
+    assert [(e.observation, e.label.tags) for e in store.bulk_entries()] == [(TWO, ("faint",))]
+    campaign = store.campaign("first")
+    assert (campaign.lead, campaign.blind, campaign.hide_score) == ("lea", False, True)
+    assert (campaign.size, campaign.design.sizes) == (6, {"bright": 312, "dark": 79})
+    assert campaigns.progress(store, "first") == [("ana", 6, 6), ("ben", 2, 2), ("chen", 0, 4)]
+    counts = tally(store, "first")
+    assert (counts.anomaly, counts.average, counts.tied) == (4, 1, 1)
+    assert Accounts(store.database).verify("lea", "correct horse") == "lea"
