@@ -18,7 +18,7 @@ def train(
     seed: Annotated[int, typer.Option(help="Of the weights and the batches.")] = 0,
     members: Annotated[int, typer.Option(help="Networks in the ensemble.")] = 5,
     epochs: Annotated[
-        int | None, typer.Option(help="In a round of training: 6, or 800 for the paper's network.")
+        int | None, typer.Option(help="In the longest round: 8, or 800 for the paper network.")
     ] = None,
     calibrate: Annotated[
         bool, typer.Option("--calibrate", help="First choose the paper's mask thresholds anew.")

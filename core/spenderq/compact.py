@@ -5,22 +5,30 @@ import torch
 from torch import Tensor, nn
 
 from fiberscope.spectra import Arm
-from fiberscope.spenderq.damped import clear_of_damped
+from fiberscope.spenderq.damped import RATES, clear_of_damped, measure_rates
 from fiberscope.spenderq.decoder import CODE_SIZE, NUISANCES, Absorbed, Decoder
 from fiberscope.spenderq.forest_level import continuum_level
+from fiberscope.spenderq.inputs import Inputs, Residuals
+from fiberscope.spenderq.masking import PAPER_THRESHOLDS
 from fiberscope.spenderq.mean_forest import MeanForest
-from fiberscope.spenderq.network import Inputs, Network, Residuals, Schedule, TrainingSet
+from fiberscope.spenderq.network import Fit, Network, Schedule, TrainingSet
 from fiberscope.spenderq.outflows import clear_of_outflows, find_outflows, measure_ratios
 from fiberscope.spenderq.rest_frame import EDGES, FOREST_BINS, LYA, WAVE, rebin
 
 _SAMPLE = 6000  # spectra on which the forest and the troughs are measured between rounds
+_FIRST = int(np.searchsorted(WAVE, 1425))
+_TROUGHS = slice(_FIRST, _FIRST + 80)
 _TRIANGLE = tuple(torch.tril_indices(CODE_SIZE, CODE_SIZE))
 # Below the Lyman limit too little light gets through to learn from: the continuum is held flat.
 _REST_WAVE = np.concatenate([[800], WAVE])
-# The error that the code's own uncertainty leaves out: shapes that the decoder lacks and, in the
-# forest, its level.
-_UNMODELLED = np.interp(
-    _REST_WAVE, [800, 912, 1020, 1040, 1200, 1260], [0.3, 0.03, 0.02, 0.01, 0.01, 0.005]
+_STEPS = 8
+_MASK_PASSES = 3
+_FARTHEST = 9.0  # widths of the prior: beyond, the decoder's shapes are no quasar's
+# Two errors that a code's own uncertainty leaves out: shapes that the decoder lacks, as a multiple
+# of its misfit redward of Lyα, and the forest's level.
+_LACKING = np.interp(_REST_WAVE, [1190, 1240], [1.8, 1])
+_LEVEL_ERROR = np.interp(
+    _REST_WAVE, [800, 912, 960, 1020, 1040, 1210, 1230], [0.3, 0.03, 0.02, 0.015, 0.004, 0.004, 0]
 )
 
 
@@ -32,8 +40,9 @@ class CompactNetwork(Network):
     code_size = CODE_SIZE
     spread_size = len(_TRIANGLE[0])
     chunk = 256
-    mask_passes = 3
     ratios: Tensor
+    misfit: Tensor
+    damped_rates: Tensor
 
     def __init__(self, width: int = 64) -> None:
         super().__init__()
@@ -47,10 +56,12 @@ class CompactNetwork(Network):
         self.decoder = Decoder()
         self.forest = MeanForest()
         self.register_buffer("ratios", torch.tensor([1, 0.3, 0.3, 0.3, 0.3]))
+        self.register_buffer("misfit", torch.tensor(0.02))
+        self.register_buffer("damped_rates", torch.tensor(RATES))
 
     @staticmethod
     def schedule(device: torch.device) -> Schedule:
-        return Schedule((0.5, 0.5, 0.5, 1), 6, 256, (10, 200), 3e-3)
+        return Schedule((0.25, 0.25, 0.5, 0.5, 1), 8, 256, (10, 200), 3e-3)
 
     @staticmethod
     def prepare(arm: Arm, z: np.ndarray) -> Inputs:
@@ -68,16 +79,14 @@ class CompactNetwork(Network):
     def _guess(self, spectra: Absorbed) -> Tensor:
         """The encoder's codes. It sees no mask, so it learns to look past absorption."""
         with torch.no_grad():
-            excess, weight, _ = spectra.residuals(self.decoder(self.decoder.prior_mean))
+            excess, weight, _ = spectra.residuals(self.decoder(spectra.depth.new_zeros(CODE_SIZE)))
             trust = weight / (weight + 10)
-            features = torch.cat([(trust * excess).clamp(-2, 2), 0.3 * (trust - 0.5)], dim=1)
-        return self.decoder.prior_mean + self.encoder(0.3 * features)
+            features = torch.cat([(trust * excess).asinh(), 0.1 * (trust - 0.5)], dim=1)
+        return self.encoder(0.3 * features)
 
-    def encode(self, inputs: Inputs, start: Tensor | None = None) -> Tensor:
+    def encode(self, inputs: Inputs) -> Tensor:
         spectra = self._absorbed(inputs)
-        if start is None:
-            return self.decoder.refine(spectra, self._guess(spectra), 2)[0]
-        return self.decoder.refine(spectra, start, 1)[0]
+        return self.decoder.refine(spectra, self._guess(spectra), _STEPS)[0]
 
     def decode(self, code: Tensor) -> Tensor:
         continuum = self.decoder(code).clamp(-8, 8).exp()
@@ -92,40 +101,56 @@ class CompactNetwork(Network):
         modes = torch.linalg.solve_triangular(factor, self.decoder.jacobian(code).mT, upper=False)
         variance = (modes @ self.decoder.shapes()).square_().sum(dim=1)
         variance = torch.cat([variance[:, :1], variance], dim=1)
-        return (variance + torch.as_tensor(_UNMODELLED**2).to(code)) * self.decode(code) ** 2
+        variance += torch.as_tensor((self.misfit.item() * _LACKING) ** 2 + _LEVEL_ERROR**2).to(code)
+        return variance * self.decode(code) ** 2
 
     def residuals(self, inputs: Inputs, code: Tensor) -> Residuals:
         return self._absorbed(inputs).residuals(self.decoder(code))
 
-    def mask(self, inputs: Inputs, code: Tensor) -> Tensor:
-        residuals = self.residuals(inputs, code)
-        keep = clear_of_outflows(find_outflows(residuals, self.ratios))
-        keep[:, :FOREST_BINS] *= clear_of_damped(residuals, keep)
-        narrow = residuals.excess * residuals.weight.sqrt() < -3  # the paper's rule
-        keep[:, FOREST_BINS:] *= ~narrow[:, FOREST_BINS:]
-        return keep
+    def fit(self, inputs: Inputs) -> Fit:
+        """Fit the continuum and find absorption in turn."""
+        spectra = self._absorbed(inputs._replace(keep=torch.ones_like(inputs.keep)))
+        code = self.decoder.refine(spectra, self._guess(spectra), _STEPS)[0]
+        # Whether there is a BAL is settled against this first, unmasked fit. Under a mask the
+        # continuum is free to rise, and a false trough would confirm itself.
+        log_odds = None
+        for _ in range(_MASK_PASSES):
+            residuals = spectra.residuals(self.decoder(code))
+            outflows = find_outflows(residuals, self.ratios, log_odds)
+            log_odds, keep = outflows.log_odds, clear_of_outflows(outflows)
+            keep[:, :FOREST_BINS] *= clear_of_damped(residuals, keep, self.damped_rates)
+            narrow = residuals.excess * residuals.weight.sqrt() < -PAPER_THRESHOLDS.red
+            keep[:, FOREST_BINS:] *= ~narrow[:, FOREST_BINS:]
+            spectra = spectra._replace(inputs=inputs._replace(keep=keep))
+            code = self.decoder.refine(spectra, code, 3)[0]
+        return Fit(spectra.inputs, code, outflows, self.decoder.distance(code) < _FARTHEST)
 
-    def outflow_ratios(self) -> Tensor:
-        return self.ratios
+    def mask(self, inputs: Inputs) -> Tensor:
+        return self.fit(inputs).inputs.keep
 
     def latents(self, code: Tensor, outflow: Tensor) -> Tensor:
-        """The emission latents in units of their prior's width, then broad absorption."""
-        root = torch.linalg.cholesky(self.decoder.prior_covariance[NUISANCES:, NUISANCES:])
-        offset = (code - self.decoder.prior_mean)[:, NUISANCES:]
-        emission = torch.linalg.solve_triangular(root, offset.T, upper=False).T
-        return torch.cat([emission, outflow[:, None]], dim=1)
+        """The emission latents, whose prior is a unit Gaussian, then broad absorption."""
+        return torch.cat([code[:, NUISANCES:], outflow[:, None]], dim=1)
 
     def loss(self, inputs: Inputs, epoch: int, epochs: int, count: int) -> Tensor:
         """The fidelity loss over each code's posterior, and the encoder's distance from it."""
         spectra = self._absorbed(inputs)
         guess = self._guess(spectra)
         with torch.no_grad():
-            code, factor = self.decoder.refine(spectra, guess.detach(), 2)
+            code, factor = self.decoder.refine(spectra, guess.detach(), 3)
             residuals = spectra.residuals(self.decoder(code))
             weight = spectra.robust_weight(residuals)
             # A spectrum that is no quasar, or is at the wrong redshift, should teach little.
             misfit = (weight * residuals.excess**2).sum(dim=1) / (weight > 0).sum(dim=1).clamp(1)
             weight /= (misfit / 1.5).clamp(min=1)[:, None] ** 2
+            # Nor should a BAL: what its mask misses would be learned as a kind of emission line.
+            weight *= (
+                inputs.keep[:, _TROUGHS]
+                .unflatten(1, (-1, 4))
+                .mean(2)
+                .amin(dim=1, keepdim=True)
+                .clamp(min=0.05)
+            )
             # Opposite draws cancel most of the noise of sampling.
             noise = torch.randn_like(code)[..., None]
             noise = torch.linalg.solve_triangular(factor.mT, noise, upper=True)[..., 0]
@@ -135,8 +160,11 @@ class CompactNetwork(Network):
         widths = self.decoder.prior_covariance.diag().sqrt().clamp(0.2, 1)
         encoding = nn.functional.smooth_l1_loss(guess / widths, code / widths, reduction="sum")
         roughness = self.decoder.roughness(self.decoder.strengths(code))
-        self.decoder.update_prior(draws.flatten(0, 1), 0.03)
+        self._draws = draws.flatten(0, 1)
         return (fidelity + encoding) / len(code) + roughness / count
+
+    def after_step(self, pace: float) -> None:
+        self.decoder.update_prior(self._draws, 0.05 * pace)
 
     @torch.no_grad()
     def start_round(self, number: int, data: TrainingSet) -> None:
@@ -147,10 +175,18 @@ class CompactNetwork(Network):
             return
         code = self.encode(sample)
         residuals = self.residuals(sample, code)
-        self.ratios = measure_ratios(residuals, find_outflows(residuals, self.ratios), self.ratios)
+        outflows = find_outflows(residuals, self.ratios)
+        self.ratios = measure_ratios(residuals, outflows, self.ratios)
+        self.damped_rates = measure_rates(residuals, clear_of_outflows(outflows))
         self.forest.fit_grain(residuals._replace(weight=residuals.weight * sample.keep), sample.z)
         self._fit_trend(sample)
         self._fit_level(sample, data)
+        # Bins two apart share the continuum's error, but neither noise nor narrow absorbers.
+        red = slice(FOREST_BINS, int(np.searchsorted(WAVE, 2000)))
+        weight = (residuals.weight * sample.keep)[:, red]
+        pull = weight.sqrt() * (weight.sqrt() * residuals.excess[:, red]).clamp(-3, 3)
+        shared = (pull[:, 2:] * pull[:, :-2]).sum() / (1 + (weight[:, 2:] * weight[:, :-2]).sum())
+        self.misfit = shared.clamp(min=0.002**2).sqrt()
 
     def _start_from_stack(self, sample: Inputs) -> None:
         """Begin with the mean spectrum, and a forest that would vanish at low redshift."""
@@ -179,13 +215,10 @@ class CompactNetwork(Network):
             [np.interp(r, _REST_WAVE, c) for r, c in zip(rest, continua, strict=True)]
         )
         keep = np.take_along_axis(inputs.keep.cpu().numpy(), np.searchsorted(EDGES, rest) - 1, 1)
-        good = (pixels["ivar"] > 0) & (keep > 0.5)
         z = rest * (1 + inputs.z.cpu().numpy()[:, None]) / LYA - 1
-        level = continuum_level(
-            (pixels["flux"] / continuum)[good],
-            1 / (np.sqrt(pixels["ivar"]) * continuum)[good],
-            z[good],
-        )
+        with np.errstate(divide="ignore"):
+            noise = 1 / (np.sqrt(pixels["ivar"] * (keep > 0.5)) * continuum)
+        level = continuum_level(pixels["flux"] / continuum, noise, z)
         if level is not None:
             before = self.forest(sample.z)[0]
             self.forest.law[0] += np.log(level)

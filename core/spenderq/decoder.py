@@ -6,12 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fiberscope.spenderq.network import LATENTS, Inputs, Residuals
+from fiberscope.spenderq.inputs import Inputs, Residuals
+from fiberscope.spenderq.network import LATENTS
 from fiberscope.spenderq.rest_frame import FOREST_BINS, LIGHT_SPEED, WAVE
 
-# A code is amplitude, tilt, curvature and redshift error, which say nothing of the emission
-# lines, then the latents that do. The tenth latent is broad absorption, which is not decoded.
-NUISANCES = 4
+# A code is amplitude, tilt, curvature, a break in the far ultraviolet and redshift error, which say
+# nothing of the emission lines, then the latents that do. The tenth latent, broad absorption, is
+# no part of the continuum.
+NUISANCES = 5
 CODE_SIZE = NUISANCES + LATENTS - 1
 _SHIFT = NUISANCES - 1
 _BENDS = 12  # shapes whose strength is a non-linear function of the code
@@ -19,7 +21,10 @@ _HIDDEN = 48
 _SHAPES = CODE_SIZE + _BENDS
 _MODEL_ERROR = 0.02  # of a bin: without it the brightest quasars would be all that counts
 _OUTLIER = 3.0  # sigmas beyond which a bin loses weight
+_SETTLED = 5.0  # a step that gains less chi-squared than this is the last
 _LOG_WAVE = np.log(WAVE / 1700)
+# Spare latents would follow the forest's lines in the fine bins below Lyα.
+_STIFFNESS = np.interp(WAVE[1:-1], [1175, 1185, 1205, 1212], [1, 5.0, 5.0, 1])
 
 
 class Absorbed(NamedTuple):
@@ -35,6 +40,10 @@ class Absorbed(NamedTuple):
         pad = nn.functional.pad
         return cls(inputs, pad(depth, red), pad(variance, red) + _MODEL_ERROR**2)
 
+    def take(self, rows: Tensor) -> "Absorbed":
+        inputs, depth, variance = self
+        return Absorbed(Inputs(*(each[rows] for each in inputs)), depth[rows], variance[rows])
+
     def residuals(self, log_continuum: Tensor) -> Residuals:
         log_model = (log_continuum - self.depth).clamp_(-8, 8)
         model = log_model.exp()
@@ -43,15 +52,14 @@ class Absorbed(NamedTuple):
         return Residuals((self.inputs.flux / model).sub_(1), weight, log_model)
 
     def robust_weight(self, residuals: Residuals) -> Tensor:
-        """The weights without masked absorption, and with little say for wild bins."""
+        """The weights without masked absorption, and with Huber's limit on a wild bin's pull."""
         wild = residuals.excess.square().mul_(residuals.weight).div_(_OUTLIER**2).clamp_(min=1)
-        return (residuals.weight * self.inputs.keep).div_(wild)
+        return (residuals.weight * self.inputs.keep).div_(wild.sqrt_())
 
 
 class Decoder(nn.Module):
     """Log continuum = mean + shapes weighted by the code and by a small network of the code."""
 
-    prior_mean: Tensor
     prior_covariance: Tensor
     _log_wave: Tensor
     _pairs: Tensor
@@ -63,8 +71,7 @@ class Decoder(nn.Module):
         self.learned = nn.Parameter(0.003 * torch.randn(_SHAPES - NUISANCES, len(WAVE)))
         self.hidden = nn.Linear(CODE_SIZE - _SHIFT, _HIDDEN)
         self.bends = nn.Linear(_HIDDEN, _BENDS, bias=False)
-        widths = torch.tensor([2, 0.4, 0.2, 0.5] + [1] * (LATENTS - 1))
-        self.register_buffer("prior_mean", torch.zeros(CODE_SIZE))
+        widths = torch.tensor([2, 0.4, 0.2, 0.3, 0.5] + [1] * (LATENTS - 1))
         self.register_buffer("prior_covariance", torch.diag(widths**2))
 
         pairs = torch.triu_indices(_SHAPES, _SHAPES)
@@ -80,8 +87,11 @@ class Decoder(nn.Module):
         smooth = nn.functional.avg_pool1d(self.mean.detach()[None], 3, 1, 1, False, False)[0]
         slope = torch.gradient(smooth, spacing=(x,))[0]
         slope[:3], slope[-3:] = 0, 0
-        fixed = torch.stack([torch.ones_like(x), x, x**2, -slope * 1000 / LIGHT_SPEED])
-        return torch.cat([fixed, self.learned])
+        blue = 0.03 * nn.functional.softplus((np.log(1250 / 1700) - x) / 0.03)
+        fixed = torch.stack([torch.ones_like(x), x, x**2, blue, -slope * 1000 / LIGHT_SPEED])
+        # The learned shapes hold none of the fixed ones, or the two could grow without bound.
+        basis = torch.linalg.qr(fixed.T).Q
+        return torch.cat([fixed, self.learned - self.learned @ basis @ basis.T])
 
     def strengths(self, code: Tensor) -> Tensor:
         """(..., shapes) how much of each shape a code has."""
@@ -90,6 +100,10 @@ class Decoder(nn.Module):
     def forward(self, code: Tensor) -> Tensor:
         """(..., M) the log of the continuum."""
         return self.mean + self.strengths(code) @ self.shapes()
+
+    def distance(self, code: Tensor) -> Tensor:
+        """(N,) how far codes lie from the mean quasar's, in widths of the prior."""
+        return (torch.linalg.solve(self.prior_covariance, code.T).T * code).sum(dim=1).sqrt()
 
     def jacobian(self, code: Tensor) -> Tensor:
         """(N, shapes, code) the derivative of the strengths."""
@@ -101,7 +115,7 @@ class Decoder(nn.Module):
 
     @torch.no_grad()
     def refine(self, spectra: Absorbed, code: Tensor, steps: int) -> tuple[Tensor, Tensor]:
-        """Gauss-Newton steps towards each spectrum's most probable code.
+        """Gauss-Newton steps to each spectrum's most probable code, until it has settled.
 
         Returns:
             The codes, and the Cholesky factors (N, code, code) of their posterior precision.
@@ -110,6 +124,8 @@ class Decoder(nn.Module):
         # With the shapes' products at hand, all the normal matrices are one matrix product.
         products = (shapes[self._pairs[0]] * shapes[self._pairs[1]]).T
         precision = torch.linalg.inv(self.prior_covariance)
+        codes, factors = code.clone(), code.new_empty(len(code), CODE_SIZE, CODE_SIZE)
+        rows = torch.arange(len(code), device=code.device)
         for _ in range(steps):
             residuals = spectra.residuals(torch.addmm(self.mean, self.strengths(code), shapes))
             weight = spectra.robust_weight(residuals)
@@ -118,30 +134,44 @@ class Decoder(nn.Module):
             factor, failed = torch.linalg.cholesky_ex(jacobian.mT @ normal @ jacobian + precision)
             factor[failed > 0] = torch.linalg.cholesky(precision)
             pull = jacobian.mT @ (weight.mul_(residuals.excess) @ shapes.T)[..., None]
-            pull -= ((code - self.prior_mean) @ precision)[..., None]
+            pull -= (code @ precision)[..., None]
             step = torch.cholesky_solve(pull, factor)[..., 0]
             # The linearisation holds for a few widths of the prior at most.
             length = ((step @ precision) * step).sum(dim=1) / 16 + step[:, 0] ** 2
             code = code + step / length.clamp(min=1).sqrt()[:, None]
-        return code, factor
+            codes[rows], factors[rows] = code, factor
+            moving = ((step * pull[..., 0]).sum(dim=1) > _SETTLED).nonzero()[:, 0]
+            if not len(moving):
+                break
+            if len(moving) < len(rows):
+                rows, code, spectra = rows[moving], code[moving], spectra.take(moving)
+        return codes, factors
 
     @torch.no_grad()
     def update_prior(self, draws: Tensor, rate: float) -> None:
         """Move the prior towards the spread of draws (n, code) from spectra's posteriors.
 
-        The amplitude keeps its wide prior: it only tells how a spectrum was normalised.
+        The latents' prior stays a unit Gaussian: their mean and spread go into the weights
+        instead, which gradient descent alone would take very long to do. The amplitude keeps its
+        wide prior, as it only tells how a spectrum was normalised.
         """
-        offset = (draws - self.prior_mean)[:, 1:]
-        covariance = self.prior_covariance[1:, 1:]
-        distance = (torch.linalg.solve(covariance, offset.T).T * offset).sum(dim=1)
-        offset = offset / (distance / 50).clamp(min=1).sqrt()[:, None]  # not what fits no prior
-        self.prior_mean[1:] += rate * offset.mean(dim=0)
+        draws = draws / (self.distance(draws) / 7).clamp(min=1)[:, None]  # outliers count for less
+        draws, covariance = draws[:, 1:], self.prior_covariance[1:, 1:]
+        centre = nn.functional.pad(rate * draws.mean(dim=0), (1, 0))
+        self.mean += centre @ self.shapes()[:CODE_SIZE]
+        self.hidden.bias += self.hidden.weight @ centre[_SHIFT:]
+
         ridge = 1e-4 * torch.eye(CODE_SIZE - 1, device=draws.device)
-        covariance.lerp_(offset.T @ offset / len(offset) + ridge, rate)
+        covariance.lerp_(draws.T.cov() + ridge, rate)
+        root = torch.linalg.cholesky(self.prior_covariance[NUISANCES:, NUISANCES:])
+        self.learned[: len(root)] = root.T @ self.learned[: len(root)]
+        self.hidden.weight[:, 1:] = self.hidden.weight[:, 1:] @ root
+        whiten = torch.block_diag(torch.eye(NUISANCES).to(root), torch.linalg.inv(root))
+        self.prior_covariance = whiten @ self.prior_covariance @ whiten.T
 
     def roughness(self, strengths: Tensor) -> Tensor:
         """Minus the log of a prior that prefers smooth shapes, where the data do not say."""
-        bent = torch.diff(self.learned, n=2)
+        bent = torch.diff(self.learned, n=2) * torch.as_tensor(_STIFFNESS).to(strengths)
         used = strengths[:, NUISANCES:].detach()
         spread = used.T @ used / len(used) + 0.02 * torch.eye(used.shape[1], device=used.device)
         shapes = (spread * (bent @ bent.T)).sum() / 0.002**2

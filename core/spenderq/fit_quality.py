@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fiberscope.spenderq.network import Residuals
+from fiberscope.spenderq.inputs import Residuals
 from fiberscope.spenderq.rest_frame import FOREST_BINS, WAVE
 
 MAX_CHI2 = 3.0

@@ -11,8 +11,8 @@ from fiberscope.errors import InputError
 from fiberscope.spectra import Arm, Spectra
 from fiberscope.spenderq.fit_quality import judge
 from fiberscope.spenderq.model import Model
-from fiberscope.spenderq.network import LATENTS, Inputs, Network
-from fiberscope.spenderq.outflows import clear_of_outflows, find_outflows
+from fiberscope.spenderq.network import LATENTS, Fit, Network
+from fiberscope.spenderq.outflows import clear_of_outflows
 from fiberscope.spenderq.rest_frame import to_observed
 
 
@@ -40,25 +40,24 @@ class Continua:
         return continuum, to_observed(self.rest_wave, self.std, self.z, wave)
 
 
-def describe(network: Network, inputs: Inputs, code: Tensor) -> dict[str, Tensor]:
+def describe(network: Network, fit: Fit) -> dict[str, Tensor]:
     """What one network's codes say of the spectra, by column."""
-    residuals = network.residuals(inputs, code)
-    outflows = find_outflows(residuals, network.outflow_ratios())
-    chi2, fitted = judge(residuals, clear_of_outflows(outflows))
+    inputs, code, outflows, plausible = fit
+    chi2, fitted = judge(network.residuals(inputs, code), clear_of_outflows(outflows))
     return {
         "LATENT": network.latents(code, outflows.strength()),
-        "BAL_PROBABILITY": outflows.log_odds.double().sigmoid(),
-        "FIT_OK": fitted,
+        "BAL_PROBABILITY": outflows.probability(),
+        "FIT_OK": fitted & plausible,
         "FIT_CHI2": chi2,
     }
 
 
 def _fit(model: Model, arm: Arm, z: np.ndarray) -> dict[str, np.ndarray]:
     lead, *others = model.members
-    inputs, code = lead.fit(lead.prepare(arm, z).to(lead.device))
+    inputs, code, *_ = fit = lead.fit(lead.prepare(arm, z).to(lead.device))
     scale = torch.where(inputs.weight.any(dim=1), inputs.scale, torch.nan)
     state = [scale[:, None], lead.spread(inputs, code), code, *(m.encode(inputs) for m in others)]
-    columns = describe(lead, inputs, code) | {"FIT_STATE": torch.cat(state, dim=1)}
+    columns = describe(lead, fit) | {"FIT_STATE": torch.cat(state, dim=1)}
     return {name: value.cpu().numpy() for name, value in columns.items()}
 
 
@@ -78,7 +77,7 @@ def reconstruct(model: Model, spectra: Spectra) -> pd.DataFrame:
 
     Returns:
         A row for each spectrum. LATENT is 10 floats, and LATENT_OUTLIER their Mahalanobis distance
-        from the training quasars' (NaN with a published checkpoint). FIT_OK is False where the
+        from the clearest training quasars' (NaN with a published checkpoint). FIT_OK is False where the
         model does not describe the spectrum; FIT_CHI2 is the reduced chi-squared redward of Lyα.
         BAL_PROBABILITY, QSO_SNR (per pixel, at rest 1600-1800 Å), and what `decode` needs:
         FIT_STATE and QSO_Z.
@@ -113,7 +112,7 @@ def decode(model: Model, rows: pd.DataFrame, std: bool = True) -> Continua:
 
     Args:
         model: The ensemble, whose mean is the continuum.
-        rows: With FIT_STATE, QSO_Z and FIT_CHI2.
+        rows: With FIT_STATE and QSO_Z.
         std: Whether to work out the uncertainty too.
     """
     lead = model.members[0]

@@ -4,13 +4,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fiberscope.spenderq.network import Residuals
+from fiberscope.spenderq.inputs import Residuals
 from fiberscope.spenderq.rest_frame import FOREST_BINS, LIGHT_SPEED, LYA, LYB, WAVE, WIDTH
 
 _PIVOT = 3.4  # 1 + z
 _POWER = 3.5  # only a change of variable: the law is a parabola in (1 + z) to this power
 # Lines of the Lyman series, and their share of Lyα's effective depth on the curve of growth.
-_SERIES = ((LYB, 0.32), (972.54, 0.16), (949.74, 0.09), (937.8, 0.06), (926.0, 0.07))
+_SERIES = ((LYB, 0.32), (972.54, 0.13), (949.74, 0.06), (937.8, 0.035), (926.0, 0.03))
 _REST = WAVE[:FOREST_BINS]
 
 

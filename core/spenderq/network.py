@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from fiberscope.spectra import Arm
+from fiberscope.spenderq.inputs import Inputs, Residuals
+from fiberscope.spenderq.outflows import Outflows
 
 LATENTS = 10
 
@@ -16,45 +18,20 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-class Inputs(NamedTuple):
-    """N normalised spectra on a network's own grid of n elements.
+class Fit(NamedTuple):
+    """What a network finds in N spectra.
 
     Attributes:
-        flux: (N, n), divided by `scale`.
-        weight: (N, n) inverse variance of `flux`.
-        keep: (N, n) from 1 where an element is free of absorption to 0 where it is left out.
-        z: (N,).
-        scale: (N,) in the input's flux units.
+        inputs: The spectra, with the masks that were found for them.
+        code: (N, code_size).
+        outflows: Their broad absorption.
+        plausible: (N,) False where the code is one that no quasar has.
     """
 
-    flux: Tensor
-    weight: Tensor
-    keep: Tensor
-    z: Tensor
-    scale: Tensor
-
-    @classmethod
-    def of(cls, flux: np.ndarray, ivar: np.ndarray, z: np.ndarray, scale: np.ndarray) -> "Inputs":
-        """Normalise spectra, with nothing left out yet."""
-        arrays = flux / scale[:, None], ivar * scale[:, None] ** 2, np.ones_like(flux), z, scale
-        return cls(*(torch.from_numpy(np.array(each, "f4")) for each in arrays))
-
-    def to(self, device: torch.device) -> "Inputs":
-        return Inputs(*(each.to(device) for each in self))
-
-
-class Residuals(NamedTuple):
-    """Spectra over their models on the bins of `rest_frame.WAVE`.
-
-    Attributes:
-        excess: (N, M) flux / model - 1, the model including the forest's mean absorption.
-        weight: (N, M) its inverse variance, the forest's scatter included.
-        log_model: (N, M) the log of the model, up to a constant for each spectrum.
-    """
-
-    excess: Tensor
-    weight: Tensor
-    log_model: Tensor
+    inputs: Inputs
+    code: Tensor
+    outflows: Outflows
+    plausible: Tensor
 
 
 class Schedule(NamedTuple):
@@ -83,7 +60,7 @@ class TrainingSet(Protocol):
     def read(self, rows: np.ndarray) -> Inputs: ...
 
     def brightest_forests(self) -> np.ndarray:
-        """Records with the `row`, and the pixels' `rest`, `flux` and `ivar`, of the best forests."""
+        """The clearest forests: records of `row` and of the pixels' `rest`, `flux` and `ivar`."""
 
 
 class Network(nn.Module, ABC):
@@ -98,19 +75,10 @@ class Network(nn.Module, ABC):
     code_size: ClassVar[int]
     spread_size: ClassVar[int]
     chunk: ClassVar[int]  # spectra to infer at once
-    mask_passes: ClassVar[int]  # times to find absorption and fit again in inference
 
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
-
-    def fit(self, inputs: Inputs) -> tuple[Inputs, Tensor]:
-        """Encode, find absorption and encode without it, in turn. Returns the masks and codes."""
-        code = self.encode(inputs)
-        for _ in range(self.mask_passes):
-            inputs = inputs._replace(keep=self.mask(inputs, code))
-            code = self.encode(inputs, code)
-        return inputs, code
 
     @staticmethod
     @abstractmethod
@@ -129,9 +97,16 @@ class Network(nn.Module, ABC):
     def loss(self, inputs: Inputs, epoch: int, epochs: int, count: int) -> Tensor:
         """The loss of a batch, in one of a round's `epochs` over `count` spectra."""
 
+    def after_step(self, pace: float) -> None:
+        """Update what gradients do not; `pace` is the learning rate as a share of its peak."""
+
     @abstractmethod
-    def encode(self, inputs: Inputs, start: Tensor | None = None) -> Tensor:
-        """Codes; `start` holds those of the same spectra under an earlier mask."""
+    def encode(self, inputs: Inputs) -> Tensor:
+        """The codes of spectra under the masks that they come with."""
+
+    @abstractmethod
+    def fit(self, inputs: Inputs) -> Fit:
+        """Encode spectra whose absorption is not yet known."""
 
     @abstractmethod
     def decode(self, code: Tensor) -> Tensor:
@@ -148,12 +123,8 @@ class Network(nn.Module, ABC):
     def residuals(self, inputs: Inputs, code: Tensor) -> Residuals: ...
 
     @abstractmethod
-    def mask(self, inputs: Inputs, code: Tensor) -> Tensor:
-        """The next `keep` of these spectra."""
-
-    @abstractmethod
-    def outflow_ratios(self) -> Tensor:
-        """The depth of a trough in each of `outflows.IONS`, relative to C IV."""
+    def mask(self, inputs: Inputs) -> Tensor:
+        """The `keep` of these spectra for the next round of training."""
 
     @abstractmethod
     def latents(self, code: Tensor, outflow: Tensor) -> Tensor:

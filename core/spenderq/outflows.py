@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fiberscope.spenderq.network import Residuals
+from fiberscope.spenderq.inputs import Residuals
 from fiberscope.spenderq.rest_frame import EDGES, FINE_STEP, LIGHT_SPEED, WAVE, WIDTH
 
 IONS = {"CIV": 1549.5, "SiIV": 1396.8, "NV": 1240.1, "Lya": 1215.67, "OVI": 1033.8}
@@ -35,10 +35,15 @@ class Outflows(NamedTuple):
     inside: Tensor
     depth: Tensor
 
+    def probability(self) -> Tensor:
+        """(N,) of a BAL. No model is right to one part in a million, so long odds are tempered."""
+        beyond = (self.log_odds - 5).clamp(min=0)
+        return torch.sigmoid(self.log_odds - beyond + beyond.log1p())
+
     def strength(self) -> Tensor:
         """(N,) 0 without a certain BAL, else the log of 1 + its equivalent width in km/s."""
         width = self.depth.sum(dim=1) * FINE_STEP
-        return torch.sigmoid(2 * (self.log_odds - 3)) * torch.log1p(width)
+        return torch.sigmoid(2 * (self.log_odds - 5)) * torch.log1p(width)
 
 
 def _bins(line: float) -> np.ndarray:
@@ -128,12 +133,13 @@ def _cells(residuals: Residuals) -> tuple[Tensor, Tensor]:
     return residuals.excess[:, bins], weight / (1 + weight * scatter)
 
 
-def find_outflows(residuals: Residuals, ratios: Tensor) -> Outflows:
+def find_outflows(residuals: Residuals, ratios: Tensor, log_odds: Tensor | None = None) -> Outflows:
     """Weigh the evidence for broad troughs at one speed in all the `IONS` together.
 
     Args:
         residuals: Of the spectra against their continua.
         ratios: (ions,) the depth of a trough in each ion relative to C IV.
+        log_odds: (N,) if they are already settled, so that only the troughs are sought.
     """
     excess, weight = _cells(residuals)
     depths = torch.as_tensor(DEPTHS[:, None], dtype=torch.float32, device=excess.device)
@@ -153,8 +159,9 @@ def find_outflows(residuals: Residuals, ratios: Tensor) -> Outflows:
     ratio = log_ratio.clamp(-12, 6).exp().cpu().numpy().astype("f8")
     evidence, inside = _sum_layouts(ratio, _LAYOUT_PRIOR)
     odds = _PRIOR_ODDS * evidence / np.expm1(1)  # the number of troughs is Poisson, but not 0
-    inside = (inside * (odds / (1 + odds))[:, None]).clip(0, 1)
-    log_odds, inside = (torch.from_numpy(each).to(excess) for each in (np.log(odds), inside))
+    if log_odds is None:
+        log_odds = torch.from_numpy(np.log(odds)).to(excess)
+    inside = torch.from_numpy(inside).to(excess).clamp(0, 1) * log_odds.sigmoid()[:, None]
     return Outflows(log_odds, inside, inside * (-excess[:, 0]).clamp(0, 1))
 
 

@@ -34,13 +34,23 @@ def _rebin(
     for row in range(len(z)):
         pixel = np.searchsorted(wave, edges[0] * (1 + z[row]))
         for j in range(len(edges) - 1):
-            end, total, moment = edges[j + 1] * (1 + z[row]), 0.0, 0.0
+            first, end = pixel, edges[j + 1] * (1 + z[row])
             while pixel < len(wave) and wave[pixel] < end:
-                total += ivar[row, pixel]
-                moment += np.float64(ivar[row, pixel]) * flux[row, pixel]
                 pixel += 1
-            if total > 0:
-                mean[row, j], weight[row, j] = moment / total, total
+            # Absorbed pixels have less photon noise, so plain weights would favour them and make
+            # the forests of bright quasars deeper.
+            cap = np.inf
+            if j < FOREST_BINS and pixel > first:
+                cap = 0.7 * ivar[row, first:pixel].mean()
+            total = moment = variance = 0.0
+            for i in range(first, pixel):
+                if ivar[row, i] > 0:
+                    trust = min(np.float64(ivar[row, i]), cap)
+                    total += trust
+                    moment += trust * flux[row, i]
+                    variance += trust * trust / ivar[row, i]
+            if variance > 0:
+                mean[row, j], weight[row, j] = moment / total, total * total / variance
     return mean, weight
 
 

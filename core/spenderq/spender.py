@@ -8,8 +8,10 @@ from torch import Tensor, nn
 
 from fiberscope.spectra import Arm
 from fiberscope.spenderq import losses, rest_frame
+from fiberscope.spenderq.inputs import Inputs, Residuals
 from fiberscope.spenderq.masking import PAPER_THRESHOLDS, Thresholds, absorption_mask
-from fiberscope.spenderq.network import LATENTS, Inputs, Network, Residuals, Schedule, TrainingSet
+from fiberscope.spenderq.network import LATENTS, Fit, Network, Schedule, TrainingSet
+from fiberscope.spenderq.outflows import find_outflows
 
 PIXEL = 0.8  # Å
 OBSERVED = 3600 + PIXEL * np.arange(7781)
@@ -73,7 +75,6 @@ class SpenderNetwork(Network):
     code_size = LATENTS
     spread_size = _NOISY_COPIES * LATENTS + 1
     chunk = 16
-    mask_passes = 0  # the encoder sees no weights, so a mask cannot change the continuum
 
     def __init__(self, thresholds: Thresholds = PAPER_THRESHOLDS) -> None:
         super().__init__()
@@ -94,7 +95,7 @@ class SpenderNetwork(Network):
 
     @staticmethod
     def prepare(arm: Arm, z: np.ndarray) -> Inputs:
-        # The nearest pixel, which is the same pixel for DESI; other surveys' weights are shared out.
+        # The nearest pixel, which for DESI is the same one; a wider pixel's weight is shared out.
         pixel = np.searchsorted((arm.wave[1:] + arm.wave[:-1]) / 2, OBSERVED)
         width = np.gradient(arm.wave)[pixel]
         covered = np.abs(arm.wave[pixel] - OBSERVED) < 0.6 * width
@@ -122,8 +123,15 @@ class SpenderNetwork(Network):
         with torch.autocast("cuda", torch.bfloat16, enabled=flux.is_cuda and self.training):
             return self.encoder(flux).float()
 
-    def encode(self, inputs: Inputs, start: Tensor | None = None) -> Tensor:
+    def encode(self, inputs: Inputs) -> Tensor:
         return self._encode(inputs.flux)
+
+    def fit(self, inputs: Inputs) -> Fit:
+        """One pass: the encoder sees no weights, so a mask could not change the continuum."""
+        code = self.encode(inputs)
+        ratios = code.new_tensor([1, 0.3, 0.3, 0, 0])
+        outflows = find_outflows(self.residuals(inputs, code), ratios)
+        return Fit(inputs, code, outflows, code.isfinite().all(dim=1))
 
     def decode(self, code: Tensor) -> Tensor:
         return self.decoder["mlp"](code)
@@ -170,10 +178,13 @@ class SpenderNetwork(Network):
         moved = self.decode(code[:, None] + spread[:, :-1].unflatten(1, (-1, LATENTS)))
         return ((moved - continuum[:, None]) ** 2).mean(dim=1) + (spread[:, -1:] * continuum) ** 2
 
-    def arrays(self, inputs: Inputs, code: Tensor) -> list[np.ndarray]:
+    def arrays(
+        self, inputs: Inputs, code: Tensor
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Flux, weight and continuum on the observed grid, and the redshifts."""
         model = self.observe(self.decode(code), inputs.z)
-        return [each.cpu().numpy() for each in (inputs.flux, inputs.weight, model, inputs.z)]
+        flux, weight, _, z, _ = (each.cpu().numpy() for each in inputs)
+        return flux, weight, model.cpu().numpy(), z
 
     def residuals(self, inputs: Inputs, code: Tensor) -> Residuals:
         flux, weight, model, z = self.arrays(inputs, code)
@@ -185,12 +196,10 @@ class SpenderNetwork(Network):
         arrays = flux / model - 1, weight, np.log(model)
         return Residuals(*(torch.from_numpy(each).to(code) for each in arrays))
 
-    def mask(self, inputs: Inputs, code: Tensor) -> Tensor:
-        absorbed = absorption_mask(OBSERVED, *self.arrays(inputs, code), self.thresholds)
-        return inputs.keep * torch.from_numpy(~absorbed).to(code)
-
-    def outflow_ratios(self) -> Tensor:
-        return torch.tensor([1, 0.3, 0.3, 0, 0], device=self.device)
+    def mask(self, inputs: Inputs) -> Tensor:
+        arrays = self.arrays(inputs, self.encode(inputs))
+        absorbed = absorption_mask(OBSERVED, *arrays, thresholds=self.thresholds)
+        return inputs.keep * torch.from_numpy(~absorbed).to(inputs.keep)
 
     def latents(self, code: Tensor, outflow: Tensor) -> Tensor:
         return code

@@ -87,6 +87,7 @@ class Trainer:
             optimizer.param_groups[0]["lr"] = schedule.learning_rate * _one_cycle(step / steps)
             if norm.isfinite():
                 optimizer.step()
+                network.after_step(_one_cycle(step / steps))
             report(earlier + step + 1)
             if time.monotonic() - self._saved_at > SAVE_EVERY:
                 self._save({"round": number, "step": step + 1, "optimizer": optimizer.state_dict()})
@@ -97,7 +98,7 @@ class Trainer:
         for first in range(0, count, network.chunk):
             inputs = self._data.read(np.arange(first, min(first + network.chunk, count)))
             inputs = inputs.to(network.device)
-            yield network.mask(inputs, network.encode(inputs))
+            yield network.mask(inputs)
 
     def _save(self, state: dict) -> None:
         buffer = io.BytesIO()  # torch's own writer hides a full disk behind another error

@@ -28,7 +28,6 @@ from fiberscope.spenderq.trainer import Trainer
 from fiberscope.spenderq.training_set import DiskSet
 
 MIN_QUASARS = 50
-_REFERENCE = 5000  # quasars whose latents define what an outlier is
 
 
 def train(
@@ -57,7 +56,7 @@ def train(
         architecture: "default", or "paper" for the Spender network, which wants a GPU.
         seed: Of the weights and the batches.
         members: Networks in the ensemble.
-        epochs: In a round of training; by default 6, or the paper's 800 for its network.
+        epochs: In the longest round of training; by default 8, or the paper's 800 for its network.
         calibrate: Choose the paper's mask thresholds for these data first, as its appendix does.
         progress: Called with the steps done and their total, which is 0 while spectra are read.
         problems: If given, an unreadable file is noted here and training goes on without it.
@@ -164,11 +163,11 @@ def _work_folder(out: Path, settings: list) -> Iterator[Path]:
 
 @torch.no_grad()
 def _latent_moments(network: Network, data: DiskSet) -> tuple[np.ndarray, np.ndarray]:
-    rows, latents = np.arange(0, len(data), len(data) // _REFERENCE + 1), []
+    # Of the clearest spectra, as noise draws the others' latents towards the mean.
+    rows, latents = data.brightest_forests()["row"], []
     for first in range(0, len(rows), network.chunk):
         inputs = data.read(rows[first : first + network.chunk]).to(network.device)
-        inputs, code = network.fit(inputs)
-        latents.append(describe(network, inputs, code)["LATENT"].cpu().numpy())
+        latents.append(describe(network, network.fit(inputs))["LATENT"].cpu().numpy())
     latent = np.concatenate(latents).astype("f8")
     covariance = np.cov(latent.T)
     # A latent that never varied in training, such as absorption without BALs, still needs a width.

@@ -9,7 +9,8 @@ import torch
 
 from fiberscope.files import atomic
 from fiberscope.spectra import Arm, Spectra
-from fiberscope.spenderq.network import Inputs, Network
+from fiberscope.spenderq.inputs import Inputs
+from fiberscope.spenderq.network import Network
 
 _FOREST = (1045.0, 1185.0)  # rest Å
 _FORESTS_KEPT = 1500
