@@ -76,11 +76,16 @@ def reconstruct(model: Model, spectra: Spectra) -> pd.DataFrame:
     """Fit every spectrum as a quasar at the redshift `Z` of its row in `spectra.targets`.
 
     Returns:
-        A row for each spectrum. LATENT is 10 floats, and LATENT_OUTLIER their Mahalanobis distance
-        from the clearest training quasars' (NaN with a published checkpoint). FIT_OK is False where the
-        model does not describe the spectrum; FIT_CHI2 is the reduced chi-squared redward of Lyα.
-        BAL_PROBABILITY, QSO_SNR (per pixel, at rest 1600-1800 Å), and what `decode` needs:
-        FIT_STATE and QSO_Z.
+        A row for each spectrum, with the columns:
+
+        - LATENT: 10 floats.
+        - LATENT_OUTLIER: their Mahalanobis distance from those of the clearest training quasars;
+          NaN with a published checkpoint.
+        - BAL_PROBABILITY.
+        - FIT_OK: False where the model does not describe the spectrum.
+        - FIT_CHI2: the reduced chi-squared redward of Lyα.
+        - QSO_SNR: per pixel, at rest 1600-1800 Å.
+        - FIT_STATE and QSO_Z: what `decode` needs.
     """
     z = spectra.targets["Z"].to_numpy("f8", na_value=np.nan)
     if not (z > 0).all():

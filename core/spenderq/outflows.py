@@ -17,6 +17,7 @@ SPEED = np.arange(-3000, 27000, FINE_STEP)  # km/s towards us; below 0 allows fo
 DEPTHS = np.array([0.17, 0.3, 0.45, 0.6, 0.75, 0.92])
 _SHORTEST, _LONGEST = 7, 40  # cells in a trough: a BAL is 2,000 km/s wide by definition
 _PRIOR_ODDS = 0.17  # about one quasar in seven
+_CERTAIN = 5.0  # log odds: a probability of 0.993
 _NARROW_ODDS = 0.02  # of a narrow absorber in one cell
 # The scatter of a cell about a flat trough or a good continuum, beyond the noise.
 _SCATTER = np.array([0.06, 0.12, 0.2, 0.2, 0.25])
@@ -37,13 +38,13 @@ class Outflows(NamedTuple):
 
     def probability(self) -> Tensor:
         """(N,) of a BAL. No model is right to one part in a million, so long odds are tempered."""
-        beyond = (self.log_odds - 5).clamp(min=0)
+        beyond = (self.log_odds - _CERTAIN).clamp(min=0)
         return torch.sigmoid(self.log_odds - beyond + beyond.log1p())
 
     def strength(self) -> Tensor:
         """(N,) 0 without a certain BAL, else the log of 1 + its equivalent width in km/s."""
         width = self.depth.sum(dim=1) * FINE_STEP
-        return torch.sigmoid(2 * (self.log_odds - 5)) * torch.log1p(width)
+        return (self.log_odds > _CERTAIN) * torch.log1p(width.clamp(min=400))
 
 
 def _bins(line: float) -> np.ndarray:
@@ -176,7 +177,7 @@ def clear_of_outflows(outflows: Outflows) -> Tensor:
 def measure_ratios(residuals: Residuals, outflows: Outflows, current: Tensor) -> Tensor:
     """(ions,) how deep the certain troughs are in each ion, relative to C IV."""
     excess, weight = _cells(residuals)
-    weight = weight * (outflows.inside * (outflows.log_odds > 6)[:, None])[:, None]
+    weight = weight * (outflows.inside * (outflows.log_odds > _CERTAIN)[:, None])[:, None]
     absorbed = (weight * -excess).sum(dim=(0, 2))
     in_carbon = (weight * -excess[:, :1]).sum(dim=(0, 2))
     trust = 300.0  # in the current ratios, as a weight: about two clear troughs

@@ -1,0 +1,128 @@
+"""One UMAP of the quasars' latents across a workspace, with its clusters."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from fiberscope.files import PathLike
+from fiberscope.qa.layout import umap_layout
+from fiberscope.quasar_table import quasar_observations
+from fiberscope.spectra import KEY
+from fiberscope.workspace import Workspace
+
+NAME = "quasars"
+MAX_FITTED = 10_000  # quasars that shape the map; the rest are placed among them
+_PLACE = ["UMAP_X", "UMAP_Y", "CLUSTER"]
+_NEIGHBOURS = 15
+_LINK = 0.5  # map units, at 10,000 quasars
+_SMALLEST_CLUSTER = 10
+
+
+def embed_latents(latent: np.ndarray, seed: int = 42) -> tuple[np.ndarray, np.ndarray]:
+    """Lay out latents (N, 10) with UMAP, and find the map's islands.
+
+    Two quasars share a cluster if a chain joins them whose every link is between neighbours in
+    latent space that also lie close on the map.
+
+    Returns:
+        Positions (N, 2), and clusters (N,) numbered from 0 by falling size; -1 for none.
+    """
+    count = len(latent)
+    if count <= _SMALLEST_CLUSTER:
+        return latent[:, :2].astype("f4"), np.full(count, -1)
+    distances, indices = KDTree(latent, 32).query(latent, min(_NEIGHBOURS, count))
+    # Among equal latents, a row need not come first in its own list.
+    own = np.arange(count)[:, None]
+    indices = np.where(indices == own, indices[:, :1], indices)
+    indices[:, :1] = own
+    xy = umap_layout(indices, distances, min_dist=0.3, seed=seed)
+
+    close = np.linalg.norm(xy[indices] - xy[:, None], axis=2) < _LINK * (10_000 / count) ** 0.25
+    links = np.ones(close.sum(), bool), (close.nonzero()[0], indices[close])
+    island = connected_components(sparse.coo_array(links, (count, count)), directed=False)[1]
+    sizes = np.bincount(island)
+    number = np.argsort(np.argsort(-sizes, kind="stable"))
+    return xy, np.where(sizes >= max(_SMALLEST_CLUSTER, count // 200), number, -1)[island]
+
+
+def place_latents(
+    latent: np.ndarray, fitted: np.ndarray, xy: np.ndarray, cluster: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Positions and clusters for more latents, from those of the nearest `fitted` ones."""
+    # The search need not be exact, which makes it several times faster.
+    ranks = np.arange(1, min(5, len(fitted)) + 1)
+    distances, indices = KDTree(fitted, 32).query(latent, ranks, eps=1)
+    near = cluster[indices]
+    votes = (near[:, :, None] == near[:, None]).sum(axis=2) * (near >= 0)
+    chosen = np.take_along_axis(near, votes.argmax(axis=1)[:, None], 1)
+    weight = (near == chosen) / (distances + 1e-6) ** 4  # never midway between two islands
+    return (weight[..., None] * xy[indices]).sum(axis=1) / weight.sum(axis=1)[:, None], chosen[:, 0]
+
+
+def update_latent_map(workspace: PathLike | Workspace, refit: bool = False) -> str:
+    """Bring the workspace's map "quasars" up to date. Each quasar is in it once.
+
+    New quasars are placed in the existing map, where nothing else moves. The map is fitted anew,
+    which also renumbers its clusters, when asked, when the model has changed, or when twice as
+    many quasars could shape it as do.
+
+    Returns:
+        A sentence on what was done, or "" if there was nothing to do.
+    """
+    workspace = Workspace(workspace)
+    batches = workspace.batches()
+    stamps = sorted(map(str, batches.loc[batches["QUASARS"] > 0, "STAMP"]))
+    state = hashlib.sha256(" ".join(stamps).encode()).hexdigest()
+    info: dict[str, Any] = workspace.map_info(NAME) if NAME in workspace.maps() else {}
+    if not (stamps or info) or (info.get("state") == state and not refit):
+        return ""
+
+    rows = quasar_observations(workspace, ["LATENT", "MODEL"])
+    rows = rows[rows["BEST"]].sort_values(KEY)
+    # Two models' latents have nothing in common.
+    model = rows["MODEL"].mode()[0] if len(rows) else None
+    others = int((rows["MODEL"] != model).sum())
+    rows = rows[rows["MODEL"] == model]
+    latent = np.array(rows["LATENT"].tolist(), "f4").reshape(len(rows), 10)
+    rows = rows[KEY].assign(DIGEST=latent.view("u4").sum(axis=1, dtype="i8"))
+
+    place, fitted = np.full((len(rows), 3), np.nan), np.zeros(len(rows), bool)
+    if info.get("model", "") == model and not refit:
+        known = rows.merge(workspace.map(NAME), how="left", on=[*KEY, "DIGEST"])
+        place = known[_PLACE].to_numpy("f8", na_value=np.nan, copy=True)
+        fitted = known["FITTED"].fillna(False).to_numpy(bool, copy=True)
+    wanted = min(len(rows), MAX_FITTED)
+    fresh = 2 * fitted.sum() <= wanted
+    if fresh:
+        fitted[:], place[:] = False, np.nan
+        fitted[np.random.default_rng(0).choice(len(rows), wanted, replace=False)] = True
+        place[fitted] = np.column_stack(embed_latents(latent[fitted]))
+    if (new := np.isnan(place[:, 0])).any():
+        anchors = latent[fitted], place[fitted, :2], place[fitted, 2]
+        place[new] = np.column_stack(place_latents(latent[new], *anchors))
+
+    frame = rows.assign(**dict(zip(_PLACE, place.T, strict=True)), FITTED=fitted)
+    frame = frame.astype({"UMAP_X": "f4", "UMAP_Y": "f4", "CLUSTER": "i4"})
+    workspace.save_map(NAME, frame, {"state": state, "model": model, "fitted": int(fitted.sum())})
+    return _sentence(frame, fresh, bool(info), int(new.sum()), others)
+
+
+def _sentence(frame: pd.DataFrame, fresh: bool, existed: bool, placed: int, others: int) -> str:
+    def quasars(count: int) -> str:
+        return f"{count:,} quasar{'s' * (count != 1)}"
+
+    if fresh:
+        verb = "Refitted" if existed else "Fitted"
+        text = f"{verb} the latent map on {quasars(int(frame['FITTED'].sum()))}"
+        text += f" and placed {placed:,} more" * (placed > 0)
+        text += "; positions and cluster numbers have changed." if existed else "."
+    else:
+        text = f"Placed {quasars(placed)} in the latent map." * (placed > 0)
+    if others:
+        text += f" The map leaves out {quasars(others)} scanned with another model."
+    return text.strip()
