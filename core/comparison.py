@@ -40,16 +40,17 @@ def compare(before: PathLike | Workspace, after: PathLike | Workspace) -> pd.Dat
     groups = [shared[i : i + _TILES_AT_ONCE] for i in range(0, len(shared), _TILES_AT_ONCE)]
     parts = [_changes(_rows(before, old.loc[g]), _rows(after, new.loc[g])) for g in groups]
     changes = pd.concat(parts, ignore_index=True).assign(COMPARED_WITH=before.path.name)
-    write_table(changes, _path(after), {"before": str(before.path), "tiles": len(shared)})
+    write_table(changes, comparison_path(after), {"before": str(before.path), "tiles": len(shared)})
     return changes
 
 
 def last_comparison(workspace: Workspace) -> pd.DataFrame | None:
     """What `compare` last found with this workspace as the later release."""
-    return to_frame(pq.read_table(_path(workspace))) if _path(workspace).exists() else None
+    path = comparison_path(workspace)
+    return to_frame(pq.ParquetFile(path).read()) if path.exists() else None
 
 
-def _path(workspace: Workspace) -> Path:
+def comparison_path(workspace: Workspace) -> Path:
     return workspace.path / "comparison.parquet"
 
 

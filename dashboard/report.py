@@ -3,14 +3,12 @@
 from datetime import date
 from importlib.metadata import version
 
-from bokeh.embed import components
 from bokeh.resources import Resources
 from markupsafe import Markup
 
 from fiberscope.dashboard.markup import asset, render
-from fiberscope.dashboard.survey_figures import figures
+from fiberscope.dashboard.survey_board import SELECTION_NAMES, draw_board
 from fiberscope.dashboard.survey_plot import Plotter
-from fiberscope.dashboard.survey_summary import SELECTION_NAMES, summary
 from fiberscope.dashboard.theme import LIGHT
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, atomic
@@ -23,9 +21,6 @@ def write_report(survey: Survey, out: PathLike) -> None:
         raise InputError(f"{out}: end the report's name in .html")
     if survey.tiles.empty:
         raise InputError(f"Nothing was scanned for {survey.title}")
-    draw = Plotter(survey, LIGHT, linked=False)
-    charts, plots = zip(*figures(draw), strict=True)
-    script, places = components(list(plots))
     # Not `render_js`, which would add links to the scripts of any Panel component in memory.
     library = Resources("inline", components=["bokeh"]).js_raw
     page = render(
@@ -37,9 +32,8 @@ def write_report(survey: Survey, out: PathLike) -> None:
         today=date.today(),
         styles=Markup(LIGHT.css_variables()) + asset("controls.css") + asset("survey.css"),
         library=Markup("".join(f"<script>{code}</script>" for code in library)),
-        summary=summary(draw),
-        charts=zip(charts, map(Markup, places), strict=True),
-        script=Markup(script),
+        board=draw_board(Plotter(survey, LIGHT, linked=False)),
+        script=asset("survey.js"),
     )
     with atomic(out) as partial:
         partial.write_text(page, encoding="utf-8")

@@ -59,8 +59,8 @@ class Plotter:
 
     def style(self, program: str) -> tuple[str, str]:
         """A program's colour and marker, the same in every figure."""
-        others = sorted(set(self.survey.batches["PROGRAM"]) - set(_PROGRAMS))
-        number = [*_PROGRAMS, *others, program].index(program) % len(_MARKERS)
+        order = dict.fromkeys([*_PROGRAMS, *self.survey.programs["PROGRAM"], program])
+        number = list(order).index(program) % len(_MARKERS)
         return self.theme.categories[number], _MARKERS[number]
 
     def points(

@@ -1,18 +1,32 @@
 """The Survey screen: where the candidates are, across everything scanned."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from pathlib import Path
 
 import panel as pn
+import param
+from markupsafe import Markup
+from panel.custom import JSComponent
 
-from fiberscope.dashboard.markup import asset, html, notice
+from fiberscope.comparison import comparison_path
+from fiberscope.dashboard.markup import notice, render
+from fiberscope.dashboard.shell import Layout
 from fiberscope.dashboard.state import Session
-from fiberscope.dashboard.survey_figures import figures
+from fiberscope.dashboard.survey_board import SELECTION_NAMES, Board, draw_board
 from fiberscope.dashboard.survey_plot import Plotter
-from fiberscope.dashboard.survey_summary import SELECTION_NAMES, summary
+from fiberscope.dashboard.theme import Theme
 from fiberscope.errors import InputError
 from fiberscope.survey import Survey
+from fiberscope.workspace import Workspace
 
-_REFRESH = 10_000  # ms between looks for newly scanned tiles
+_REFRESH = 5000  # ms between looks for newly scanned tiles
+_ASSETS = "survey.css", "survey.js"
+_DRAWING = ThreadPoolExecutor(1)  # in turn, so that no board is drawn twice
+_BODY = Markup(
+    '<div class="scrolling"><div id="survey">{}</div><div data-root="display"></div></div>'
+)
 _CHOICES = """
 <form class="choices" action="survey" onchange="this.submit()">
   <h1>Survey: {{ title }}</h1>
@@ -30,71 +44,68 @@ _CHOICES = """
 """
 
 
-def page(session: Session) -> pn.Column:
-    styles = {"display": "grid", "grid-template-columns": "repeat(6, 1fr)", "gap": "10px"}
-    board = pn.Column(sizing_mode="stretch_width", margin=5, styles=styles)
-    shown: list[str] = []
+class SurveyDisplay(JSComponent):
+    """Puts a board on the page. Its plots need no server, so many visitors can share one."""
 
-    def build() -> list[pn.viewable.Viewable]:
-        shown[:] = session.workspace.batches()["STAMP"]
-        return _contents(session)
+    board = param.List()
+    _esm = """
+    export function render({ model }) {
+      const show = () => model.board.length && showSurvey(...model.board)
+      model.on("board", show)
+      show()
+    }
+    """
 
-    def rebuild_if_stale() -> list[pn.viewable.Viewable] | None:
-        return build() if session.workspace.batches()["STAMP"].tolist() != shown else None
+
+def page(session: Session) -> Layout:
+    display = SurveyDisplay()
 
     async def refresh() -> None:
-        if contents := await asyncio.to_thread(rebuild_if_stale):
-            board[:] = contents
+        board = await asyncio.wrap_future(_DRAWING.submit(_current, session))
+        display.board = [str(part) for part in board]
 
-    board[:] = build()
+    _DRAWING.submit(_current, session)  # a head start, while the browser loads its scripts
+    pn.state.onload(refresh)
     pn.state.add_periodic_callback(refresh, _REFRESH)
-    return board
+    waiting = notice("Counting", "The first look at a large workspace takes some seconds.")
+    return Layout(_BODY.format(waiting), {"display": display}, _ASSETS)
 
 
-def _survey(session: Session) -> Survey:
-    night, production = (session.arguments.get(name) or None for name in ("night", "production"))
+def _current(session: Session) -> Board:
+    chosen = tuple(session.arguments.get(name, "") for name in ("production", "night", "selection"))
+    workspace, compared = session.workspace, comparison_path(session.workspace)
+    try:
+        state = hash(tuple(workspace.batches()["STAMP"].tolist()))
+        state += compared.exists() and compared.stat().st_mtime_ns
+        return _board(workspace.path, state, session.theme, *chosen)
+    except InputError as error:
+        return Board(notice("This page cannot open", str(error)), "[]")
+
+
+@lru_cache(maxsize=8)
+def _board(
+    folder: Path, state: int, theme: Theme, production: str, night: str, selection: str
+) -> Board:
     if night and not night.isdecimal():
         raise InputError(f"Write the night as YYYYMMDD, not {night!r}")
-    selection = session.arguments.get("selection", "candidates")
-    return Survey(
-        session.workspace, selection, night=int(night or 0) or None, production=production
+    survey = Survey(
+        folder,
+        selection or "candidates",
+        night=int(night) if night else None,
+        production=production or None,
     )
-
-
-def _contents(session: Session) -> list[pn.viewable.Viewable]:
-    survey, batches = _survey(session), session.workspace.batches()
+    batches = Workspace(folder).batches()
     nights = sorted(batches["NIGHT"].dropna().unique().tolist(), reverse=True)
-    productions = sorted(set(batches["PRODUCTION"]) - {""})
+    productions = sorted(set(batches["PRODUCTION"].unique()) - {""})
     menus = {
         "production": {"": "All"} | {name: name for name in productions if len(productions) > 1},
-        "night": {"": "All"} | {night: night for night in nights},
+        "night": {"": "All"} | dict(zip(nights, nights, strict=True)),
         "selection": SELECTION_NAMES,
     }
-    header = html(_CHOICES, title=survey.title, menus=menus, chosen=session.arguments)
+    chosen = {"production": production, "night": night, "selection": selection}
+    header = render(_CHOICES, title=survey.title, menus=menus, chosen=chosen)
     if survey.tiles.empty:
         advice = "Choose another night, or run `fiberscope scan PATH`; this page will follow."
-        return [_span(header, 6), _span(html("{{ it }}", it=notice("Nothing scanned", advice)), 6)]
-    draw = Plotter(survey, session.theme, linked=True)
-    contents = [_span(header, 6), _span(html("{{ it }}", it=summary(draw)), 6)]
-    theme = session.theme
-    for chart, plot in figures(draw):
-        plot.title.update(text=chart.title, text_color=theme.text, standoff=8)
-        plot.height += 28
-        pane = pn.pane.Bokeh(plot, margin=0, sizing_mode="stretch_width", styles=_CARD)
-        contents.append(_span(pane, chart.width))
-    return contents
-
-
-_CARD = {
-    "background": "var(--surface)",
-    "border": "1px solid var(--rule)",
-    "border-radius": "8px",
-    "padding": "8px 6px",
-}
-
-
-def _span(pane: pn.viewable.Viewable, sixths: int) -> pn.viewable.Viewable:
-    pane.styles = pane.styles | {"grid-column": f"span {sixths}", "min-width": "0"}
-    if isinstance(pane, pn.pane.HTML):
-        pane.stylesheets = [*pane.stylesheets, str(asset("survey.css"))]
-    return pane
+        return Board(header + notice("Nothing scanned", advice), "[]")
+    board = draw_board(Plotter(survey, theme, linked=True))
+    return board._replace(html=header + board.html)
