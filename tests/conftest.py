@@ -1,10 +1,11 @@
 import os
-import shutil
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.browsers import ADVICE, find_browser
 
 settings.register_profile(
     "seeded",
@@ -18,8 +19,6 @@ settings.load_profile("seeded")
 # A developer's own settings must not send test labels to their real database.
 for name in ("DATABASE_URL", "FIBERSCOPE_WORKSPACE"):
     os.environ.pop(name, None)
-
-BROWSERS = "chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome"
 
 
 @pytest.fixture(scope="session")
@@ -35,9 +34,9 @@ def real_data():
 def browser():
     from playwright.sync_api import sync_playwright
 
-    program = next(filter(None, map(shutil.which, BROWSERS)), None)
+    program = find_browser()
     if program is None:
-        pytest.skip("no browser on PATH: install Chromium (apt-get install chromium)")
+        pytest.skip(ADVICE)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
 

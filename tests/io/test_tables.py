@@ -97,10 +97,7 @@ def test_what_is_written_is_read_back(tmp_path_factory, suffix, rows):
 def test_astropy_reads_exact_ids_and_nulls(tmp_path, suffix):
     frame = pd.DataFrame({"TARGETID": [A, -B], "FIBER": pd.array([7, None], "Int64")})
     write_table(frame, path := tmp_path / f"out.{suffix}", {"note": "é"})
-    if suffix == "parquet":
-        table = Table.from_pandas(pd.read_parquet(path))
-    else:
-        table = Table.read(path)
+    table = Table.from_pandas(pd.read_parquet(path)) if suffix == "parquet" else Table.read(path)
     assert table["TARGETID"].tolist() == [A, -B]
     assert table["FIBER"].tolist() == [7, None]
 

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test lint
+
+install: .venv/with-tests
+
+demo: .venv/without-tests
+	$(BIN)/fiberscope demo
+
+test: install
+	@$(BIN)/python -m tests.browsers
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# mypy needs the strict editable mode. That links files one by one, so a new file (which dates
+# its folder) calls for another install.
+FOLDERS := $(shell find core dashboard cli assets -type d -not -name __pycache__)
+
+.venv/with-tests: EXTRAS := [test]
+.venv/with-tests .venv/without-tests: pyproject.toml constraints.txt $(FOLDERS)
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -c constraints.txt -e '.$(EXTRAS)' --config-settings editable_mode=strict
+	touch $@ .venv/without-tests
