@@ -8,6 +8,8 @@
     }
   };
 
+  let reading = null;
+
   // The limit is checked here too, because a message that is too large closes the connection.
   const readUpload = (input) => {
     const [file] = input.files;
@@ -21,8 +23,16 @@
       file_name.value = file.name;
       file_content.value = reader.result.split(",")[1] ?? "";
     };
+    reading = new Promise((done) => (reader.onloadend = done)).then(() => (reading = null));
     reader.readAsDataURL(file);
   };
+
+  document.addEventListener("submit", (event) => {
+    if (!reading) return;
+    event.preventDefault();
+    event.stopPropagation();
+    reading.then(() => setTimeout(() => event.target.requestSubmit()));
+  }, true);
 
   document.addEventListener("fiberscope:update", showFields);
   document.addEventListener("change", ({ target }) => {

@@ -101,7 +101,7 @@ def database_url(folder: Path, url: str | None = None) -> sa.URL:
 
 
 def _create_file(path: Path) -> None:
-    """SQLite would make it unwritable to the group that shares the workspace, whatever the umask."""
+    """SQLite would keep a group that shares the workspace from writing, whatever the umask."""
     try:
         if not path.exists():
             path.touch()

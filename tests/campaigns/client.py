@@ -27,25 +27,25 @@ def run(coroutine):
 
 
 async def connect(page, cookies, **headers):
-    """The websocket of a fetched page."""
+    """The websocket of a fetched page, or None if the server refuses it."""
     session = re.search(r'"token":"([^"]+)"', page.text)[1]
     url = str(page.url.copy_with(scheme="ws", query=None)).rstrip("/") + "/ws"
     headers["Cookie"] = "; ".join(f"{name}={value}" for name, value in dict(cookies).items())
     request = HTTPRequest(url, headers=headers, request_timeout=PATIENCE)
-    return await websocket_connect(request, subprotocols=["bokeh", session])
+    try:
+        socket = await websocket_connect(request, subprotocols=["bokeh", session])
+    except HTTPClientError:
+        return None
+    return socket if "ACK" in (await socket.read_message() or "") else None
 
 
 def socket_opens(page, cookies, **headers):
     """Whether the server lets the page's session begin."""
 
     async def attempt():
-        try:
-            socket = await connect(page, cookies, **headers)
-        except HTTPClientError:
-            return False
-        greeting = await socket.read_message()
-        socket.close()
-        return greeting is not None and "ACK" in greeting
+        if socket := await connect(page, cookies, **headers):
+            socket.close()
+        return socket is not None
 
     return run(attempt())
 
@@ -69,7 +69,7 @@ class Channel:
         patch = {"events": [{"kind": "MessageSent", "msg_type": "bokeh_event", "msg_data": sent}]}
         for part in ({"msgid": str(number), "msgtype": "PATCH-DOC"}, {}, patch):
             await self._socket.write_message(json.dumps(part))
-        while (reply := await self._socket.read_message()) is not None:
+        while (reply := await asyncio.wait_for(self._socket.read_message(), PATIENCE)) is not None:
             if isinstance(reply, str) and re.search(rf'\["answers", ?{number}\]', reply):
                 return reply
         return None

@@ -3,6 +3,7 @@
 Forking after the imports makes a start cost a fraction of a second.
 """
 
+import gc
 import os
 import sys
 
@@ -17,6 +18,7 @@ def announce(line):
 
 
 if __name__ == "__main__":
+    gc.disable()  # a collection would make each child copy all of its memory
     for _ in sys.stdin:
         if (child := os.fork()) == 0:
             serve(Workspace(sys.argv[1]), port=0, open_browser=False, announce=announce)

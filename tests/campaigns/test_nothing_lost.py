@@ -84,7 +84,7 @@ def test_fifty_kills_at_random_moments_lose_no_confirmed_label(workspace, store)
         assert connection.exec_driver_sql("PRAGMA integrity_check").scalar() == "ok"
 
 
-def test_twenty_signed_in_inspectors_at_once_each_get_their_own_labels(workspace, url, monkeypatch):
+def test_twenty_signed_in_inspectors_at_once_each_get_their_own_labels(workspace, monkeypatch):
     monkeypatch.setattr("fiberscope.inspection.accounts._COST", (2, 1, 1))
     team = [f"inspector {number}" for number in range(20)]
 
@@ -99,11 +99,11 @@ def test_twenty_signed_in_inspectors_at_once_each_get_their_own_labels(workspace
     async def together(visits):
         await asyncio.gather(*(inspect(*visit) for visit in visits))
 
-    with closing(LabelStore(workspace, url)) as store:
+    with closing(LabelStore(workspace)) as store:
         for name in team:
             Accounts(store.database).add(name, "correct horse")
         keys = start_campaign(store, team)[:5]
-        with serving(workspace, env={"DATABASE_URL": url}) as server:
+        with serving(workspace) as server:
             link, visits = server.link("inspect", campaign="c", inspector="inspector 0"), []
             for name in team:
                 client, form = visitor(), {"name": name, "password": "correct horse"}
@@ -116,7 +116,10 @@ def test_twenty_signed_in_inspectors_at_once_each_get_their_own_labels(workspace
 
 def test_the_page_reports_a_lost_database_or_server_and_recovers(workspace, postgres, page):
     env, patient = {"DATABASE_URL": postgres.new_database()}, {"timeout": PATIENCE * 1000}
-    status, form = page.get_by_role("status", name="Last saved"), page.locator("[data-spectrum]")
+    status, form = (
+        page.get_by_role("status", name="Last saved"),
+        page.locator("form[data-spectrum]"),
+    )
 
     def label(key, saved=True):
         expect(form).to_have_attribute("data-spectrum", token(key), **patient)
