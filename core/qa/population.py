@@ -20,6 +20,8 @@ MIN_CLASS = 20  # spectra of a class needed to model it
 _MAX_FACTORS = 6
 _TEACHERS = 500  # spectra that a class is learned from
 _FIDELITY = 0.04  # of a spectrum's level: no bin is taken to be more exact
+_FOREST = 0.35  # of the level: the scatter of a bin in the Lyα forest
+_PLAUSIBLE = 8  # the greatest rarity at which another redshift or class is believed
 _SECOND_CHANCES = 0.04  # of the batch
 
 
@@ -31,6 +33,7 @@ class Fit:
         start: (N,) ln of the observed wavelength at the centre of a spectrum's first bin.
         flux, weight: (N, n) the data and their inverse variance.
         model: (N, n); zero for a spectrum that has none.
+        level: (N,) a typical flux. A model errs by a share of this, even where it is faint.
         kind: (N,) the model's index in `features.CLASSES`, or -1 for none.
         z: (N,) the model's redshift, which is the catalogue's unless another fits far better.
         misfit: (N,) χ² above its expectation, in standard deviations.
@@ -42,6 +45,7 @@ class Fit:
     flux: np.ndarray
     weight: np.ndarray
     model: np.ndarray
+    level: np.ndarray
     kind: np.ndarray
     z: np.ndarray
     misfit: np.ndarray
@@ -82,12 +86,12 @@ def fit_population(
     """
     fit = _rebin(arms, z)
     flux, weight, level = _to_unit_level(fit.flux, fit.weight)
-    first, models = fit.rest_bins(), fit.classes
+    first, models, fit.level = fit.rest_bins(), fit.classes, level[:, 0]
 
     def adopt(rows: np.ndarray, index: int, starts: np.ndarray, bar: np.ndarray | float) -> None:
         """Fit `rows` with a class's model; keep the fits whose misfit is under `bar`."""
         model, misfit, rarity = models[index].fit(flux[rows], weight[rows], starts)
-        better = misfit < bar
+        better = (misfit < bar) & ((rarity < _PLAUSIBLE) | np.isinf(bar))
         rows = rows[better]
         fit.model[rows], fit.kind[rows] = model[better] * level[rows], index
         fit.misfit[rows], fit.rarity[rows] = misfit[better], rarity[better]
@@ -96,7 +100,7 @@ def fit_population(
     for index in range(len(features.CLASSES)):
         rows = np.flatnonzero((kind == index) & weight.any(axis=1))
         if len(rows) >= MIN_CLASS:
-            models[index] = ClassModel.learn(flux[rows], weight[rows], first[rows])
+            models[index] = ClassModel.learn(flux[rows], weight[rows], first[rows], index)
             adopt(rows, index, first[rows], np.inf)
 
     # A wrong or missing redshift is no fault of the spectrum: the worst fits may try any other.
@@ -116,9 +120,12 @@ class ClassModel:
 
     basis: np.ndarray
     first: int
+    forest: np.ndarray  # (M,) the variance that a quasar's forest adds
 
     @classmethod
-    def learn(cls, flux: np.ndarray, weight: np.ndarray, starts: np.ndarray) -> "ClassModel":
+    def learn(
+        cls, flux: np.ndarray, weight: np.ndarray, starts: np.ndarray, kind: int
+    ) -> "ClassModel":
         """From spectra (N, n) of unit level whose first rest-frame bins are `starts` (N,)."""
         first, length = int(starts.min()), int(np.ptp(starts)) + flux.shape[1]
         # The best-measured of each few neighbours in redshift, so that all redshifts are there.
@@ -128,19 +135,24 @@ class ClassModel:
             np.minimum(np.arange(0, len(order), size)[:, None] + np.arange(size), len(order) - 1)
         ]
         rows = groups[np.arange(len(groups)), weight.sum(axis=1)[groups].argmax(axis=1)]
-        placed = (_place(each[rows], starts[rows] - first, length) for each in (flux, weight))
-        return cls(learn_factors(*placed, min(len(flux) // 15, _MAX_FACTORS)), first)
+        rest = np.exp(STEP * (first + np.arange(length)))
+        forest = (_FOREST**2 * (rest < features.LYMAN_ALPHA) * (kind == features.QSO)).astype("f4")
+        placed = _place(flux[rows], weight[rows], starts[rows] - first, forest)
+        return cls(
+            learn_factors(placed[0], placed[1], min(len(flux) // 15, _MAX_FACTORS)), first, forest
+        )
 
     def fit(
         self, flux: np.ndarray, weight: np.ndarray, starts: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Models (N, n), misfits (N,) and rarities (N,) of spectra that begin at `starts`."""
-        length, offsets = self.basis.shape[1], starts - self.first
-        placed = (_place(each, offsets, length) for each in (flux, weight))
-        amplitudes, model = fit_factors(*placed, self.basis)
-        model = _windows(model, flux.shape[1])[np.arange(len(flux)), offsets]
+        offsets, length = starts - self.first, flux.shape[1]
+        flux, weight = _place(flux, weight, offsets, self.forest)
+        amplitudes, model = fit_factors(flux, weight, self.basis)
         bins = np.maximum(np.count_nonzero(weight, axis=1), 1)
-        chi2 = np.einsum("ij,ij->i", (flux - model) ** 2, weight)
+        flux -= model
+        chi2 = np.einsum("ij,ij,ij->i", flux, flux, weight)
+        model = _windows(model, length)[np.arange(len(flux)), offsets]
         return model, (chi2 - bins) / np.sqrt(2 * bins), np.linalg.norm(amplitudes[:, 1:], axis=1)
 
 
@@ -148,10 +160,15 @@ def _windows(array: np.ndarray, length: int) -> np.ndarray:
     return np.lib.stride_tricks.sliding_window_view(array, length, axis=1, writeable=True)
 
 
-def _place(values: np.ndarray, offsets: np.ndarray, length: int) -> np.ndarray:
-    """Rows (N, n) set at their offsets in zeros (N, length)."""
-    placed = np.zeros((len(values), length), "f4")
-    _windows(placed, values.shape[1])[np.arange(len(values)), offsets] = values
+def _place(
+    flux: np.ndarray, weight: np.ndarray, offsets: np.ndarray, variance: np.ndarray
+) -> np.ndarray:
+    """Flux and weight (N, n) set at their offsets in zeros (2, N, M), with `variance` (M,) added."""
+    placed = np.zeros((2, len(flux), len(variance)), "f4")
+    for into, values in zip(placed, (flux, weight), strict=True):
+        _windows(into, values.shape[1])[np.arange(len(values)), offsets] = values
+    if variance.any():
+        placed[1] /= 1 + placed[1] * variance
     return placed
 
 
@@ -176,8 +193,8 @@ def _rebin(arms: Sequence[Binned], z: np.ndarray) -> Fit:
     for arm in arms:
         _accumulate(arm.flux, arm.weight, np.log(arm.cell_wave) / STEP, start / STEP, flux, weight)
     flux /= weight + 1e-20
-    misfit, rarity = np.full((2, len(z)), np.nan, "f4")
-    return Fit(start, flux, weight, model, np.full(len(z), -1), z.copy(), misfit, rarity)
+    level, misfit, rarity = np.full((3, len(z)), np.nan, "f4")
+    return Fit(start, flux, weight, model, level, np.full(len(z), -1), z.copy(), misfit, rarity)
 
 
 @kernel

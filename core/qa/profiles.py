@@ -53,7 +53,8 @@ def other_redshift(evidence: Evidence, peaks: pd.DataFrame) -> tuple[np.ndarray,
     snr = flux / np.hypot(error, 0.01 * lead_flux)
     # A line of the catalogue's redshift cannot vouch for another.
     taken = features.velocity_to(wave / (1 + evidence.z[rows]), features.STRONG_LINES) < 250
-    snr[own | (taken & (evidence.line_support[rows] > 5))] = 0
+    distinct = np.abs(z - evidence.z[rows[..., 0]])[..., None] > 0.003
+    snr[own | (taken & distinct & (evidence.line_support[rows] > 5))] = 0
     # Lines that are a fixed part of the leading one must be there, if they could be seen.
     least = np.zeros(own.shape)
     for lead, line, share in _REQUIRED:

@@ -9,10 +9,11 @@ from fiberscope.simulate.instrument import WAVE
 LIGHT_SPEED = 299792.458  # km/s
 LOG_STEP = 1e-4
 REST_WAVE = np.exp(np.arange(np.log(1200), np.log(10200), LOG_STEP))
-RARE_STARS = ("white_dwarf", "carbon_star", "cataclysmic_variable")
+RARE_STARS = ("white_dwarf", "brown_dwarf", "carbon_star", "cataclysmic_variable")
 
 _BALMER = 3647.05 / (1 - 4 / np.arange(3, 13) ** 2)
 _PASCHEN = 8205.9 / (1 - 9 / np.arange(8, 16) ** 2)
+_HELIUM = [3889.8, 4027.3, 4389.2, 4472.7, 4714.5, 4923.3, 5017.1, 5877.3, 6680.0, 7067.1]
 # (vacuum Å, optical depth, σ in Å) in a solar-type star: Mg II, Ca II, CH, Mg b, Na D, Ca triplet.
 _METALS = [(2796.4, 1.0, 7), (2803.5, 0.9, 7), (3934.8, 1.7, 6), (3969.6, 1.4, 6)]
 _METALS += [(4227.9, 0.5, 2), (4305.6, 0.5, 7), (5168.8, 0.3, 2), (5174.1, 0.4, 2.5)]
@@ -70,17 +71,27 @@ def photosphere(temperature: float, metals: float = 1.0) -> np.ndarray:
 def star_flux(kind: str, z: float, rng: np.random.Generator) -> np.ndarray:
     """(7781,) one star on `WAVE`, in arbitrary units; `kind` is "star" or of `RARE_STARS`."""
     if kind == "white_dwarf":
-        wings = _lines(_BALMER[:6], np.array(0.35), rng.uniform(20, 50) * _BALMER[:6] / 4800)
-        cores = _lines(_BALMER[:5], np.array(0.35), np.array(6.0))
-        rest = _blackbody(rng.uniform(9000, 30000)) * np.exp(-wings - cores)
+        centres = _BALMER[:6] if rng.random() < 0.7 else np.array(_HELIUM)
+        depth = rng.uniform(0.15, 0.6, 1)
+        wings = _lines(centres, depth, rng.uniform(10, 60) * centres / 4800)
+        cores = _lines(centres, depth, np.array(6.0))
+        rest = _blackbody(rng.uniform(7000, 40000)) * np.exp(-wings - cores)
+    elif kind == "brown_dwarf":
+        alkalis = _lines(
+            np.array([5895, 7684, 8192]), np.array([2.5, 1.5, 0.4]), np.array([250, 130, 10])
+        )
+        hydrides = _bands([6750, 8613, 8694, 9300], 150) * rng.uniform(0.2, 0.6)
+        rest = photosphere(rng.uniform(1700, 2500), 0.3) * np.exp(-alkalis - hydrides)
     elif kind == "carbon_star":
         bands = _opacities()["carbon"] * rng.uniform(0.4, 1.2)
         rest = photosphere(rng.uniform(4100, 4800), 0.5) * np.exp(-bands)
     elif kind == "cataclysmic_variable":
-        centres = np.concatenate([_BALMER, _PASCHEN, [4472.7, 4687.0, 5877.3, 6680.0, 7067.1]])
-        heights = np.r_[4 * 0.75 ** np.arange(10), np.full(13, 0.5)] * rng.uniform(0.3, 1.3)
-        widths = centres * rng.uniform(200, 700) / LIGHT_SPEED
-        rest = _blackbody(rng.uniform(8000, 16000)) * (1 + _lines(centres, heights, widths))
+        centres = np.concatenate([_BALMER, _PASCHEN, _HELIUM, [4687.0, 8448.8, 8544.4]])
+        heights = np.r_[4 * 0.8 ** np.arange(10), rng.uniform(0, 0.9, len(centres) - 10)]
+        widths = centres * rng.uniform(200, 1000) / LIGHT_SPEED
+        lines = _lines(centres, heights * rng.lognormal(-0.3, 0.8), widths)
+        rest = _blackbody(rng.uniform(7000, 20000)) * (1 + lines)
+        rest += rng.exponential(0.1) * photosphere(3200)  # the donor
     else:
         temperature = np.clip(rng.lognormal(np.log(5100), 0.25), 3000, 12000)
         rest = photosphere(temperature, rng.uniform(0.3, 1.2))

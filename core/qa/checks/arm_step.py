@@ -33,14 +33,19 @@ def _join(evidence: Evidence, blue: str, red: str) -> Verdict:
     trust = np.where(evidence.fit.kind >= 0, 1, _UNMODELLED)
     for reach, error in _REACHES:
         step, variance, misfit = _across(evidence, (blue, red), join, reach)
-        variance = variance * misfit + (error * trust * level) ** 2
+        variance = (
+            variance * misfit + (error * trust * np.maximum(level, evidence.fit.level / 2)) ** 2
+        )
         wide = np.where(variance < wide_variance, step, wide)
         wide_variance = np.minimum(variance, wide_variance)
     # A real break or line can sit on the join, but it cannot make the overlap disagree.
     margin = 2 * np.sqrt(direct_variance)
-    wide = np.clip(wide, direct - margin, direct + margin)
+    wide = np.clip(wide, np.minimum(direct - margin, 0), np.maximum(direct + margin, 0))
     variance = 1 / (1 / direct_variance + 1 / wide_variance)
     step = (direct / direct_variance + wide / wide_variance) * variance
+    # An error that is confined to the very end of an arm shows in the overlap alone.
+    alone = direct**2 / direct_variance > 9 + step**2 / variance
+    step, variance = np.where(alone, direct, step), np.where(alone, direct_variance, variance)
 
     weight = arms[1].weight[:, np.abs(arms[1].cell_wave - join) < 400].mean(axis=1)
     noise = np.sqrt(CELL / (weight + 1e-12))

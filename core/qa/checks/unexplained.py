@@ -24,8 +24,10 @@ _TAPS = np.array(
 _TOLERANCE = np.array([[0.025] * 3 + [0.03, 0.04], [0.03] * 3 + [0.04, 0.05], [0.08] * 5], "f4")
 _PEDESTALS = np.array([0.7, 0.9, 1.3], "f4")
 _ZONE = 0.22  # of the flux, in the ranges of `features` where healthy objects differ most
-_FEATURE = 0.4  # of any feature of the model
+_FEATURE = 0.33  # of any feature of the model
 _RARE = 1.5  # times a spectrum's departures elsewhere
+_FRINGE, _GUESSED = 0.012, 0.08  # of the flux: per unit of rarity, and with another redshift
+_STARS = 0.05  # of the flux: there are more kinds of star than a batch can teach
 _WINGS = 10  # bins beside a filter that may belong to the same feature
 _WORTH_A_LOOK = 2.8
 _REFITTED = 0.9  # a model is less exact across a gap
@@ -34,15 +36,13 @@ _REFITTED = 0.9  # a model is less exact across a gap
 def check(evidence: Evidence) -> Iterator[Verdict]:
     """Filter the residuals at five scales; a spectrum with no model is not tested."""
     fit = evidence.fit
-    found = _search(evidence, fit, evidence.line_support)
+    found = _search(evidence, fit, np.arange(evidence.count))
     # The model bends toward a broad fault: fit it again without the suspect stretch.
     rows = np.flatnonzero((found[:, 0] > 0) & (found[:, 3] >= 2) & (fit.kind >= 0))
     if len(rows):
         _, _, _, scale, place = found[rows].T[..., None]
         taps = np.arange(fit.flux.shape[1]) / 2**scale - place
-        again = _search(
-            evidence, fit.without(rows, (taps >= 1.5) & (taps < 4.5)), evidence.line_support[rows]
-        )
+        again = _search(evidence, fit.without(rows, (taps >= 1.5) & (taps < 4.5)), rows)
         again[:, 0] *= _REFITTED
         found[rows] = np.where(again[:, :1] > found[rows, :1], again, found[rows])
     significance, size, shape, scale, place = found.T
@@ -66,15 +66,21 @@ def check(evidence: Evidence) -> Iterator[Verdict]:
     yield Verdict("unexplained", significance, account)
 
 
-def _search(evidence: Evidence, fit: Fit, support: np.ndarray) -> np.ndarray:
-    """(N, 5) each spectrum's best filter: its significance, response, shape, scale and place."""
+def _search(evidence: Evidence, fit: Fit, rows: np.ndarray) -> np.ndarray:
+    """Each best filter's significance, response, shape, scale and place (N, 5).
+
+    `fit` is of the batch's spectra at `rows`.
+    """
     found = np.zeros((len(fit.flux), 5), "f4")
     wave = np.exp(evidence.fit.start[0] + STEP * np.arange(fit.flux.shape[1])).astype("f4")
     width = np.median(np.concatenate([np.diff(arm.arm.wave) for arm in evidence.arms.values()]))
     pixel_noise = np.sqrt(wave * STEP / float(width) / (fit.weight + 1e-9))
-    _filter(
-        fit.flux, fit.weight, fit.model, pedestal(wave, pixel_noise), _leeway(fit, support), found
-    )
+    offset, leeway = pedestal(wave, pixel_noise), _leeway(fit, evidence.line_support[rows])
+    # A model is less exact at the fringe of its class, or at a redshift of our own guessing.
+    guessed = (fit.kind != evidence.kind[rows]) | (np.abs(fit.z - evidence.z[rows]) > 0.01)
+    doubt = np.fmax(_FRINGE * (fit.rarity - 3), _GUESSED * guessed)
+    doubt = np.maximum(doubt, _STARS * (fit.kind == features.STAR)).astype("f4")
+    _filter(fit.flux, fit.weight, fit.model, fit.level, doubt, offset, leeway, found)
     return found
 
 
@@ -107,7 +113,8 @@ def _leeway(fit: Fit, support: np.ndarray) -> np.ndarray:
     quasars = fit.kind == features.QSO
     below = (uniform_filter1d(fit.flux[quasars], 5, axis=1) - fit.flux[quasars]).clip(0)
     down[quasars] += np.minimum(0.4 * below, 0.2 * np.abs(fit.model[quasars]))
-    return np.stack([up, down, _FEATURE * (fit.model - smooth)])
+    feature = np.abs(fit.model - smooth) + np.abs(np.gradient(fit.model, axis=1))
+    return np.stack([up, down, _FEATURE * feature])
 
 
 @kernel
@@ -115,6 +122,8 @@ def _filter(
     flux: np.ndarray,
     weight: np.ndarray,
     model: np.ndarray,
+    typical: np.ndarray,
+    doubt: np.ndarray,
     offset: np.ndarray,
     leeway: np.ndarray,
     found: np.ndarray,
@@ -128,7 +137,7 @@ def _filter(
         for i in range(length):
             fine[0, i] = flux[row, i] - model[row, i]
             fine[1, i] = 1 / (weight[row, i] + 1e-9) + leeway[2, row, i] ** 2
-            fine[2, i] = max(abs(model[row, i]), flux[row, i])
+            fine[2, i] = max(abs(model[row, i]), flux[row, i], np.float32(0.6) * typical[row])
             fine[3, i], fine[4, i], fine[5, i] = (
                 offset[row, i],
                 leeway[0, row, i],
@@ -150,7 +159,7 @@ def _filter(
         _respond(levels[scale], shape, scale, place + 1, tests)
         size, level = tests[0, place], tests[2, place]
         own = _roughness(levels, (place << scale) - _WINGS, ((place + 6) << scale) + _WINGS, tests)
-        found[row, 0] = abs(size) / np.sqrt(size**2 / best + (own * level) ** 2)
+        found[row, 0] = abs(size) / np.sqrt(size**2 / best + (max(own, doubt[row]) * level) ** 2)
         found[row, 1], found[row, 2], found[row, 3], found[row, 4] = size, shape, scale, place
 
 
@@ -170,6 +179,8 @@ def _roughness(levels: np.ndarray, first: int, last: int, tests: np.ndarray) -> 
                 weight = 1 / (noise + (0.1 * level) ** 2)
                 excess += weight * max(response**2 - 7 * noise, 0)
                 norm += weight * level**2
+                second = (response**2 - 16 * noise) / (level**2 + noise)
+                roughest = max(roughest, np.sqrt(max(second, 0)) / 4)
         roughest = max(roughest, np.sqrt(excess / norm))
     return min(_RARE * roughest, 0.3)
 
