@@ -19,8 +19,8 @@ NAME = "quasars"
 MAX_FITTED = 10_000  # quasars that shape the map; the rest are placed among them
 _PLACE = ["UMAP_X", "UMAP_Y", "CLUSTER"]
 _NEIGHBOURS = 15
-_LINK = 0.5  # map units, at 10,000 quasars
-_SMALLEST_CLUSTER = 10
+_LINK = 1.0  # map units, at 10,000 quasars
+_SMALLEST_CLUSTER = 5
 
 
 def embed_latents(latent: np.ndarray, seed: int = 42) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from fiberscope.spenderq.inputs import Inputs, Residuals
 from fiberscope.spenderq.masking import PAPER_THRESHOLDS
 from fiberscope.spenderq.mean_forest import MeanForest
 from fiberscope.spenderq.network import Fit, Network, Schedule, TrainingSet
-from fiberscope.spenderq.outflows import clear_of_outflows, find_outflows, measure_ratios
+from fiberscope.spenderq.outflows import Outflows, clear_of_outflows, find_outflows, measure_ratios
 from fiberscope.spenderq.rest_frame import EDGES, FOREST_BINS, LYA, WAVE, rebin
 
 _SAMPLE = 6000  # spectra on which the forest and the troughs are measured between rounds
@@ -23,6 +23,7 @@ _TRIANGLE = tuple(torch.tril_indices(CODE_SIZE, CODE_SIZE))
 _REST_WAVE = np.concatenate([[800], WAVE])
 _STEPS = 8
 _MASK_PASSES = 3
+_FEW_BINS = 15
 _FARTHEST = 9.0  # widths of the prior: beyond, the decoder's shapes are no quasar's
 # Two errors that a code's own uncertainty leaves out: shapes that the decoder lacks, as a multiple
 # of its misfit redward of Lyα, and the forest's level.
@@ -81,8 +82,10 @@ class CompactNetwork(Network):
         with torch.no_grad():
             excess, weight, _ = spectra.residuals(self.decoder(spectra.depth.new_zeros(CODE_SIZE)))
             trust = weight / (weight + 10)
-            features = torch.cat([(trust * excess).asinh(), 0.1 * (trust - 0.5)], dim=1)
-        return self.encoder(0.3 * features)
+            excess *= trust
+            excess *= excess.abs().add_(1).rsqrt_()  # strong lines should not drown the rest
+            features = torch.cat([excess.mul_(0.3), trust.sub_(0.5).mul_(0.03)], dim=1)
+        return self.encoder(features)
 
     def encode(self, inputs: Inputs) -> Tensor:
         spectra = self._absorbed(inputs)
@@ -111,19 +114,29 @@ class CompactNetwork(Network):
         """Fit the continuum and find absorption in turn."""
         spectra = self._absorbed(inputs._replace(keep=torch.ones_like(inputs.keep)))
         code = self.decoder.refine(spectra, self._guess(spectra), _STEPS)[0]
-        # Whether there is a BAL is settled against this first, unmasked fit. Under a mask the
+        keep, code, outflows = self._mask_and_refit(spectra, code)
+        # Most spectra have next to nothing masked, and would not change again.
+        rows = (keep.sum(dim=1) < len(WAVE) - _FEW_BINS).nonzero()[:, 0]
+        # Whether there is a BAL stays settled by the first, unmasked fit. Under a mask the
         # continuum is free to rise, and a false trough would confirm itself.
-        log_odds = None
-        for _ in range(_MASK_PASSES):
-            residuals = spectra.residuals(self.decoder(code))
-            outflows = find_outflows(residuals, self.ratios, log_odds)
-            log_odds, keep = outflows.log_odds, clear_of_outflows(outflows)
-            keep[:, :FOREST_BINS] *= clear_of_damped(residuals, keep, self.damped_rates)
-            narrow = residuals.excess * residuals.weight.sqrt() < -PAPER_THRESHOLDS.red
-            keep[:, FOREST_BINS:] *= ~narrow[:, FOREST_BINS:]
-            spectra = spectra._replace(inputs=inputs._replace(keep=keep))
-            code = self.decoder.refine(spectra, code, 3)[0]
-        return Fit(spectra.inputs, code, outflows, self.decoder.distance(code) < _FARTHEST)
+        few, log_odds = spectra.take(rows), outflows.log_odds[rows]
+        for _ in range(_MASK_PASSES - 1 if len(rows) else 0):
+            keep[rows], code[rows], found = self._mask_and_refit(few, code[rows], log_odds)
+            outflows.inside[rows], outflows.depth[rows] = found.inside, found.depth
+        plausible = self.decoder.distance(code) < _FARTHEST
+        return Fit(inputs._replace(keep=keep), code, outflows, plausible)
+
+    def _mask_and_refit(
+        self, spectra: Absorbed, code: Tensor, log_odds: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Outflows]:
+        residuals = spectra.residuals(self.decoder(code))
+        outflows = find_outflows(residuals, self.ratios, log_odds)
+        keep = clear_of_outflows(outflows)
+        keep[:, :FOREST_BINS] *= clear_of_damped(residuals, keep, self.damped_rates)
+        narrow = residuals.excess * residuals.weight.sqrt() < -PAPER_THRESHOLDS.red
+        keep[:, FOREST_BINS:].masked_fill_(narrow[:, FOREST_BINS:], 0)
+        masked = spectra._replace(inputs=spectra.inputs._replace(keep=keep))
+        return keep, self.decoder.refine(masked, code, 3)[0], outflows
 
     def mask(self, inputs: Inputs) -> Tensor:
         return self.fit(inputs).inputs.keep

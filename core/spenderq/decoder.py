@@ -21,7 +21,7 @@ _HIDDEN = 48
 _SHAPES = CODE_SIZE + _BENDS
 _MODEL_ERROR = 0.02  # of a bin: without it the brightest quasars would be all that counts
 _OUTLIER = 3.0  # sigmas beyond which a bin loses weight
-_SETTLED = 5.0  # a step that gains less chi-squared than this is the last
+_SETTLED = 20.0  # a step that gains less chi-squared than this is the last
 _LOG_WAVE = np.log(WAVE / 1700)
 # Spare latents would follow the forest's lines in the fine bins below Lyα.
 _STIFFNESS = np.interp(WAVE[1:-1], [1175, 1185, 1205, 1212], [1, 5.0, 5.0, 1])
@@ -41,20 +41,21 @@ class Absorbed(NamedTuple):
         return cls(inputs, pad(depth, red), pad(variance, red) + _MODEL_ERROR**2)
 
     def take(self, rows: Tensor) -> "Absorbed":
-        inputs, depth, variance = self
-        return Absorbed(Inputs(*(each[rows] for each in inputs)), depth[rows], variance[rows])
+        arrays = *self.inputs, self.depth, self.variance
+        *inputs, depth, variance = (each.index_select(0, rows) for each in arrays)
+        return Absorbed(Inputs(*inputs), depth, variance)
 
     def residuals(self, log_continuum: Tensor) -> Residuals:
         log_model = (log_continuum - self.depth).clamp_(-8, 8)
         model = log_model.exp()
         weight = model.square().mul_(self.inputs.weight)
-        weight /= (weight * self.variance).add_(1)
-        return Residuals((self.inputs.flux / model).sub_(1), weight, log_model)
+        weight /= torch.addcmul(weight.new_ones(()), weight, self.variance)
+        return Residuals(torch.div(self.inputs.flux, model, out=model).sub_(1), weight, log_model)
 
     def robust_weight(self, residuals: Residuals) -> Tensor:
         """The weights without masked absorption, and with Huber's limit on a wild bin's pull."""
-        wild = residuals.excess.square().mul_(residuals.weight).div_(_OUTLIER**2).clamp_(min=1)
-        return (residuals.weight * self.inputs.keep).div_(wild.sqrt_())
+        wild = residuals.excess.square().mul_(residuals.weight).clamp_(min=_OUTLIER**2)
+        return wild.rsqrt_().mul_(_OUTLIER).mul_(residuals.weight).mul_(self.inputs.keep)
 
 
 class Decoder(nn.Module):
@@ -78,7 +79,7 @@ class Decoder(nn.Module):
         pair_of = torch.empty(_SHAPES, _SHAPES, dtype=torch.long)
         pair_of[pairs[0], pairs[1]] = pair_of[pairs[1], pairs[0]] = torch.arange(pairs.shape[1])
         self.register_buffer("_log_wave", torch.tensor(_LOG_WAVE).float(), persistent=False)
-        self.register_buffer("_pairs", pairs, persistent=False)
+        self.register_buffer("_pairs", pairs[0] * _SHAPES + pairs[1], persistent=False)
         self.register_buffer("_pair_of", pair_of.flatten(), persistent=False)
 
     def shapes(self) -> Tensor:
@@ -122,7 +123,9 @@ class Decoder(nn.Module):
         """
         shapes = self.shapes()
         # With the shapes' products at hand, all the normal matrices are one matrix product.
-        products = (shapes[self._pairs[0]] * shapes[self._pairs[1]]).T
+        # They only steer the steps, so weights that are even over four bins will do.
+        grouped = shapes.unflatten(1, (-1, 4)).transpose(0, 1)
+        products = (grouped @ grouped.mT / 4).flatten(1)[:, self._pairs]
         precision = torch.linalg.inv(self.prior_covariance)
         codes, factors = code.clone(), code.new_empty(len(code), CODE_SIZE, CODE_SIZE)
         rows = torch.arange(len(code), device=code.device)
@@ -130,7 +133,10 @@ class Decoder(nn.Module):
             residuals = spectra.residuals(torch.addmm(self.mean, self.strengths(code), shapes))
             weight = spectra.robust_weight(residuals)
             jacobian = self.jacobian(code)
-            normal = (weight @ products).index_select(1, self._pair_of).view(-1, _SHAPES, _SHAPES)
+            normal = (
+                weight[:, ::4] + weight[:, 1::4] + weight[:, 2::4] + weight[:, 3::4]
+            ) @ products
+            normal = normal.index_select(1, self._pair_of).view(-1, _SHAPES, _SHAPES)
             factor, failed = torch.linalg.cholesky_ex(jacobian.mT @ normal @ jacobian + precision)
             factor[failed > 0] = torch.linalg.cholesky(precision)
             pull = jacobian.mT @ (weight.mul_(residuals.excess) @ shapes.T)[..., None]

@@ -163,6 +163,7 @@ def find_outflows(residuals: Residuals, ratios: Tensor, log_odds: Tensor | None 
     if log_odds is None:
         log_odds = torch.from_numpy(np.log(odds)).to(excess)
     inside = torch.from_numpy(inside).to(excess).clamp(0, 1) * log_odds.sigmoid()[:, None]
+    inside *= inside > 1e-4  # denormal numbers would slow what follows tenfold
     return Outflows(log_odds, inside, inside * (-excess[:, 0]).clamp(0, 1))
 
 

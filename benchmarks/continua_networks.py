@@ -1,0 +1,127 @@
+"""The two SpenderQ networks side by side on our own mocks, on a GPU if there is one.
+
+usage: python -m benchmarks.continua_networks WORKDIR [--quasars 20000] [--paper-epochs 8]
+           [--calibrate]
+Trains the default ensemble in full and one of the paper's networks briefly, and scores both on
+other quasars. Without a GPU the paper's network takes hours, even so.
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import time
+from concurrent.futures import ProcessPoolExecutor
+from itertools import repeat
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from fiberscope.assets import ASSETS
+from fiberscope.io.reading import read_quasars
+from fiberscope.simulate.healpix import simulate_quasars
+from fiberscope.spenderq.inference import decode, reconstruct
+from fiberscope.spenderq.model import Model, load_model
+from fiberscope.spenderq.network import best_device
+from fiberscope.spenderq.spender import SpenderNetwork
+from fiberscope.spenderq.training import train
+
+
+def mocks(folder: Path, count: int, seed: int) -> Path:
+    if not (folder / "truth.npz").exists():
+        simulate_quasars(folder, count=count, seed=seed)
+    return folder
+
+
+@torch.no_grad()
+def _infer(files: list[Path], paper: bool) -> tuple[int, float, float]:
+    """Spectra, seconds and CPU seconds, from the files to continua, on one thread."""
+    torch.set_num_threads(1)
+    ensemble = load_model(ASSETS / "quasars.safetensors")
+    network = SpenderNetwork().to(best_device()).eval()  # its speed does not depend on its weights
+
+    def run(spectra):
+        if not paper:
+            return decode(ensemble, reconstruct(ensemble, spectra), std=False)
+        # Only one bare network: no ensemble, masks, BAL search or uncertainty.
+        inputs = network.prepare(spectra.merged(), spectra.targets["Z"].to_numpy())
+        chunk = 256 if network.device.type == "cuda" else 4
+        parts = inputs.flux.to(network.device).split(chunk)
+        codes = torch.cat([network.encoder(part) for part in parts])
+        return network.decode(codes).cpu()
+
+    run(next(read_quasars(files[0])).take(slice(8)))  # compiled code is loaded once per process
+    count, wall, cpu = 0, time.perf_counter(), time.process_time()
+    for spectra in read_quasars(files):
+        run(spectra)
+        count += len(spectra)
+    return count, time.perf_counter() - wall, time.process_time() - cpu
+
+
+def inference_speed(folder: Path) -> dict:
+    """Spectra a second, reading included: a process on each core, or one that drives the GPU."""
+    files = sorted(folder.rglob("coadd-*.fits"))
+    on_gpu = torch.cuda.is_available()
+    workers = 1 if on_gpu else min(os.cpu_count(), len(files))
+    figures = {"device": torch.cuda.get_device_name() if on_gpu else f"{workers} cores"}
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        for name, paper in (("default_ensemble", False), ("paper_network", True)):
+            some = files[:workers] if paper and not on_gpu else files
+            shares = [some[k::workers] for k in range(workers)]
+            count, wall, cpu = np.array(list(pool.map(_infer, shares, repeat(paper)))).T
+            figures[f"{name}_per_s"] = round(count.sum() / wall.max(), 1)
+            figures[f"{name}_cpu_ms"] = round(1000 * cpu.sum() / count.sum(), 3)
+    ratio = figures["default_ensemble_per_s"] / figures["paper_network_per_s"]
+    return figures | {"ratio": round(ratio, 1)}
+
+
+def accuracy(model: Model, folder: Path) -> dict:
+    """Against the simulator's continua, over rest 1040-1200 Å and 1250-2800 Å."""
+    truth = dict(np.load(folder / "truth.npz"))
+    rest, found, spread = truth["rest_wave"], [], []
+    for spectra in read_quasars(folder):
+        continua = decode(model, reconstruct(model, spectra))
+        found += [np.interp(rest, continua.rest_wave, row) for row in continua.continuum]
+        spread += [np.interp(rest, continua.rest_wave, row) for row in continua.std]
+    error = np.array(found) / truth["continuum"] - 1
+    error[np.abs(rest * (1 + truth["z"][:, None]) - 6712) > 3112] = np.nan
+    forest, red = error[:, (rest >= 1040) & (rest <= 1200)], error[:, np.abs(rest - 2025) <= 775]
+    band = (spread / truth["continuum"])[:, (rest >= 1040) & (rest <= 1200)]
+    figures = {
+        "affe": np.median(np.nanmean(np.abs(forest), axis=1)),
+        "bias_region_a": np.nanmean(forest),
+        "error_redward": np.median(np.nanmean(np.abs(red), axis=1)),
+        "within_1_sigma": (np.abs(forest) < band)[np.isfinite(forest)].mean(),
+    }
+    return {name: round(float(value), 4) for name, value in figures.items()}
+
+
+def compare(workdir: Path, count: int, paper_epochs: int, calibrate: bool) -> dict:
+    known, unseen = mocks(workdir / f"own-{count}", count, 1), mocks(workdir / "unseen", 2000, 2)
+    figures = {"inference": inference_speed(known)}
+    paper = {"members": 1, "epochs": paper_epochs, "calibrate": calibrate}
+    for name, options in (("default", {}), ("paper", paper)):
+        steps, started = [], time.perf_counter()
+
+        def progress(done, total, steps=steps):
+            steps.extend([time.perf_counter()] if total else [])
+
+        model = train(known, workdir / name, architecture=name, progress=progress, **options)
+        batch = model.members[0].schedule(best_device()).batch
+        figures[name] = accuracy(model, unseen) | {
+            "training_s": round(steps[-1] - started),
+            "training_spectra_per_s": round(batch / np.median(np.diff(steps))),
+            "thresholds": model.info.get("thresholds"),
+        }
+    return figures
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workdir", type=Path)
+    parser.add_argument("--quasars", type=int, default=20000)
+    parser.add_argument("--paper-epochs", type=int, default=8)
+    parser.add_argument("--calibrate", action="store_true")
+    given, _ = parser.parse_known_args()
+    print(json.dumps(compare(given.workdir, given.quasars, given.paper_epochs, given.calibrate)))
