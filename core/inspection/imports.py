@@ -11,7 +11,7 @@ from fiberscope.files import PathLike
 from fiberscope.inspection.database import timestamp
 from fiberscope.inspection.labels import Entry, Label, clean_name, entry_frame, key_frame
 from fiberscope.inspection.ledger import place
-from fiberscope.inspection.matching import match, parse_time, read_rows, values_of
+from fiberscope.inspection.matching import match, parse_times, read_rows, values_of
 from fiberscope.inspection.store import LabelStore
 from fiberscope.io import prospect
 from fiberscope.io.tables import parse_ids, parse_numbers
@@ -72,7 +72,7 @@ def import_labels(
         store: The workspace's label store, if one is already open.
     """
     store = store or LabelStore(workspace)
-    table = read_rows(path, [("LABEL", "VERDICT", prospect.MARK)])
+    table = read_rows(path, [("LABEL", "VERDICT", prospect.MARK, "VI QUALITY")])
     table = table.rename(columns={old: new for old, new in _SPELLINGS.items() if new not in table})
     if from_prospect := "LABEL" not in table:
         table = prospect.from_prospect(table)
@@ -105,19 +105,20 @@ def _read_entries(table: pd.DataFrame, path: PathLike, inspector: str) -> dict[i
         cells = values_of(table[name]) if name in table else [None] * len(table)
         return ["" if cell is None else str(cell) for cell in cells]
 
-    def numbers(name: str, parse: Any) -> list[Any]:
+    def parsed(name: str, parse: Any) -> list[Any]:
         return values_of(parse(table[name])) if name in table else [None] * len(table)
 
+    times = parse_times(table["TIME"]) if "TIME" in table else [None] * len(table)
     labels = map(
         Label,
         text("LABEL"),
         [(tags,) for tags in text("TAGS")],
         text("COMMENT"),
-        numbers("CORRECTED_Z", parse_numbers),
+        parsed("CORRECTED_Z", parse_numbers),
         text("CORRECTED_SPECTYPE"),
-        numbers("QUALITY", parse_ids),
+        parsed("QUALITY", parse_ids),
     )
-    about = map(text, ("INSPECTOR", "CAMPAIGN", "ACTION", "TIME"))
+    about = *map(text, ("INSPECTOR", "CAMPAIGN", "ACTION")), times
     entries = {}
     for line, label, name, campaign, action, time in zip(table.index, labels, *about, strict=True):
         try:
@@ -128,7 +129,7 @@ def _read_entries(table: pd.DataFrame, path: PathLike, inspector: str) -> dict[i
                     clean_name(name or inspector, "inspector's name"),
                     campaign and clean_name(campaign, "campaign's name"),
                     action.lower() if action.lower() in _ACTIONS else "label",
-                    time and timestamp(parse_time(time)),
+                    timestamp(time) if time else "",
                     imported=True,
                 )
         except InputError as error:

@@ -1,6 +1,7 @@
 """Finding the observations that the rows of a user's table mean."""
 
 from collections import defaultdict
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from dateutil.parser import parse
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 from fiberscope.inspection.labels import observations_of
-from fiberscope.io.tables import Required, parse_ids, read_table
+from fiberscope.io.tables import Required, describe, parse_ids, read_table
 from fiberscope.spectra import KEY, Observation
 from fiberscope.workspace import Workspace
 
@@ -33,6 +34,11 @@ def read_rows(path: PathLike, required: Required = ()) -> pd.DataFrame:
     if Path(path).is_file() and (size := Path(path).stat().st_size) > MAX_FILE_BYTES:
         raise InputError(f"{path}: {size >> 20:,} MB; the limit is {MAX_FILE_BYTES >> 20} MB")
     table = read_table(path, ["TARGETID", *required])
+    table.columns = table.columns.str.replace(r"[ -]", "_", regex=True)  # as in "Corrected z"
+    if table.columns.has_duplicates:
+        raise InputError(
+            f"{path}: the column {table.columns[table.columns.duplicated()][0]} appears twice"
+        )
     if len(table) > MAX_ROWS:
         raise InputError(f"{path}: {len(table):,} rows; the limit is {MAX_ROWS:,}")
     return table
@@ -43,25 +49,35 @@ def values_of(column: pd.Series) -> list[Any]:
     return column.to_numpy(object, na_value=None).tolist()
 
 
-def parse_time(text: str) -> datetime:
-    """A date or time in any spelling that has one meaning; UTC unless it says otherwise."""
-    try:
-        time = datetime.fromisoformat(text)
-    except ValueError:
-        try:
-            # Two different defaults also show up a spelling that leaves part of the date out.
-            readings = {
-                parse(text, default=datetime(2000, 1, 1)),
-                parse(text, default=datetime(2001, 2, 2), dayfirst=not text[:4].isdigit()),
-            }
-        except (ValueError, OverflowError):
-            readings = set()
-        if len(readings) != 1:
-            raise InputError(
-                f"{text[:40]!r} is not clearly one date: write it as 2025-06-30"
-            ) from None
-        time = readings.pop()
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
+def parse_times(column: pd.Series) -> list[datetime | None]:
+    """Dates or times in any spelling that has one meaning; UTC unless they say otherwise.
+
+    02/03/2025 is read only if another row, such as 14/03/2025, shows which comes first.
+    """
+    texts = column.astype(str).fillna("")
+    numbers = texts.str.extract(r"^(\d\d?)[./-](\d\d?)[./-]\d").astype(float)
+    day_first, month_first = (numbers > 12).any()
+    orders = (False, True) if day_first == month_first else (day_first, day_first)
+    times: dict[str, datetime | None] = {"": None}
+    for text in texts[texts != ""].unique():
+        if (time := _parse_time(text, orders)) is None:
+            where = describe(column, texts == text)
+            raise InputError(f"{where} is not clearly one date: write it as 2025-06-30")
+        times[text] = time if time.tzinfo else time.replace(tzinfo=UTC)
+    return [times[text] for text in texts.tolist()]
+
+
+def _parse_time(text: str, orders: tuple[bool, bool]) -> datetime | None:
+    with suppress(ValueError):
+        return datetime.fromisoformat(text)
+    with suppress(ValueError, OverflowError):
+        # Two different defaults also show up a spelling that leaves part of the date out.
+        one, other = (
+            parse(text, default=datetime(2000 + n, n, n), dayfirst=order and not text[:4].isdigit())
+            for n, order in enumerate(orders, 1)
+        )
+        return one if one == other else None
+    return None
 
 
 def match(workspace: Workspace, table: pd.DataFrame) -> Matches:
@@ -126,9 +142,5 @@ def _nights(column: pd.Series) -> pd.Series:
         return column
     nights = column.astype(str)
     dated = nights[nights.str.contains(r"\d[-/]\d+[-/]\d|\d\.\d\d?\.\d|[A-Za-z]{3}.*\d")]
-    for line, text in dated.drop_duplicates().items():
-        try:
-            nights = nights.replace(text, f"{parse_time(text):%Y%m%d}")
-        except InputError as error:
-            raise InputError(f"{column.attrs['source']}, line {line}: NIGHT {error}") from None
+    nights.loc[dated.index] = [f"{time:%Y%m%d}" for time in parse_times(dated)]
     return nights

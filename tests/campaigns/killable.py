@@ -7,7 +7,10 @@ import gc
 import os
 import sys
 
-import fiberscope.dashboard.pages.inspect  # noqa: F401
+import datashader  # noqa: F401
+
+import fiberscope.dashboard.pages.inspect
+import fiberscope.dashboard.pages.survey  # noqa: F401
 from fiberscope.dashboard.server import serve
 from fiberscope.workspace import Workspace
 

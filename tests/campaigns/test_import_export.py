@@ -127,7 +127,7 @@ def test_a_typed_table_reads_the_same_however_it_was_saved(imported, store, text
     [
         ("3.96E+16,Anomaly,,", r"line 3: TARGETID '3.96E\+16' has been rounded"),
         (f"{B},Anomoly,,", "line 3: The label 'Anomoly'"),
-        (f"{B},Anomaly,01/02/2025,", "line 3: '01/02/2025' is not clearly one date"),
+        (f"{B},Anomaly,01/02/2025,", "line 3: TIME '01/02/2025' is not clearly one date"),
         (f"{B},Anomaly,,{'x' * 10_001}", "line 3: The comment has 10,001"),
     ],
     ids=["rounded", "misspelt", "date", "comment"],
@@ -136,6 +136,12 @@ def test_an_unreadable_value_stops_the_import_before_any_write(imported, store, 
     with pytest.raises(InputError, match=message):
         imported(f"TARGETID,LABEL,TIME,COMMENT\n{A},Anomaly,,\n{row}\n")
     assert store.version() == 0
+
+
+def test_headers_in_words_and_dates_that_the_column_makes_clear(imported, store):
+    imported(f"Target ID,Label,Corrected z,Time\n{A},Unsure,2.5,02/03/2025\n{B},Unsure,,14/03/2025")
+    first = store.entries()[0]
+    assert (first.label.z, first.time) == (2.5, "2025-03-02T00:00:00.000Z")
 
 
 def test_rows_that_match_none_or_several_are_named_and_the_rest_go_in(command, workspace, tmp_path):
