@@ -62,8 +62,8 @@ def _search(
         first = np.searchsorted(wave, _BLUEST * (1 + z[row]))
         if len(wave) - first < 5 * _BLOCK:
             continue
-        red = wave[first:]
-        depth, weight = _depth(flux[row, first:], ivar[row, first:], continuum[row, first:])
+        red, level = wave[first:], continuum[row, first:]
+        depth, weight = _depth(flux[row, first:], ivar[row, first:], level)
         signal, norm = _filter(depth, weight, kernel, first)
         candidates = []
         for i in np.flatnonzero(signal * np.abs(signal) > np.float32(_EACH_LINE**2) * norm):
@@ -78,7 +78,10 @@ def _search(
         taken = np.zeros(len(red), np.bool_)
         for _, i, j, kind in sorted(candidates):
             if not (taken[i] or taken[j]):
-                centre, area, error, significance = _fit(red, depth, weight, i, j, lines[kind])
+                near = slice(max(i - _BLOCK, 0), j + _BLOCK)
+                centre, area, error, significance = _fit(
+                    red[near], depth[near], weight[near], level[near], red[i], lines[kind]
+                )
                 if significance > THRESHOLD:
                     stretch = centre / lines[kind, 0]
                     found.append(
@@ -137,47 +140,47 @@ def _filter(
     return signal, norm
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath=True, error_model="numpy")
 def _fit(
-    wave: np.ndarray, depth: np.ndarray, weight: np.ndarray, i: int, j: int, lines: np.ndarray
+    wave: np.ndarray,
+    depth: np.ndarray,
+    weight: np.ndarray,
+    continuum: np.ndarray,
+    start: float,
+    lines: np.ndarray,
 ) -> tuple[float, float, float, float]:
-    """Fit two Gaussians of one width, on a constant level, near pixels i and j.
+    """Fit a stretch of pixels with two Gaussians of one width, the first near `start` Å.
 
     Returns:
         The first line's centre, observed equivalent width and its error (Å), and the pair's
         significance, which is 0 if it does not look like a doublet.
     """
-    pixels = range(max(i - _BLOCK, 0), min(j + _BLOCK, len(wave)))
-    total, mean, scatter, count = 0.0, 0.0, 0.0, 0
-    for k in pixels:
-        total += weight[k]
-        mean += weight[k] * depth[k]
-        scatter += weight[k] * depth[k] ** 2
-        count += weight[k] > 0
-    mean /= total
-    scatter -= total * mean**2
+    # Rows: a parabola's three terms, the depth, the depth against a flat continuum, the two lines.
+    rows, pixel = np.zeros((7, len(wave))), wave[1] - wave[0]
+    middle, count = continuum[len(wave) // 2], 0
+    for k in range(len(wave)):
+        if weight[k] > 0:
+            root, count = np.sqrt(weight[k]), count + 1
+            for power in range(3):
+                rows[power, k] = root * (k / len(wave) - 0.5) ** power
+            rows[3, k] = root * depth[k]
+            rows[4, k] = root * (1 - (1 - depth[k]) * continuum[k] / middle)
+    for row in range(5):
+        _take_off(rows, row)
+
     best, result = 0.0, (0.0, 0.0, 0.0, 0.0)
     for width in _WIDTHS:
-        for shift in (-0.8, -0.4, 0.0, 0.4, 0.8):
-            centre = wave[i] + shift * (wave[i + 1] - wave[i])
+        for shift in (-0.7, 0.0, 0.7):
+            centre = start + shift * pixel
             second, sigma = centre * lines[1] / lines[0], centre * width / LIGHT
-            sa, sb, aa, ab, bb, ay, by = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
-            for k in pixels:
-                u, v = ((wave[k] - centre) / sigma) ** 2, ((wave[k] - second) / sigma) ** 2
-                a = np.exp(-u / 2) if u < 16 else 0.0
-                b = np.exp(-v / 2) if v < 16 else 0.0
-                sa += weight[k] * a
-                sb += weight[k] * b
-                aa += weight[k] * a * a
-                ab += weight[k] * a * b
-                bb += weight[k] * b * b
-                ay += weight[k] * a * (depth[k] - mean)
-                by += weight[k] * b * (depth[k] - mean)
-            # The level is fitted too, by taking the mean off each profile.
-            aa -= sa * sa / total
-            ab -= sa * sb / total
-            bb -= sb * sb / total
-            determinant = aa * bb - ab * ab
+            for k in range(len(wave)):
+                for row, at in ((5, centre), (6, second)):
+                    square = ((wave[k] - at) / sigma) ** 2
+                    rows[row, k] = np.sqrt(weight[k]) * np.exp(-square / 2) if square < 16 else 0
+            _take_off(rows, 5)
+            _take_off(rows, 6)
+            aa, ab, bb = _dot(rows, 5, 5), _dot(rows, 5, 6), _dot(rows, 6, 6)
+            ay, by, determinant = _dot(rows, 5, 3), _dot(rows, 6, 3), aa * bb - ab * ab
             if determinant <= 0:
                 continue
             strong, weak = (ay * bb - by * ab) / determinant, (by * aa - ay * ab) / determinant
@@ -185,16 +188,33 @@ def _fit(
             if gain > best:
                 error, weak_error = np.sqrt(bb / determinant), np.sqrt(aa / determinant)
                 slack = 2 * np.sqrt(error**2 + weak_error**2) + 0.15 * strong
-                level = 1 - mean + (strong * sa + weak * sb) / total
                 is_doublet = (
                     min(strong / error, weak / weak_error) > _EACH_LINE
                     and 0.5 * strong - slack / 2 < weak < strong + slack
                     and strong < 1.4 + 2 * error  # flux cannot be less than none
                     # The edge or the ripples of a broad trough leave much unexplained.
-                    and scatter - gain < count + 3 * np.sqrt(2 * count) + 0.15 * gain
-                    and level > 0.5
+                    and _dot(rows, 3, 3) - gain < count + 3 * np.sqrt(2 * count) + 0.1 * gain
+                    # A real one is as deep against a flat continuum; a misfitted peak is not.
+                    and 0.6 < (strong * _dot(rows, 5, 4) + weak * _dot(rows, 6, 4)) / gain < 1.4
                 )
-                area = sigma * np.sqrt(2 * np.pi) / max(level, 0.5)
+                area = sigma * np.sqrt(2 * np.pi)
                 best = gain
                 result = centre, strong * area, error * area, np.sqrt(gain) * is_doublet
     return result
+
+
+@njit(cache=True, fastmath=True)
+def _dot(rows: np.ndarray, one: int, other: int) -> float:
+    total = 0.0
+    for k in range(rows.shape[1]):
+        total += rows[one, k] * rows[other, k]
+    return total
+
+
+@njit(cache=True, fastmath=True)
+def _take_off(rows: np.ndarray, row: int) -> None:
+    """Remove from a row what the first three explain (Gram-Schmidt), which fits the parabola."""
+    for term in range(min(row, 3)):
+        share = _dot(rows, row, term) / (_dot(rows, term, term) + 1e-30)
+        for k in range(rows.shape[1]):
+            rows[row, k] -= share * rows[term, k]
