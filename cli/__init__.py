@@ -37,6 +37,7 @@ for command in (
     labels.tally,
     export.report,
     export.compare,
+    embed.embed,
     scan.relocate,
     simulate.simulate,
 ):

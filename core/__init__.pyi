@@ -53,3 +53,4 @@ from .spenderq.inference import Continua as Continua
 from .spenderq.training import train as train
 from .survey import Survey as Survey
 from .workspace import Workspace as Workspace
+from .maps import embed as embed

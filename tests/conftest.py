@@ -32,11 +32,12 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def browser():
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
     program = find_browser()
     if program is None:
         pytest.skip(ADVICE)
+    expect.set_options(timeout=60_000)  # for a loaded machine
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
 

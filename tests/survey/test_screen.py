@@ -15,7 +15,7 @@ FIRST_POINT = """section => {
     const marks = plot.model.renderers.find((r) => r.glyph.type === "Scatter")
     const at = (axis) => marks.data_source.data[marks.glyph[axis].field][0]
     const box = plot.el.getBoundingClientRect()
-    return [box.x + plot.frame.x_scale.compute(at("x")), box.y + plot.frame.y_scale.compute(at("y"))]
+    return ["x", "y"].map((axis) => box[axis] + plot.frame[`${axis}_scale`].compute(at(axis)))
 }"""
 
 
