@@ -31,7 +31,12 @@
     for (const [id, busy] of entries(update.busy)) {
       document.querySelector(`[data-slot="${id}"]`)?.setAttribute("aria-busy", busy);
     }
-    for (const [model, values] of update.models) model.setv(values, { sync: false });
+    for (const [model, values] of update.models) {
+      for (const [name, column] of entries(values.data ?? {})) {
+        if (column.packed) values.data[name] = unpack(column);
+      }
+      model.setv(values, { sync: false });
+    }
     if (update.query != null) showQuery(update.query);
     if (update.download) save(...update.download);
     if (update.visit) location.assign(update.visit);
@@ -39,6 +44,8 @@
     showWaiting();
     document.dispatchEvent(new CustomEvent("fiberscope:update", { detail: update }));
   };
+  const unpack = ({ packed, ends }) =>
+    ends.map((end, i) => new Float32Array(packed.buffer).subarray(ends[i - 1] ?? 0, end));
   const entries = (mapping) => (mapping instanceof Map ? mapping : Object.entries(mapping));
 
   const showQuery = (query) => {

@@ -2,6 +2,7 @@
 // those same controls, so keyboard, mouse and help cannot come to disagree.
 {
   const TYPING = "textarea, select, [contenteditable], input:not([type=checkbox], [type=radio], [type=range])";
+  const help = document.getElementById("help");
   const NAMES = { ArrowLeft: "←", ArrowRight: "→", PageUp: "PgUp", PageDown: "PgDn" };
 
   document.addEventListener("keydown", (event) => {
@@ -17,6 +18,7 @@
     // Caps Lock must not turn a key into its shifted action.
     const letter = /^[a-z]$/i.test(event.key);
     const key = letter ? event.key[event.shiftKey ? "toUpperCase" : "toLowerCase"]() : event.key;
+    if (help.matches(":popover-open") && key !== "?") return;
     const control = document.querySelector(`[data-key~="${CSS.escape(key)}"]`);
     if (!control || (event.repeat && !("repeats" in control.dataset))) return;
     event.preventDefault();
@@ -31,9 +33,8 @@
   };
   const cap = (key) => element("kbd", NAMES[key] ?? (/^[A-Z]$/.test(key) ? `⇧${key}` : key.toUpperCase()));
 
-  const help = document.getElementById("help");
   help.addEventListener("beforetoggle", () => {
-    const lists = new Map();
+    const lists = new Map(["Label", "Move"].map((heading) => [heading, element("dl")]));
     for (const control of document.querySelectorAll("main [data-key], header [data-key]")) {
       const heading = control.closest("[data-keys]").dataset.keys;
       if (!lists.has(heading)) lists.set(heading, element("dl"));
@@ -41,7 +42,9 @@
       const keys = control.dataset.key.split(" ").map(cap);
       lists.get(heading).append(element("dt", ...keys), element("dd", meaning));
     }
-    const sections = [...lists].map(([name, list]) => element("section", element("h2", name), list));
+    const sections = [...lists]
+      .filter(([, list]) => list.children.length)
+      .map(([name, list]) => element("section", element("h2", name), list));
     help.querySelector(".columns").replaceChildren(...sections);
   });
 }

@@ -1,13 +1,14 @@
 // Brings an element's contents in line with new HTML, keeping focus, open menus and drags alive.
-// An element whose id changes is replaced whole, with whatever had been typed into it.
+// A form whose id changes is another form: whatever had been typed into it is cleared.
 {
   const patch = (old, fresh) => {
     if (old.isEqualNode(fresh)) return;
-    if (old.nodeName !== fresh.nodeName || old.id !== fresh.id || !old.attributes) {
+    if (old.nodeName !== fresh.nodeName || !old.attributes) {
       old.replaceWith(fresh);
       return;
     }
-    const { value, checked } = fresh;
+    const { value } = fresh;
+    const renewed = old.nodeName === "FORM" && old.id !== fresh.id;
     for (const { name } of [...old.attributes]) {
       if (!fresh.hasAttribute(name)) old.removeAttribute(name);
     }
@@ -15,9 +16,8 @@
       if (old.getAttribute(name) !== value) old.setAttribute(name, value);
     }
     patchChildren(old, fresh);
-    if (old.matches("input, select") && old !== document.activeElement) {
-      Object.assign(old, { value, checked });
-    }
+    if (renewed) old.reset();
+    else if (old.matches("input, select") && old !== document.activeElement) old.value = value;
   };
 
   const patchChildren = (old, fresh) => {

@@ -7,7 +7,7 @@ import numpy as np
 def inside(x: np.ndarray, y: np.ndarray, polygon: np.ndarray) -> np.ndarray:
     """Which of the (N,) points lie in the polygon, by the even-odd rule. NaN lies outside."""
     corners = np.ascontiguousarray(polygon, "f8")
-    return _inside(np.require(x, "f4", "CW"), np.require(y, "f4", "CW"), corners)
+    return _inside(np.ascontiguousarray(x, "f4"), np.ascontiguousarray(y, "f4"), corners)
 
 
 @numba.njit(cache=True, nogil=True)

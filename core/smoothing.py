@@ -39,6 +39,13 @@ def smoothed_noise(ivar: np.ndarray, sigma: float) -> np.ndarray:
     return np.divide(np.sqrt(total), norm, out=variance, where=ivar > 0)
 
 
+def block_means(values: np.ndarray, ivar: np.ndarray, size: int) -> np.ndarray:
+    """The weighted mean of each run of `size` of (n,) `values`; NaN where all are masked."""
+    starts = np.arange(0, len(values), size)
+    total, weight = np.add.reduceat(values * ivar, starts), np.add.reduceat(ivar, starts)
+    return np.divide(total, weight, out=np.full(len(starts), np.nan), where=weight > 0)
+
+
 def extremes(values: np.ndarray, bins: int) -> np.ndarray:
     """The positions of the lowest and highest of (n,) `values` in each of about `bins` runs.
 

@@ -1,6 +1,8 @@
 """The dashboard's pages, by URL."""
 
+import gc
 import importlib
+import sys
 import threading
 from collections.abc import Callable
 
@@ -35,6 +37,8 @@ def routes(workspace: Workspace) -> dict[str, Callable[[], pn.Template]]:
         return build
 
     pages = {"/": route("inspect")} | {f"/{name}": route(name) for name in PAGES}
+    # Each frame of a reply waits this long for a busy thread to yield; the default is 5 ms.
+    sys.setswitchinterval(0.0005)
     threading.Thread(target=_warm_up, args=[workspace], daemon=True).start()
     return pages
 
@@ -45,3 +49,4 @@ def _warm_up(workspace: Workspace) -> None:
     inside(np.zeros(1), np.zeros(1), np.zeros((3, 2)))
     if workspace.batches()["QUASARS"].any():
         importlib.import_module("fiberscope.quasars")
+    gc.freeze()  # or every full collection, which stops all pages, walks these libraries

@@ -4,9 +4,11 @@ Everything that one action changes travels as one message, so the page never sho
 plot under another's name.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from bokeh.model import Model
 from panel.custom import JSComponent
 
@@ -42,6 +44,12 @@ class Update:
         self.models += other.models
         self.hidden |= other.hidden
         self.busy |= other.busy
+
+
+def packed(arrays: Sequence[np.ndarray]) -> dict[str, Any]:
+    """A source's column of arrays as one buffer, since each buffer costs two websocket frames."""
+    joined = np.concatenate(arrays, dtype="f4", casting="same_kind")
+    return {"packed": joined, "ends": np.cumsum([len(array) for array in arrays]).tolist()}
 
 
 class Bridge(JSComponent):

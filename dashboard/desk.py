@@ -195,7 +195,7 @@ class Desk:
         except InputError as error:
             return state.but(problem=str(error))
         return state.but(
-            options=state.options | {n: options[n] for n in url.PER_SPECTRUM if n in options}
+            options=dict(state.options) | {n: options[n] for n in url.PER_SPECTRUM if n in options}
         )
 
     def change(self, state: State, **changes: str) -> State:
@@ -206,7 +206,8 @@ class Desk:
             )
         options = url.tidy({**state.options, **changes})
         moved = {name for name in url.KNOWN if options.get(name) != state.options.get(name)}
-        if moved & set(url.SOURCE) or (scope.is_wide(options) and moved & {*url.FILTERS, "show"}):
+        refiltered = scope.is_wide(options) and moved & {*url.FILTERS, "show"}
+        if refiltered or moved & set(url.SOURCE) or changes.get("show") == "":
             return self._load(state, options)
         state = state.but(options=options)
         return self.requeue(state) if moved & set(url.QUEUE) else state

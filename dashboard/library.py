@@ -11,10 +11,9 @@ import pandas as pd
 
 from fiberscope.dashboard.scope import batch_points
 from fiberscope.errors import InputError
-from fiberscope.inspection.labels import key_frame
 from fiberscope.io.redrock_model import RedrockModel, redrock_model
 from fiberscope.points import Points
-from fiberscope.spectra import Arm, Observation, Spectra
+from fiberscope.spectra import KEY, Arm, Observation, Spectra
 from fiberscope.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -26,6 +25,7 @@ JUDGEMENTS = (
     *("UMAP_X", "UMAP_Y", "FOF_SIZE", "FOF_CANDIDATE"),
     *("LATENT_OUTLIER", "BAL_PROBABILITY", "BI", "AI", "TROUGHS"),
 )
+_NO_COLUMNS = pd.DataFrame(index=[0])  # an item's columns are in its row
 _KEPT = 96  # spectra, of about 200 kB each
 
 
@@ -124,12 +124,13 @@ class Library:
             for item in items:
                 if item.observation in places:
                     item.row = batch.row(places[item.observation]) | self._withheld
-            spectra = self._workspace.load(key_frame(observations))
+            spectra = self._workspace.load(pd.DataFrame(observations, columns=KEY))
         except InputError as error:
             if len(items) > 1:  # one bad file must not hide the spectra of the others
                 return [item for each in observations for item in self._read([each])]
             items[0].problem = str(error)
             return items
         for index, item in enumerate(items):
-            item.spectra = spectra.take([index])
+            arms = {name: arm.take([index]) for name, arm in spectra.arms.items()}
+            item.spectra = Spectra(arms, _NO_COLUMNS)
         return items

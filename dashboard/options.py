@@ -19,12 +19,12 @@ SELECTION = ("lasso", "cluster", "path")
 QUEUE = (*FILTERS, *SELECTION, "show", "axes", "order")
 SPECTRUM = ("targetid", "slot", "in_batch", "in_production")
 PER_SPECTRUM = ("z", "overlay")
-DISPLAY = ("colour", "tool", "list", "beside", "group", "smooth", "layers", "plot", "theme")
+DISPLAY = ("colour", "tool", "beside", "enlarge", "group", "smooth", "layers", "plot", "theme")
 KNOWN = (*SOURCE, *QUEUE, *SPECTRUM, *PER_SPECTRUM, *DISPLAY)
 
 SHOW = {"candidates": "Candidates", "fof": "FoF candidates", "all": "All spectra"}
 LAYERS = "arms,pixels,noise,masks,model,continuum,emission,absorbers"
-SMOOTHING = 5.0
+SMOOTHING = 4.0  # Å
 MAX_CORNERS = 60  # of a lasso or a path: smooth enough for a hand, short enough for a URL
 
 _LARGEST = 2**63 - 1
@@ -82,7 +82,7 @@ def filters(options: Options) -> list[Filter]:
 
 def _filter(name: str, text: str) -> Filter:
     if name in ("program", "kind", "spectype"):
-        value = text.upper() if name == "spectype" else text.lower()
+        value = text.upper() if name == "spectype" else text.lower().replace(" ", "_")
         return Filter(name.upper(), value, value)
     if name == "zwarn" and text.lower() == "flagged":
         return Filter("ZWARN", 1, _LARGEST)

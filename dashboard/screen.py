@@ -6,6 +6,7 @@ draw the slow views, and the next spectrum before it is asked for.
 
 import logging
 import threading
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -23,7 +24,16 @@ from fiberscope.dashboard.view import Part, View
 from fiberscope.errors import InputError
 
 _log = logging.getLogger(__name__)
-_ASSETS = ("inspect.css", "views.css", "morph.js", "bridge.js", "actions.js", "plots.js")
+_DRAWING = 0.04  # seconds left to a browser that shares the server's few cores
+_ASSETS = (
+    "inspect.css",
+    "views.css",
+    "morph.js",
+    "bridge.js",
+    "actions.js",
+    "plots.js",
+    "draft.js",
+)
 
 _TABS = """
 {% for view in views %}
@@ -31,7 +41,7 @@ _TABS = """
   data-{{ view.area }}="{{ view.name }}">{{ view.tab }}</button>
 {% endfor %}
 <button hidden data-action="set" data-{{ active.area }}="{{ following.name }}"
-  data-key="{{ 'm' if active.area == 'beside' else 'i' }}"
+  data-key="m"
   title="Next tab: {{ views | map(attribute='tab') | join(', ') }}"></button>
 """
 _PROBLEM = """
@@ -72,7 +82,7 @@ class Screen:
 
     def layout(self) -> Layout:
         frames = {view: render(view.frame, name=view.name) for view in self._views}
-        body = render(asset("inspect.html"), frames=frames, tabs=self._tabs, kind=self._desk.kind)
+        body = render(asset("inspect.html"), frames=frames, tabs=self._tabs, desk=self._desk)
         roots: dict[str, Any] = {"bridge": self._bridge}
         for view in self._views:
             roots |= {
@@ -103,7 +113,10 @@ class Screen:
             reply, result.answers = result, reply.answers
         else:
             self._state = result
-        self._redraw(self._state, reply)
+        try:
+            self._redraw(self._state, reply)
+        except Exception as error:  # the executor would keep it from the log
+            _explain(error)
         if (self._state.current, self._state.queue) != (before.current, before.queue) or (
             message["action"] == "hello"
         ):
@@ -156,8 +169,6 @@ class Screen:
     def _draw_chrome(self, state: State, update: Update) -> None:
         chrome = {"problem": render(_PROBLEM, problem=state.problem or state.outage)}
         for area, views in self._tabs.items():
-            if len(views) == 1:
-                continue
             active = self._front(state, area)
             following = views[(views.index(active) + 1) % len(views)]
             chrome[f"{area}-tabs"] = render(_TABS, views=views, active=active, following=following)
@@ -174,6 +185,7 @@ class Screen:
 
     def _finish(self, part: Part, state: State) -> None:
         key, update = part.key(state), Update(busy={part.view.name: False})
+        time.sleep(part.view.patience)
         with part.drawing:
             if part.wanted != key:
                 return
@@ -184,6 +196,7 @@ class Screen:
 
     def _prepare(self, now: State, ahead: State) -> None:
         """Draw a state that is likely to come, unless the user gets there first."""
+        time.sleep(_DRAWING)
         parts = sorted(self._active(ahead), key=lambda part: part.slow)
         for view in dict.fromkeys(part.view for part in parts):
             if self._state.current != now.current:

@@ -62,10 +62,14 @@ class Theme:
         pairs = "".join(f"--{name.replace('_', '-')}:{getattr(self, name)};" for name in colours)
         return f":root{{color-scheme:{self.name};--font:{FONT};{pairs}}}"
 
-    def figure(self, **options: Any) -> figure:
+    def figure(self, **options: Any) -> Any:
         """A Bokeh figure in this theme. It takes `bokeh.plotting.figure`'s options."""
-        defaults = {"sizing_mode": "stretch_both", "toolbar_location": None, "tools": ""}
-        plot = figure(**defaults | options)
+        defaults: dict[str, Any] = {
+            "sizing_mode": "stretch_both",
+            "toolbar_location": None,
+            "tools": "",
+        }
+        plot: Any = figure(**defaults | options)
         plot.update(background_fill_color=None, border_fill_color=None, outline_line_color=None)
         plot.toolbar.logo = None
         plot.grid.grid_line_color = self.grid
@@ -91,7 +95,7 @@ class Theme:
             "axis_label_text_font_style": "normal",
         }
 
-    def style_legend(self, plot: figure) -> None:
+    def style_legend(self, plot: Any) -> None:
         """Theme a plot's legend, once its glyphs are added."""
         for legend in plot.legend:
             legend.update(

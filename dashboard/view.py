@@ -44,12 +44,14 @@ class View:
         area: The card that holds it; see `inspect.html`.
         tab: Its title, if it takes turns with the card's other views.
         frame: Its fixed HTML. `data-slot` takes an update's HTML and `data-root` a figure.
+        patience: Seconds that its slow parts wait, in case the user moves on at once.
         figures: Its Bokeh figures, by `data-root`.
     """
 
     name: ClassVar[str]
     area: ClassVar[str]
     tab: ClassVar[str] = ""
+    patience: ClassVar[float] = 0.0
     frame: ClassVar[str] = '<div data-slot="{{ name }}"></div>'
 
     def __init__(self, desk: Desk) -> None:

@@ -10,4 +10,4 @@ from fiberscope.dashboard.views.stack import StackPlot
 
 
 def page(session: Session) -> Layout:
-    return Screen(Desk(session, "quasars"), [*MAP_VIEWS, StackPlot, *VIEWS, Clusters]).layout()
+    return Screen(Desk(session, "quasars"), [*MAP_VIEWS, Clusters, StackPlot, *VIEWS]).layout()

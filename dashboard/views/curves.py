@@ -59,7 +59,7 @@ class Picture:
 def picture(
     item: Item, theme: Theme, plot: str, layers: frozenset[str], smoothing: float, z: float
 ) -> Picture:
-    """Draw `item`, whose pixels must be at hand. The redrock model moves to redshift `z`."""
+    """Draw `item`, whose pixels must be at hand. `smoothing` is in Å; the model moves to `z`."""
     assert item.spectra is not None
     arms = item.spectra.arms if "arms" in layers else {"": item.merged}
     result, note = Picture(), ""
@@ -77,15 +77,28 @@ def picture(
     _add_data(result, arms, theme, layers, smoothing)
     if "model" in layers and not isinstance(item.model, str):
         for name, arm in arms.items():
-            model = smooth(_model_on(item, name, arm, z), _model_weights(arm), smoothing)
-            result.curves.append(Curve(arm.wave, model, theme.text, 0.85, sets_scale=True))
+            sigma = in_pixels(smoothing, arm)
+            model = smooth(_model_on(item, name, arm, z), _model_weights(arm), sigma)
+            wave, model = arm.wave[:: _step(sigma)], model[:: _step(sigma)]
+            result.curves.append(Curve(wave, model, theme.text, 0.85, sets_scale=True))
     if "continuum" in layers and not isinstance(item.continuum, str):
         wave = item.merged.wave[::_SMOOTH_STEP]
         continuum, std = item.continuum.observed(wave)
-        result.curves.append(Curve(wave, continuum[0], theme.orange, 1, 1.8, sets_scale=True))
+        result.curves.append(Curve(wave, continuum[0], theme.orange, 1, 1.5, sets_scale=True))
         if std is not None:
             result.band = Band(wave, continuum[0] - std[0], continuum[0] + std[0])
     return result
+
+
+def in_pixels(smoothing: float, arm: Arm) -> float:
+    """A σ in Å as a number of the arm's pixels, at its middle."""
+    middle = len(arm.wave) // 2
+    return round(float(smoothing / (arm.wave[middle] - arm.wave[middle - 1])), 3)
+
+
+def _step(sigma: float) -> int:
+    """Pixels between a smoothed curve's points. At half a σ, a spike keeps 97% of its height."""
+    return max(int(sigma / 2), 1)
 
 
 def _add_data(
@@ -95,11 +108,15 @@ def _add_data(
     behind, front = [], []
     for name, arm in arms.items():
         flux, ivar, colour = arm.flux[0], arm.ivar[0], colours.get(name, theme.blue)
+        sigma = in_pixels(smoothing, arm)
+        step = _step(sigma)
         if "pixels" in layers and smoothing:
-            behind.append(Curve(arm.wave, smooth(flux, ivar, 0), colour, 0.14))
+            behind.append(Curve(arm.wave, smooth(flux, ivar, 0), colour, 0.16))
         if "noise" in layers:
-            front.append(Curve(arm.wave, smoothed_noise(ivar, smoothing), theme.muted, 0.75))
-        front.append(Curve(arm.wave, smooth(flux, ivar, smoothing), colour, sets_scale=True))
+            noise = smoothed_noise(ivar, sigma)
+            front.append(Curve(arm.wave[::step], noise[::step], theme.muted, 0.75))
+        even = smooth(flux, ivar, sigma)
+        front.append(Curve(arm.wave[::step], even[::step], colour, sets_scale=True))
     result.curves += behind + front
 
 

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from fiberscope.dashboard.bridge import Update
 from fiberscope.dashboard.desk import State
@@ -55,7 +56,7 @@ class Export(View):
     def on_export(self, state: State, what: str, suffix: str) -> Update:
         session, write = self.desk.session, _WRITERS[what]
         campaign = self.desk.campaign.name if self.desk.campaign else None
-        options = {"seen_by": session.inspector, "store": session.store}
+        options: dict[str, Any] = {"seen_by": session.inspector, "store": session.store}
         return download(
             what, suffix, lambda path: write(session.workspace, path, campaign, **options)
         )

@@ -30,9 +30,11 @@ _TEMPLATE = """
 </div>
 <p class="muted line" title="{{ facts }}">{{ facts }}</p>
 <div class="bar finding" data-keys="Spectrum">
+  <button hidden data-action="zoom" data-to="suspect" data-key="f"
+    title="Zoom to the suspect region"></button>
   {% if item.get("CANDIDATE") %}
-  <button class="kind" data-action="zoom" data-to="suspect" data-key="f"
-    title="Zoom to the suspect region">{{ (item.get("KIND") or "candidate") | replace("_", " ") }}
+  <button class="kind" data-action="zoom" data-to="suspect"
+    title="Zoom to it (F)">{{ (item.get("KIND") or "candidate") | replace("_", " ") }}
     {% if item.get("WAVE_MIN") is not none %}
     <span>{{ "%.0f–%.0f Å" % (item.get("WAVE_MIN"), item.get("WAVE_MAX")) }}</span>
     {% endif %}</button>

@@ -101,7 +101,9 @@ class LabelForm(View):
         return self.fill(
             _TEMPLATE,
             spectrum=spectrum,
-            identity=hashlib.sha256(repr((spectrum, label)).encode()).hexdigest()[:12],
+            identity=hashlib.sha256(
+                repr((spectrum, label, self.desk.session.inspector)).encode()
+            ).hexdigest()[:12],
             label=label,
             tags=TAG_KEYS | {tag: "" for tag in extra if tag not in TAG_KEYS},
             known=sorted(used - set(TAG_KEYS))[:200],

@@ -1,5 +1,7 @@
 """The map: datashaded points, with candidates, labels and the current spectrum marked."""
 
+from typing import Any
+
 import numpy as np
 from bokeh.events import DoubleTap, Pan, PanEnd, PanStart, RangesUpdate, Tap
 from bokeh.models import CustomJS, LinearColorMapper, PanTool, Range1d, WheelZoomTool
@@ -23,8 +25,8 @@ class MapView(View):
     name = "map"
     area = "map"
     frame = """
+    <div class="bar legend" data-slot="map">Drawing the map…</div>
     <div class="plot" role="img" aria-label="Map" data-root="map"></div>
-    <div class="bar legend" data-slot="map"></div>
     """
 
     def __init__(self, desk: Desk) -> None:
@@ -41,8 +43,9 @@ class MapView(View):
             source("x", "y", "colour", "marker"),
             source("x", "y", "text"),
         )
-        ring = {"fill_color": None, "line_color": theme.text}
-        plot.scatter(source=self._candidates, size=8, line_alpha=0.55, **ring)
+        plot.scatter(
+            source=self._candidates, size=8, line_alpha=0.55, fill_color=None, line_color=theme.text
+        )
         plot.scatter(
             source=self._labelled,
             marker="marker",
@@ -60,7 +63,10 @@ class MapView(View):
             text_align="center",
             text_baseline="middle",
         )
-        plot.scatter(source=self._ring, size=18, line_width=2, **ring)
+        for colour, width in ((theme.surface, 5), (theme.text, 2)):
+            plot.scatter(
+                source=self._ring, size=18, line_width=width, fill_color=None, line_color=colour
+            )
         wheel, self._pan = WheelZoomTool(zoom_on_axis=False, speed=1 / 300), PanTool()
         plot.add_tools(wheel, self._pan)
         plot.toolbar.update(active_scroll=wheel, active_drag=None)
@@ -94,6 +100,8 @@ class MapView(View):
         drawn = {"path" if tool == "path" else "lasso": url.shape_text(np.array(corners, float))}
         shown = {} if scope.is_wide(state.options) else {"show": "all"}
         beside = {"beside": "stack"} if self.desk.kind == "quasars" else {}
+        if tool == "path":
+            beside["enlarge"] = "1"
         return self.desk.change(state, **cleared | drawn | shown | beside)
 
     def on_tap(self, state: State, x: float, y: float) -> State:
@@ -112,7 +120,7 @@ class MapView(View):
     @draws("points", "axes", "unmoved")
     def axes(self, state: State) -> Update:
         axes, plot = scope.axes_of(state.points, state.options), self._plot
-        models = [
+        models: list[Any] = [
             (plot.xaxis[0], {"visible": bool(axes.x_label), "axis_label": axes.x_label}),
             (plot.yaxis[0], {"visible": bool(axes.y_label), "axis_label": axes.y_label}),
         ]

@@ -11,7 +11,7 @@ from fiberscope.lines import lines, trough_ranges
 from fiberscope.smoothing import flagged_ranges
 
 _LETTER = 0.0075  # the width of a letter, as a share of the wavelengths in a whole plot
-_ROWS = (0.965, 0.92, 0.875)  # heights for names, as a share of the plot's
+_ROWS = (7, 19, 31)  # pixels from the top, for the names of lines
 _SPECIES = {"CIV": "C IV", "SiIV": "Si IV", "MgII": "Mg II"}
 
 
@@ -37,8 +37,11 @@ class Tick(NamedTuple):
 
 
 class Name(NamedTuple):
+    """Text that sits `down` pixels below a height."""
+
     wave: float
     height: float
+    down: int
     text: str
     colour: str
 
@@ -68,20 +71,23 @@ class Marks:
         colour = self._theme.anomaly
         self.boxes += [Box(left, right, colour, 0.07), Box(left, right, colour, 0.9, top=0.012)]
         name = (self._item.get("KIND") or "suspect").replace("_", " ")
-        self.names.append(Name((left + right) / 2, 0.05, name, colour))
+        self.names.append(Name((left + right) / 2, 0, -14, name, colour))
 
     def _masks(self) -> None:
         assert self._item.spectra is not None
         colour, widest = self._theme.muted, 0.02 * (self._last - self._first)
         for arm in self._item.spectra.arms.values():
             for left, right in flagged_ranges(arm.wave, arm.ivar[0] == 0):
-                self.boxes.append(Box(left, right, colour, 0.13))
+                height = 1 if right - left > widest / 5 else 0.03
+                self.boxes.append(
+                    Box(left, right, colour, 0.13 if height == 1 else 0.6, top=height)
+                )
                 # A tick stays visible where the box is narrower than a pixel of the screen.
                 self.ticks.append(Tick((left + right) / 2, colour, 0.9, 0, 0.03))
                 if right - left > widest:
                     bits = np.bitwise_or.reduce(arm.mask[0, (arm.wave > left) & (arm.wave < right)])
                     text = ", ".join(bit_names(bits, PIXEL_MASK)[:2]) or "masked"
-                    self.names.append(Name((left + right) / 2, 0.1, text, colour))
+                    self.names.append(Name((left + right) / 2, 0, -26, text, colour))
 
     def _absorbers(self) -> None:
         if self._item.get("MODEL") is None:
@@ -92,14 +98,15 @@ class Marks:
         ranges = trough_ranges([] if troughs is None else troughs, self._item.redshift())
         self.boxes += [Box(left, right, colour, 0.2, top=0.84) for left, right in ranges]
         if ranges:
-            self.names.append(Name(float(np.mean(ranges)), 0.82, "C IV trough", self._theme.blue))
+            self.names.append(
+                Name(float(np.mean(ranges)), 0.82, 0, "C IV trough", self._theme.blue)
+            )
         absorbers = self._item.get("ABSORBERS")
         for count, absorber in enumerate([] if absorbers is None else absorbers):
             pair = np.array(DOUBLETS[absorber["species"]]) * (1 + absorber["z"])
-            height = 0.11 + 0.045 * (count % 3)
-            self.ticks += [Tick(wave, self._theme.red, 1, height + 0.025, 0.3) for wave in pair]
+            self.ticks += [Tick(wave, self._theme.red, 1, 0.66, 0.74) for wave in pair]
             text = f"{_SPECIES.get(absorber['species'], absorber['species'])} {absorber['z']:.3f}"
-            self.names.append(Name(pair.mean(), height, text, self._theme.red))
+            self.names.append(Name(pair.mean(), 0.74, -8 - 12 * (count % 2), text, self._theme.red))
 
     def _flagged_absorption(self) -> None:
         if isinstance(fit := self._item.continuum, str):
@@ -124,13 +131,13 @@ class Marks:
         placed: list[Name] = []
         # Major lines choose their rows first; a close pair shares a name.
         for line, colour in sorted(chosen, key=lambda pair: (not pair[0].major, pair[0].kind)):
-            self.ticks.append(Tick(line.wave, colour, 0.28, 0, _ROWS[-1] - 0.02))
+            self.ticks.append(Tick(line.wave, colour, 0.25, 0, 0.94))
             near = [
                 name
                 for name in placed
                 if abs(name.wave - line.wave) < letter * (len(name.text + line.name) / 2 + 0.5)
             ]
-            free = [row for row in _ROWS[::-1] if all(name.height != row for name in near)]
+            free = [row for row in _ROWS if all(name.down != row for name in near)]
             if free and all(name.text != line.name for name in near):
-                placed.append(Name(line.wave, free[0], line.name, colour))
+                placed.append(Name(line.wave, 1, free[0], line.name, colour))
         self.names += placed

@@ -34,7 +34,8 @@ _TEMPLATE = """
   </select>
   <button hidden data-action="batch" data-by="-1" data-key="{" title="Previous tile"></button>
   <button hidden data-action="batch" data-by="1" data-key="}" title="Next tile"></button>
-  <select name="show" data-action="set" aria-label="Show" data-key="'">
+  <select name="show" data-action="set" aria-label="Show" data-key="'"
+    title="Candidates, or all spectra">
     {% for name, title in shows.items() %}
     <option value="{{ name }}" {{ "selected" if name == state["show"] }}>{{ title }}</option>
     {% endfor %}

@@ -50,7 +50,6 @@ _THUMBNAILS = """
 class QueueView(View):
     name = "queue"
     area = "list"
-    tab = "Queue"
     frame = """
     <div class="bar" data-keys="Move">
       <span class="bar grow" data-slot="place"></span><span class="bar" data-slot="order"></span>

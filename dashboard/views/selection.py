@@ -4,7 +4,7 @@ import pandas as pd
 
 from fiberscope.columns import SPECTRA_COLUMNS
 from fiberscope.dashboard import options as url
-from fiberscope.dashboard import selections
+from fiberscope.dashboard import scope, selections
 from fiberscope.dashboard.bridge import Update
 from fiberscope.dashboard.desk import State
 from fiberscope.dashboard.view import View, draws
@@ -22,7 +22,7 @@ _TEMPLATE = """
 <div class="bar" data-keys="Map">
   <span class="bar grow chips">
   {% for name, text in chips.items() %}
-  <button class="chip" data-action="set" data-{{ name }}="" aria-label="Remove {{ text }}">
+  <button class="chip" data-action="clear" data-only="{{ name }}" aria-label="Remove {{ text }}">
     {{ text }} ✕</button>
   {% else %}<span class="muted line">{{ hint }}</span>
   {% endfor %}
@@ -51,8 +51,11 @@ class Selection(View):
     name = "selection"
     area = "map"
 
-    def on_clear(self, state: State) -> State:
-        return self.desk.change(state, **dict.fromkeys(url.FILTERS + url.SELECTION, ""))
+    def on_clear(self, state: State, only: str = "") -> State:
+        names = [only] if only else [*url.FILTERS, *url.SELECTION]
+        if "lasso" in names and state["lasso"] and not scope.is_wide(state.options):
+            names.append("show")  # which the lasso had widened
+        return self.desk.change(state, **dict.fromkeys(names, ""))
 
     def on_tag_all(self, state: State, tag: str) -> State:
         session = self.desk.session

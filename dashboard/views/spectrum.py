@@ -7,21 +7,21 @@ import numpy as np
 from bokeh.events import DoubleTap, MouseMove
 from bokeh.models import BoxZoomTool, CustomJS, Range1d, WheelZoomTool
 
-from fiberscope.dashboard.bridge import Update
+from fiberscope.dashboard.bridge import Update, packed
 from fiberscope.dashboard.desk import Desk, State
 from fiberscope.dashboard.library import Item
 from fiberscope.dashboard.markup import notice, render
 from fiberscope.dashboard.theme import FONT
 from fiberscope.dashboard.view import View, draws, limits, source
 from fiberscope.dashboard.views.compare import overlay_of
-from fiberscope.dashboard.views.curves import FLUX_LABEL, Curve, Picture, picture
+from fiberscope.dashboard.views.curves import FLUX_LABEL, Curve, Picture, in_pixels, picture
 from fiberscope.dashboard.views.marks import Box, Marks, Name, Tick
 from fiberscope.smoothing import smooth
 
 _INSET_REACH = 60.0  # Å on each side of the pointer
 
 
-def _columns(rows: Sequence[NamedTuple], kind: Any, stretch: float) -> dict[str, list[Any]]:
+def _columns(rows: Sequence[NamedTuple], kind: Any, stretch: float) -> dict[str, Any]:
     """Rows as a Bokeh source's columns, with wavelengths divided by `stretch`."""
     columns = {name: [getattr(row, name) for row in rows] for name in kind._fields}
     for name in {"wave", "left", "right"} & set(columns):
@@ -40,7 +40,7 @@ class SpectrumPlot(View):
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
-        self._curves = source("wave", "values", "colour", "alpha", "width")
+        self._curves = source("wave", "values", "colour", "alpha", "bolder", "width")
         self._band = source("wave", "low", "high")
         self._boxes, self._ticks, self._names = (source(*k._fields) for k in (Box, Tick, Name))
         self._plot = plot = self._figure(
@@ -57,14 +57,18 @@ class SpectrumPlot(View):
         frame.quad("left", "right", "top", "bottom", source=self._boxes, line_width=0, **paint)
         frame.segment("wave", "bottom", "wave", "top", source=self._ticks, **paint)
         plot.varea("wave", "low", "high", source=self._band, color=self.theme.orange, alpha=0.25)
-        self._inset = self._figure(min_border=4)
-        for figure in (plot, self._inset):
-            figure.multi_line("wave", "values", source=self._curves, line_width="width", **paint)
+        self._inset = self._figure(min_border=6)
+        for axis in self._inset.axis:
+            axis.ticker.desired_num_ticks = 3
+        for figure, alpha in ((plot, "alpha"), (self._inset, "bolder")):
+            style = {"color": "colour", "alpha": alpha, "line_width": "width"}
+            figure.multi_line("wave", "values", source=self._curves, **style)
         frame.text(
             "wave",
             "height",
             "text",
             source=self._names,
+            y_offset="down",
             text_color="colour",
             text_font={"value": FONT},
             text_font_size="11px",
@@ -84,7 +88,7 @@ class SpectrumPlot(View):
 
     def _figure(self, **options: Any) -> Any:
         ranges = {
-            "x_range": Range1d(3600, 9824, syncable=False),
+            "x_range": Range1d(start=3600, end=9824, syncable=False),
             "y_range": Range1d(syncable=False),
         }
         figure = self.theme.figure(**ranges, lod_threshold=None, **options)
@@ -113,11 +117,12 @@ class SpectrumPlot(View):
         drawn, stretch = self._picture(state, item), self._stretch(state, item)
         marks = Marks(item, self.theme, state.layers, item.redshift(state.options.get("z", "")))
         curves = _columns(drawn.curves, Curve, stretch)
-        for name in ("wave", "values"):
-            curves[name] = [values.astype("f4") for values in curves[name]]
+        curves |= {name: packed(curves[name]) for name in ("wave", "values")}
+        curves["bolder"] = [max(alpha, 0.45) for alpha in curves["alpha"]]
         wave, low, high = drawn.band or np.empty((3, 0))
         known = np.isfinite(low)
-        band = {"wave": wave[known] / stretch, "low": low[known], "high": high[known]}
+        band = {"wave": wave / stretch, "low": low, "high": high}
+        band = {name: values[known].astype("f4") for name, values in band.items()}
         frame = "Observed" if state.rest_z is None else "Rest"
         note = render("{% if note %}<p>{{ note }}</p>{% endif %}", note=drawn.note)
         return Update(
@@ -165,7 +170,7 @@ class SpectrumPlot(View):
                 and drawn.label == FLUX_LABEL
                 and (other := overlay_of(self.desk, item, overlay))
             ):
-                flux = smooth(other.flux[0], other.ivar[0], state.smoothing)
+                flux = smooth(other.flux[0], other.ivar[0], in_pixels(state.smoothing, other))
                 drawn.curves.append(Curve(other.wave, flux, self.theme.red))
             item.extras["picture"] = (settings, overlay), drawn
         return drawn

@@ -31,7 +31,7 @@ LAYERS = {
     "minor": Layer("Minor", "L", "Minor lines too"),
     "sky": Layer("Sky", "S", "Sky lines", "yellow"),
 }
-SMOOTHINGS = (0, 1, 2, 3, 5, 8, 12, 20, 30)
+SMOOTHINGS = (0, 1, 2, 4, 6, 10, 15, 20, 30)  # Å
 
 _TEMPLATE = """
 {% macro toggle(name, title, key, hint, colour="") %}
@@ -52,7 +52,7 @@ _TEMPLATE = """
   <button hidden data-action="plot" data-key="p" title="Flux, flux / continuum, residuals"></button>
   <label>Smooth <input type="range" name="smooth" data-action="set" min="0" max="30"
     value="{{ state.smoothing }}" title="Gaussian σ, weighted by inverse variance"></label>
-  <output class="muted">{{ "%g px" % state.smoothing }}</output>
+  <output class="muted">{{ "%g Å" % state.smoothing }}</output>
   <button hidden data-action="smooth" data-by="-1" data-key="[" title="Smooth less"></button>
   <button hidden data-action="smooth" data-by="1" data-key="]" title="Smooth more"></button>
   <label>z <input id="trial-z" name="z" data-action="set" data-key="z" inputmode="decimal"

@@ -4,7 +4,14 @@ from typing import Any
 
 import numpy as np
 from bokeh.events import DoubleTap
-from bokeh.models import BoxZoomTool, CustomJS, Range1d, WheelZoomTool
+from bokeh.models import (
+    BasicTickFormatter,
+    BoxZoomTool,
+    CustomJS,
+    FixedTicker,
+    Range1d,
+    WheelZoomTool,
+)
 
 from fiberscope.dashboard import scope
 from fiberscope.dashboard.bridge import Update
@@ -17,7 +24,8 @@ from fiberscope.stacking import REST_WAVE, Stack, stack_quasars
 
 SAMPLE = 150  # quasars to a stack, drawn at random: each is a read from disk
 _SHOWN = 1020.0, 2050.0  # rest Å, which most of these quasars cover
-_PATH_OFFSET = 1.0
+_PATH_FACTOR = 1.5  # between one stop's stack and the next, on a logarithmic axis
+_FLOOR = 0.55
 
 _LEGEND = """
 {% for text, colour in entries %}<span><i style="background: {{ colour }}"></i>{{ text }}</span>
@@ -30,8 +38,10 @@ class StackPlot(View):
     area = "beside"
     tab = "Stack"
     frame = """
-    <div class="plot" role="img" aria-label="Stacked spectra" data-root="stack"></div>
     <div class="bar legend" role="status" aria-label="Stack" data-slot="stack">Stacking…</div>
+    <div class="plot" role="img" aria-label="Stacked spectra" data-root="stack"></div>
+    <button class="quiet" data-action="enlarge" data-key="*" data-keys="Compare"
+      aria-label="Enlarge" title="Enlarge the stack, or shrink it">⤢</button>
     """
 
     def __init__(self, desk: Desk) -> None:
@@ -39,13 +49,18 @@ class StackPlot(View):
         self._curves = source("wave", "values", "colour", "width", "dash")
         self._names = source("x", "y", "text")
         self._plot = plot = self.theme.figure(
-            x_range=Range1d(*_SHOWN, syncable=False),
-            y_range=Range1d(0, 5, syncable=False),
+            x_range=Range1d(start=_SHOWN[0], end=_SHOWN[1], syncable=False),
+            y_range=Range1d(start=_FLOOR, end=5, syncable=False),
             x_axis_label="Rest wavelength (Å)",
+            y_axis_type="log",
             y_axis_label="Relative flux",
             lod_threshold=None,
         )
         plot.xgrid.visible = False
+        plot.yaxis[0].update(
+            ticker=FixedTicker(ticks=[1, 2, 4, 8, 16, 32]), formatter=BasicTickFormatter()
+        )
+        plot.ygrid.ticker = plot.yaxis[0].ticker
         plot.multi_line(
             "wave",
             "values",
@@ -68,6 +83,13 @@ class StackPlot(View):
         plot.js_on_event(DoubleTap, CustomJS(args={"plot": plot}, code="plot.reset.emit()"))
         self.figures = {"stack": plot}
 
+    def on_enlarge(self, state: State) -> State:
+        return self.desk.change(state, enlarge="" if state["enlarge"] else "1")
+
+    @draws("enlarge")
+    def size(self, state: State) -> Update:
+        return Update(hidden={"enlarged": not state["enlarge"]})
+
     @draws("queue", slow=True)
     def stacks(self, state: State) -> Update:
         theme, points = self.theme, state.points
@@ -81,7 +103,7 @@ class StackPlot(View):
             stacks = [stack_quasars(self.desk.workspace, points.keys(rows)) for rows in groups]
             entries = [(str(number + 1), colour) for number, colour in enumerate(colours)]
             note = f"up the plot along the path; the {len(groups[0])} nearest to each stop"
-            return self._draw(stacks, colours, _PATH_OFFSET, entries, note)
+            return self._draw(stacks, colours, _PATH_FACTOR, entries, note)
         chosen = np.zeros(len(points), bool)
         chosen[state.queue.rows] = True
         shuffled = points.order("random")
@@ -93,18 +115,24 @@ class StackPlot(View):
                 stacks.append(stack_quasars(self.desk.workspace, points.keys(rows[:SAMPLE])))
                 colours.append(colour)
                 entries.append((f"{name} ({stacks[-1].size} of {len(rows):,})", colour))
-        return self._draw(stacks, colours, 0, entries, "median flux; dashed: mean continuum")
+        return self._draw(stacks, colours, 1, entries, "mean flux; dashed: continuum")
 
     def _draw(
-        self, stacks: list[Stack], colours: list[str], offset: float, entries: Any, note: str
+        self, stacks: list[Stack], colours: list[str], factor: float, entries: Any, note: str
     ) -> Update:
         rows = [
-            (REST_WAVE.astype("f4"), (values + number * offset).astype("f4"), colour, width, dash)
+            (
+                REST_WAVE.astype("f4"),
+                (values.clip(0.01) * factor**number).astype("f4"),
+                colour,
+                width,
+                dash,
+            )
             for number, (stack, colour) in enumerate(zip(stacks, colours, strict=True))
-            for values, width, dash in ((stack.flux, 1, "solid"), (stack.continuum, 1.3, "dashed"))
+            for values, width, dash in ((stack.flux, 1.3, "solid"), (stack.continuum, 1, "dashed"))
         ]
         curves = dict(zip(self._curves.data, map(list, zip(*rows, strict=True)), strict=True))
-        top = 1.18 * float(np.nan_to_num(curves["values"]).max()) or 1.0
+        top = 1.5 * max(float(np.nan_to_num(curves["values"]).max()), 1)
         marked = {line.name: line.wave for line in lines("emission") if line.wave < REST_WAVE[-1]}
         names = {"x": list(marked.values()), "y": [top] * len(marked), "text": list(marked)}
         return Update(
@@ -112,7 +140,7 @@ class StackPlot(View):
             models=[
                 (self._curves, {"data": curves}),
                 (self._names, {"data": names}),
-                (self._plot.y_range, {"reset_start": 0, "reset_end": top}),
-                limits(self._plot.y_range, 0, top),
+                (self._plot.y_range, {"reset_start": _FLOOR, "reset_end": top}),
+                limits(self._plot.y_range, _FLOOR, top),
             ],
         )

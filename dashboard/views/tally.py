@@ -51,6 +51,7 @@ _TEMPLATE = """
 class TallyView(View):
     name = "tally"
     area = "tally"
+    patience = 0.12
 
     @draws("labels", "group", slow=True)
     def tally(self, state: State) -> Update:

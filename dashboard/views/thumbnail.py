@@ -4,10 +4,11 @@ import numpy as np
 from markupsafe import Markup
 
 from fiberscope.dashboard.library import Item
-from fiberscope.smoothing import extremes, smooth
+from fiberscope.smoothing import block_means, extremes
 from fiberscope.spectra import Arm
 
 _WIDTH, _HEIGHT = 120, 100
+_BINS = 160
 _SPIKE = 5.0  # σ
 
 
@@ -21,25 +22,24 @@ def thumbnail(item: Item) -> Markup:
 
 
 def sketch(arm: Arm, suspect: tuple[float, float] | None = None) -> Markup:
-    """An arm's first spectrum, smoothed, with a stroke for any pixel that stands out from that."""
-    flux, ivar = arm.flux[0], arm.ivar[0]
-    even = smooth(flux, ivar, len(flux) / 600)
-    x = np.interp(arm.wave, arm.wave[[0, -1]], [0, _WIDTH])
+    """An arm's first spectrum, binned, with a stroke for any pixel that stands out from that."""
+    flux, ivar, size = arm.flux[0], arm.ivar[0], -(-len(arm.wave) // _BINS)
+    means = block_means(flux, ivar, size)
+    x = (arm.wave - arm.wave[0]) * (_WIDTH / (arm.wave[-1] - arm.wave[0]))
     shapes = ""
     if suspect:
         left, right = np.interp(suspect, arm.wave, x)
         shapes += f'<rect x="{left - 1:.0f}" width="{right - left + 2:.0f}" height="{_HEIGHT}"/>'
-    if np.isfinite(even).any():
-        low, high = np.nanpercentile(even, [0.5, 99.8])
-        low, span = min(low, 0), max(high - min(low, 0), 1e-6)
-        y, raw = (
-            np.clip(_HEIGHT * (0.88 - 0.72 * (v - low) / span), 0, _HEIGHT) for v in (even, flux)
-        )
-        sigmas = (flux - even) * np.sqrt(ivar)
-        spikes = (i for i in extremes(sigmas, 60) if abs(sigmas[i]) > _SPIKE)
-        strokes = "".join(f"M{x[i]:.1f} {y[i]:.0f}V{raw[i]:.0f}" for i in spikes)
-        kept = extremes(even, 70)
-        shapes += f'<path class="spikes" d="{strokes}"/><path d="{_path(x[kept], y[kept])}"/>'
+    if len(ordered := np.sort(means[np.isfinite(means)])):
+        low = min(ordered[len(ordered) // 100], 0)
+        span = max(ordered[-1 - len(ordered) // 100] - low, 1e-6)
+        y, raw = (_HEIGHT * (0.88 - 0.7 * (v - low) / span).clip(0, 1) for v in (means, flux))
+        sigmas = (flux - means.repeat(size)[: len(flux)]) * np.sqrt(ivar)
+        spikes = extremes(sigmas, 40)
+        spikes = spikes[np.abs(sigmas[spikes]) > _SPIKE]
+        strokes = "".join(f"M{x[i]:.1f} {y[i // size]:.0f}V{raw[i]:.0f}" for i in spikes)
+        line = _path(x[::size] + _WIDTH / _BINS / 2, y)
+        shapes += f'<path class="spikes" d="{strokes}"/><path d="{line}"/>'
     box = f'viewBox="0 0 {_WIDTH} {_HEIGHT}" preserveAspectRatio="none"'
     return Markup(f'<svg {box} aria-hidden="true">{shapes}</svg>')
 

@@ -1,0 +1,197 @@
+"""The dashboard's response times in Chromium, from the input to the finished drawing.
+
+python -m benchmarks.dashboard WORKDIR [--only labels|tiles|maps]
+"""
+
+import argparse
+import json
+import shutil
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from playwright.sync_api import sync_playwright
+
+from fiberscope.results import write_result
+from fiberscope.scanning import scan
+from fiberscope.simulate.tiles import simulate_tiles
+from fiberscope.spectra import KEY
+from fiberscope.workspace import Workspace
+from tests.browsers import find_browser
+from tests.serving import serving
+
+TIMER = Path(__file__).with_suffix(".js")
+MAPS = {"million": 1_000_000, "ten-million": 10_000_000}
+LABELS, REPEATS = 100, 20
+PAUSE = 400  # ms between one inspector's labels
+
+
+def scanned_tiles(folder):
+    if not (folder / "tiles").exists():
+        simulate_tiles(folder / "data", count=2, seed=11)
+        scan(folder / "data", folder / "tiles", workers=1)
+    return Workspace(folder / "tiles")
+
+
+def copy_tiles(source, target, spectra):
+    """Store the scanned tiles again and again under new names and IDs; return the keys."""
+    originals = [
+        (pq.read_table(source.result_path(*name)), source.record(*name))
+        for name in source.batches()[KEY[:2]].to_numpy().tolist()
+    ]
+    shutil.copytree(source.path / "models", target.path / "models")
+    keys, total = [], 0
+    while total < spectra:
+        table, record = originals[len(keys) % len(originals)]
+        tile = 2000 + len(keys)
+        ids = table["TARGETID"].to_numpy() + tile * 10**9
+        new = {"BATCH": f"{tile}-thru{record.summary['NIGHT']}", "TILEID": tile}
+        for name, values in (new | {"TARGETID": ids}).items():
+            column = pa.array(ids) if name == "TARGETID" else pa.repeat(values, len(table))
+            table = table.set_column(table.schema.get_field_index(name), name, column)
+        new |= {"TARGETID_MIN": int(ids.min()), "TARGETID_MAX": int(ids.max())}
+        path = target.result_path(record.summary["PRODUCTION"], new["BATCH"])
+        write_result(path, table, replace(record, summary=record.summary | new))
+        keys.append(table.select([*KEY, "UMAP_X", "UMAP_Y"]).to_pandas())
+        total += len(table)
+    return pd.concat(keys, ignore_index=True)
+
+
+def survey(folder):
+    """Ten million spectra, with maps whose points are blurred so that none coincide."""
+    workspace = Workspace(folder / "survey", create=True)
+    if not workspace.maps():
+        keys = copy_tiles(scanned_tiles(folder), workspace, max(MAPS.values()))
+        blur = np.random.default_rng(0).normal(0, 0.3, (len(keys), 2))
+        keys[["UMAP_X", "UMAP_Y"]] += blur.astype("f4")
+        for name, count in MAPS.items():
+            workspace.save_map(name, keys[:count], {})
+    return workspace
+
+
+def open_page(context, url):
+    """The page, and the milliseconds until its spectrum, map and thumbnails were drawn."""
+    page = context.new_page()
+    page.add_init_script(path=TIMER)
+    page.goto(url, wait_until="commit")
+    page.wait_for_function("window.elapsed && true")
+    return page, page.evaluate("elapsed")
+
+
+def timed(page, slots, act, pause=PAUSE):
+    page.wait_for_timeout(pause)
+    page.evaluate("slots => watch(slots)", slots)
+    act()
+    return page.evaluate("elapsed")
+
+
+def summary(times):
+    median, worst = np.percentile(times, [50, 95]).round().tolist()
+    return {"runs": len(times), "median_ms": median, "p95_ms": worst}
+
+
+def labels(new_context, served):
+    def label_run():
+        times = [timed(page, ["heading"], lambda: page.keyboard.press("s")) for _ in range(LABELS)]
+        return summary(times)
+
+    page, _ = open_page(new_context(), served.link("inspect", tile=1000, show="all"))
+    results = {"label": label_run()}
+    others = new_context()
+    for number in range(9):
+        link = served.link("inspect", tile=1000 + number % 2, show="all", inspector=f"p{number}")
+        other, _ = open_page(others, link + "&order=random" * (number > 4))
+        # Colleagues draw on their own machines: here they only label, once a second.
+        other.evaluate(
+            """() => {
+                document.querySelector("main").hidden = true;
+                setInterval(() => document.querySelector("[data-verdict=Anomaly]").click(), 1000);
+            }"""
+        )
+    results["label_with_ten_inspectors"] = label_run()
+    others.close()
+    page.close()
+    return results
+
+
+def tiles(new_context, served):
+    """Each tile is one that the server has not read before."""
+    context, loads = new_context(), []
+    for tile in range(2000, 2001 + REPEATS):
+        page, elapsed = open_page(context, served.link("inspect", tile=tile))
+        loads.append(elapsed)
+        page.close()
+    page, _ = open_page(context, served.link("inspect", tile=2100))
+    slots = ["heading", "map", "queue"]
+    switches = [timed(page, slots, lambda: page.keyboard.press("}")) for _ in range(REPEATS)]
+    page.close()
+    return {
+        "first_page_after_start_ms": round(loads[0]),
+        "tile_by_url": summary(loads[1:]),
+        "tile_in_the_page": summary(switches),
+    }
+
+
+def maps(new_context, served):
+    context, rng = new_context(), np.random.default_rng(1)
+
+    def drag(places):
+        box = page.get_by_role("img", name="Map").bounding_box()
+        first, *rest = (
+            np.array(places) * [box["width"], box["height"]] + [box["x"], box["y"]]
+        ).tolist()
+        page.mouse.move(*first)
+        page.mouse.down()
+        for place in rest:
+            page.mouse.move(*place)
+        page.mouse.up()
+
+    def lasso():
+        turn = np.linspace(0, 2 * np.pi, 40)[:, None]
+        circle = np.hstack([np.cos(turn), np.sin(turn)])
+        drag(rng.uniform(0.35, 0.65, 2) + rng.uniform(0.2, 0.33) * circle)
+
+    page, opened = open_page(context, served.link("inspect", map="million"))
+    results = {"open_a_million_ms": round(opened)}
+    results["lasso"] = summary(
+        [timed(page, ["place", "queue"], lasso, 800) for _ in range(REPEATS)]
+    )
+    page.close()
+
+    page, opened = open_page(context, served.link("inspect", map="ten-million", tool="pan"))
+    results["open_ten_million_ms"] = round(opened)
+    pans, zooms = [], []
+    for step in range(REPEATS):
+        way = 1 if step % 2 else -1
+        there = [(0.5, 0.5), (0.5 + 0.05 * way, 0.5), (0.5 + 0.1 * way, 0.5 + 0.002 * step)]
+        pans.append(timed(page, ["map"], lambda there=there: drag(there)))
+        zooms.append(timed(page, ["map"], lambda way=way: page.mouse.wheel(0, 100 * way)))
+    page.close()
+    return results | {"pan": summary(pans), "zoom": summary(zooms)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workdir", type=Path)
+    parser.add_argument("--only", choices=["labels", "tiles", "maps"])
+    options = parser.parse_known_args()[0]
+    results = {}
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=find_browser(), args=["--disable-gpu"])
+        for measure, make in ((labels, scanned_tiles), (tiles, survey), (maps, survey)):
+            if options.only in (None, measure.__name__):
+                workspace = make(options.workdir)
+                (workspace.path / "labels.sqlite").unlink(missing_ok=True)
+                with serving(workspace) as served:
+                    time.sleep(10)  # the server compiles its kernels once it has started
+                    size = {"width": 1440, "height": 900}
+                    results |= measure(lambda size=size: browser.new_context(viewport=size), served)
+    print(json.dumps(results, indent=2))
+
+
+if __name__ == "__main__":
+    main()
