@@ -144,7 +144,8 @@ def results(
         console.print(f"With the scatter between tiles, {program}: {share}")
     print_table(("Inspector", "Done", "Of"), found.progress)
     if not math.isnan(found.alpha):
-        console.print(f"Krippendorff's alpha {found.alpha:.2f}, on {found.compared:,} spectra")
+        agreed = f"inspectors agree on {found.unanimous:,} of {found.compared:,} spectra"
+        console.print(f"Krippendorff's alpha {found.alpha:.2f}; {agreed}")
     console.print(f"Conflicts: {found.conflicts:,} open, {found.settled:,} settled")
     if found.needed:
         console.print(str(found.needed))
@@ -234,6 +235,16 @@ def extend(
     store = open_store(workspace)
     added = campaigns.extend(store, name, more, lead=store.campaign(name).lead)
     console.print(f"Added {counted(added, 'spectrum', 'spectra')} to {name}")
+
+
+@app.command()
+def discard(name: str, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
+    """Drop a campaign that has no labels yet."""
+    from fiberscope.inspection import campaigns
+
+    store = open_store(workspace)
+    campaigns.discard(store, name, lead=store.campaign(name).lead)
+    console.print(f"Discarded {name}")
 
 
 @app.command("hand-over")

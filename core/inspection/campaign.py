@@ -100,11 +100,9 @@ class Campaign:
 
     def assignments(self) -> dict[str, list[int]]:
         """Each inspector's positions in the sample, dealt like cards."""
-        count = len(self.inspectors)
-        shares = {
-            name: {p for p in range(self.size) if (seat - p * self.views) % count < self.views}
-            for seat, name in enumerate(self.inspectors)
-        }
+        shares: dict[str, set[int]] = {name: set() for name in self.inspectors}
+        for card in range(self.size * self.views):
+            shares[self.inspectors[card % len(self.inspectors)]].add(card // self.views)
         for giver, taker, positions in self.handovers:
             shares[giver] -= set(positions)
             shares.setdefault(taker, set()).update(positions)

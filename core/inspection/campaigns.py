@@ -131,6 +131,15 @@ def unblind(store: LabelStore, name: str, *, lead: str) -> None:
         store.record("unblind", campaign.lead, campaign.name, {})
 
 
+def discard(store: LabelStore, name: str, *, lead: str) -> None:
+    """Drop a campaign that was set up wrongly and has no labels. Its name is free again."""
+    campaign = store.campaign(name)
+    campaign.require_lead(lead, "discard it")
+    if store.entries(name):
+        raise InputError(f"{campaign.name} has labels, so it cannot be discarded")
+    store.record("discard", campaign.lead, campaign.name, {})
+
+
 def extend(store: LabelStore, name: str, more: int, *, lead: str) -> int:
     """Carry a random draw on for `more` spectra or, for random tiles, tiles of each program.
 

@@ -52,17 +52,10 @@ class Ledger:
             self._undo(details["event"])
         elif action == "campaign":
             self.campaigns[name] = Campaign.from_event(event)
-        elif action == "extend":
-            design, size = Design(**details["design"]), details["size"]
-            self.campaigns[name] = replace(
-                self.campaigns[name], design=design, size=size, id=number
-            )
-        elif action == "unblind":
-            self.campaigns[name] = replace(self.campaigns[name], blind=False)
-        elif action == "handover":
-            campaign = self.campaigns[name]
-            handover = (details["giver"], details["taker"], tuple(details["positions"]))
-            self.campaigns[name] = replace(campaign, handovers=(*campaign.handovers, handover))
+        elif action == "discard":
+            self.campaigns.pop(name, None)
+        elif name in self.campaigns:  # it may have been discarded a moment before
+            self.campaigns[name] = _changed(self.campaigns[name], event)
         self.last = number
 
     def _undo(self, number: int) -> None:
@@ -75,3 +68,14 @@ class Ledger:
                 self.current[where] = history[-1]
             else:
                 del self.current[where]
+
+
+def _changed(campaign: Campaign, event: Any) -> Campaign:
+    details = event.details
+    if event.action == "extend":
+        design = Design(**details["design"])
+        return replace(campaign, design=design, size=details["size"], id=event.id)
+    if event.action == "handover":
+        handover = (details["giver"], details["taker"], tuple(details["positions"]))
+        return replace(campaign, handovers=(*campaign.handovers, handover))
+    return replace(campaign, blind=False) if event.action == "unblind" else campaign

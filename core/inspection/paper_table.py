@@ -12,6 +12,8 @@ from fiberscope.inspection.estimates import Share
 from fiberscope.inspection.results import ALL, TABLE_COLUMNS, Results
 from fiberscope.io.table_writer import write_table
 
+PRINTED_TILES = 20  # a draw across more has a spectrum or two in each, which is not worth a page
+
 _COUNTS = TABLE_COLUMNS[2:]
 _TEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -42,11 +44,14 @@ def caption(results: Results) -> str:
     method = "Korn–Graubard" if counts.weighted else "Clopper–Pearson"
     sentences = [counts.describes, f"Each spectrum was given to {seen_by}."]
     if not math.isnan(results.alpha):
-        sentences.append(f"Krippendorff's alpha is {results.alpha:.2f}.")
+        sentences.append(
+            f"They agreed on {results.unanimous:,} of {results.compared:,} "
+            f"(Krippendorff's alpha {results.alpha:.2f})."
+        )
     sentences.append(f"Fractions leave out undecided spectra; intervals are 95% {method}.")
     if share := results.between_tiles.get(ALL):
         sentences.append(f"Weighted by program, with the scatter between tiles: {share}.")
-    return " ".join(sentences)
+    return " ".join(["Simulated data."] * results.simulated + sentences)
 
 
 def write_paper_table(results: Results, out: PathLike) -> int:
@@ -57,8 +62,12 @@ def write_paper_table(results: Results, out: PathLike) -> int:
     if suffix != ".tex":
         about = {"campaign": results.campaign.name, "caption": caption(results)}
         return write_table(table, out, about)
+    whole_tiles = results.campaign.design.whole_tiles
+    if not whole_tiles and len(results.table) > PRINTED_TILES:
+        table = table[table["TILEID"] == ALL]
+    latex = _latex(table, caption(results), "out" if whole_tiles else "sample")
     with atomic(out) as partial:
-        partial.write_text(_latex(table, caption(results)), encoding="utf-8")
+        partial.write_text(latex, encoding="utf-8")
     return len(table)
 
 
@@ -66,13 +75,13 @@ def _escaped(text: str) -> str:
     return re.sub(".", lambda character: _TEX.get(character[0], character[0]), text)
 
 
-def _latex(table: pd.DataFrame, caption: str) -> str:
+def _latex(table: pd.DataFrame, caption: str, size_name: str) -> str:
     """A plain `table`, which needs no package."""
-    heads = [rf"$N_\mathrm{{{name}}}$" for name in ("out", "anomaly", "average", "undecided")]
+    heads = [rf"$N_\mathrm{{{name}}}$" for name in (size_name, "anomaly", "average", "undecided")]
     heads = ["Program", "TILEID", *heads, r"ZWARN $\neq$ 0", r"Anomaly (\%)"]
     lines = [r"\begin{table}", r"\centering", rf"\caption{{{_escaped(caption)}}}"]
     lines += [r"\begin{tabular}{lrrrrrrr}", r"\hline", " & ".join(heads) + r" \\", r"\hline"]
-    first_total = table.index[table["TILEID"] == ALL][0]
+    first_total = (table["TILEID"] == ALL).idxmax() if (table["TILEID"] != ALL).any() else None
     for number, *cells, fraction, low, high in table.itertuples():
         # As in the DR2 paper, the offsets are those of the rounded percentages.
         value, below, above = (round(100 * end, 1) for end in (fraction, low, high))

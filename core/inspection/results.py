@@ -61,7 +61,7 @@ class Results:
 
     Attributes:
         alpha: Krippendorff's alpha of the inspectors' verdicts, over the `compared` spectra
-            that have two or more. NaN while it is undefined.
+            that have two or more, of which `unanimous` got only one kind. NaN while undefined.
         conflicts: How many wait for the lead, who has ruled on `settled`.
         table: A row for each tile, as in the DR2 paper's Table 2: `TABLE_COLUMNS`.
         between_tiles: For a sample of whole tiles, by program and under "all" (weighted by
@@ -75,6 +75,7 @@ class Results:
     progress: list[Progress]
     alpha: float
     compared: int
+    unanimous: int
     conflicts: int
     settled: int
     table: pd.DataFrame
@@ -82,18 +83,12 @@ class Results:
     needed: Needed | None
     extrapolation: Extrapolation | None
     obstacle: str | None
+    simulated: bool
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON."""
-        simple = (
-            "alpha",
-            "compared",
-            "conflicts",
-            "settled",
-            "needed",
-            "extrapolation",
-            "obstacle",
-        )
+        simple = ["alpha", "compared", "unanimous", "conflicts", "settled", "needed"]
+        simple += ["extrapolation", "obstacle", "simulated"]
         return (
             {"campaign": self.campaign.name, "size": self.campaign.size}
             | self.tally.to_dict()
@@ -132,13 +127,15 @@ def campaign_results(
     seen, counts = seen_spectra(store, campaign), tally(store, name)
     sizes = _catalogue_sizes(store, campaign, catalogue) if catalogue else campaign.design.sizes
     votes = count_votes(store.entries(name)).values()
+    compared = [spectrum.verdicts for spectrum in votes if len(spectrum.by_inspector) > 1]
     hindrance = obstacle(campaign, seen, sizes)
     return Results(
         campaign=campaign,
         tally=counts,
         progress=progress(store, name),
-        alpha=krippendorff_alpha(spectrum.verdicts for spectrum in votes),
-        compared=sum(len(spectrum.by_inspector) > 1 for spectrum in votes),
+        alpha=krippendorff_alpha(compared),
+        compared=len(compared),
+        unanimous=sum(len(set(verdicts)) == 1 for verdicts in compared),
         conflicts=len(conflicts(store, name)),
         settled=sum(spectrum.ruling is not None for spectrum in votes),
         table=_tile_table(store, campaign, seen),
@@ -146,6 +143,7 @@ def campaign_results(
         needed=_needed(campaign, seen, counts, sizes, precision),
         extrapolation=None if hindrance else extrapolate(campaign, seen, sizes),
         obstacle=hindrance,
+        simulated=store.workspace.simulated,
     )
 
 

@@ -275,7 +275,9 @@ _EVENTS_AFTER = sa.select(events).where(events.c.id > sa.bindparam("last")).orde
 
 
 def _refuse_taken(connection: sa.Connection, name: str) -> None:
-    taken = connection.scalars(sa.select(events.c.campaign).distinct())
+    latest = sa.select(sa.func.max(events.c.id)).group_by(events.c.campaign)
+    standing = events.c.id.in_(latest), events.c.action != "discard"
+    taken = connection.scalars(sa.select(events.c.campaign).where(*standing))
     if name.casefold() in {other.casefold() for other in taken}:
         raise InputError(f"There is already a campaign {name!r}: choose another name")
 

@@ -1,5 +1,6 @@
 """The one check that every request passes: pages, websockets and static files alike."""
 
+import asyncio
 import logging
 from abc import ABC, abstractmethod
 from typing import Any
@@ -59,12 +60,12 @@ class Gate:
         application.find_handler = self._find_handler  # type: ignore[method-assign, assignment]
         application.add_transform(_ProtectiveHeaders)
 
-    def drop_departed(self) -> None:
+    async def drop_departed(self) -> None:
         """Close the open pages of those who have signed out or lost their account."""
         self._sockets = {s: request for s, request in self._sockets.items() if not s.closed()}
         try:
-            for stream, request in self._sockets.items():
-                if self._door.visitor(request) is None:
+            for stream, request in list(self._sockets.items()):
+                if await asyncio.to_thread(self._door.visitor, request) is None:
                     stream.close()
         except StoreError:
             return  # each open page reports this itself

@@ -64,6 +64,11 @@ class _Screen:
     def on_unblind(self) -> None:
         campaigns.unblind(self.store, self.name, lead=self.me)
 
+    def on_discard(self) -> Update:
+        campaigns.discard(self.store, self.name, lead=self.me)
+        self.is_new = True
+        return Update(visit="campaigns?new=1")
+
     def on_handover(self, giver: str, taker: str) -> None:
         campaigns.hand_over(self.store, self.name, giver, taker, lead=self.me)
 

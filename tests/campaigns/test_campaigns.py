@@ -149,7 +149,7 @@ def test_conflicts_wait_for_every_verdict_and_a_ruling_decides_them(store, comma
     campaigns.settle(store, "c", second, "Average", lead="lea")
     after = campaign_results(store, "c")
     assert (after.tally.average, after.conflicts, after.settled) == (2, 0, 2)
-    assert after.alpha == results.alpha
+    assert (after.alpha, after.compared, after.unanimous) == (results.alpha, 2, 0)
     assert store.own("ana", "c")[first].verdict == "Anomaly"
 
 
@@ -173,6 +173,25 @@ def test_an_extended_sample_is_the_larger_draw_and_keeps_the_queues(store, works
     store_tile(workspace, "dark", 7, 1)
     with pytest.raises(InputError, match="have changed"):
         campaigns.extend(store, "c", 1, lead="lea")
+
+
+def test_a_campaign_can_be_discarded_only_before_its_first_label(either_store):
+    store = either_store
+    start(store)
+    campaigns.discard(store, "c", lead="lea")
+    assert store.campaigns() == []
+    assert start(store, 3).size == 3
+    label_all(store, "ana", "Anomaly", 1)
+    with pytest.raises(InputError, match="has labels"):
+        campaigns.discard(store, "c", lead="lea")
+
+
+def test_a_draw_across_many_tiles_is_printed_by_program(command, workspace, tmp_path):
+    for tile in range(20):
+        store_tile(workspace, "dark", tile, 1)
+    command("campaign", "create", "c", "--random", 411)
+    assert "3 rows" in command("campaign", "table", "c", tmp_path / "table.tex")
+    assert "29 rows" in command("campaign", "table", "c", tmp_path / "table.csv")
 
 
 def test_results_and_the_table_work_before_any_label(command, tmp_path):
