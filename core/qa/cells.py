@@ -13,6 +13,7 @@ from fiberscope.spectra import Arm
 
 CELL = 8  # pixels
 _MASKED_PEAK = 4.5
+_MOST = 1e6  # flux and ivar are cut off here, far beyond any real one, so that no square overflows
 _EDGE = 8  # pixels at each end of the data, where extraction is unreliable
 
 
@@ -101,12 +102,13 @@ def _sky_patterns(ivar: np.ndarray) -> np.ndarray:
     known = np.flatnonzero(typical > 1e-12)
     if not len(known):
         return np.zeros((2, len(typical)), "f4")
-    variance = np.interp(np.arange(len(typical)), known, 1 / typical[known])
+    variance = np.interp(np.arange(len(typical)), known, 1 / typical[known].clip(0, _MOST))
     floor = uniform_filter1d(minimum_filter1d(variance, 31), 31)
     lines = np.clip(variance / floor - 1.3, 0, 100) * np.sqrt(floor)
     return np.array([lines, np.gradient(lines)], "f4")
 
 
+# numba renews its cache of this only when this file changes: touch it after editing a callee.
 @kernel
 def _summarise(
     fluxes: np.ndarray,
@@ -122,11 +124,11 @@ def _summarise(
     sums, weights = np.zeros((LEVELS, padded), np.float32), np.zeros((LEVELS, padded), np.float32)
     nearness, bends = np.zeros(padded, np.float32), np.zeros(padded, np.float32)
     scratch = np.zeros(padded, np.float32)
-    residual, ivar, huge = sums[0], weights[0], np.float32(1e7)
+    residual, ivar, huge = sums[0], weights[0], np.float32(_MOST)
     scatter = np.empty((3, by_block.shape[2]), np.float32)
     for row in range(len(fluxes)):
         raw_flux, raw_ivar = fluxes[row], ivars[row]
-        for i in range(length):  # bounded, so that no square overflows
+        for i in range(length):
             flux[i], ivar[i] = min(max(raw_flux[i], -huge), huge), min(raw_ivar[i], huge)
         _trim(ivar[:length])
         _trim(ivar[length - 1 :: -1])

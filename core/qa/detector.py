@@ -53,7 +53,7 @@ def detect(spectra: Spectra) -> tuple[pd.DataFrame, list[Finding]]:
         significance = np.nan_to_num([verdict.significance for verdict in verdicts])
         score, snr = significance.max(axis=0), evidence.snr
         novelty = np.hypot(evidence.fit.misfit.clip(0), evidence.fit.rarity)
-        for row in np.flatnonzero(score >= SUSPECT):
+        for row in np.flatnonzero(score >= SUSPECT).tolist():
             verdict = _naming(verdicts, significance[:, row], row)
             described[row] = (verdict.kind, *verdict.account(row))
     suspects = pd.DataFrame(list(described.values()), list(described), list(types)).astype(types)

@@ -27,7 +27,7 @@ def linking_length(count: int) -> float:
 
     Calibrated once, by `benchmarks.linking_length`, to select 1-2% of simulated tiles.
     """
-    return 0.25 * (count / 4100) ** -0.35
+    return 0.27 * (count / 4100) ** -0.31
 
 
 def embed_flux(

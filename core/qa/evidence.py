@@ -114,7 +114,7 @@ class Evidence:
 
     @cached_property
     def snr(self) -> np.ndarray:
-        """(N,) the median signal-to-noise ratio of a pixel; 0 if no pixel is good."""
+        """(N,) a pixel's signal-to-noise ratio, as a median over blocks; 0 with no good pixel."""
         flux = np.hstack([arm.block_flux for arm in self.arms.values()])
         weight = np.hstack([arm.block_weight for arm in self.arms.values()])
         ratio = np.sort(np.where(weight > 0, flux * np.sqrt(weight / BLOCK), np.inf), axis=1)

@@ -19,40 +19,33 @@ _HELIUM = (3889.75, 4027.3, 4472.7, 4687.0, 4923.3, 5017.1, 5877.25, 6680.0, 706
 LEADING_LINES = (OII_BLEND, OIII, HALPHA, NII)
 STRONG_LINES = (*LEADING_LINES, HBETA, OIII_WEAK, 4341.68, 6549.86, 6718.29, 6732.67, 3869.86)
 # Fainter: Mg II, [Ne V], [Ne III], [S II], [O III], [N I], [O I], [Ar III], [O II], [S III].
-WEAK_LINES = (2796.35, 2803.53, 3346.8, 3426.85, 3968.6, 4069.7, 4364.44, 5200.5, 6302.05, 6313.8)
-WEAK_LINES += (6365.5, 7137.77, 7321.0, 7332.2, 7753.2, 9071.1, 9533.2)  # type: ignore[assignment]
-FAINT_LINES = (*WEAK_LINES, *BALMER[3:], *_HELIUM, *_PASCHEN[:4])
-BROAD_LINES = (1033.8, LYMAN_ALPHA, 1240.1, 1304.0, 1335.3, 1399.0, 1549.1, 1640.4, 1664.0, 1860.0)
-QUASAR_LINES = (*BROAD_LINES, 1892.0, 1908.7, 2326.4, 2423.8, 2799.1, 3426.85, *BALMER[2:5])
+_METALS = (2796.35, 2803.53, 3346.8, 3426.85, 3968.6, 4069.7, 4364.44, 5200.5, 6302.05, 6313.8)
+_RED_METALS = (6365.5, 7137.77, 7321.0, 7332.2, 7753.2, 9071.1, 9533.2)
+FAINT_LINES = (*_METALS, *_RED_METALS, *BALMER[3:], *_HELIUM, *_PASCHEN[:4])
+_ULTRAVIOLET = (1033.8, LYMAN_ALPHA, 1240.1, 1304.0, 1335.3, 1399.0, 1549.1, 1640.4, 1664.0, 1860.0)
+QUASAR_LINES = (*_ULTRAVIOLET, 1892.0, 1908.7, 2326.4, 2423.8, 2799.1, 3426.85, *BALMER[2:5])
 # Active stars and accreting binaries; Ca II H, K and the triplet, Na D, Fe II, O I.
 STELLAR_LINES = (*BALMER, *_PASCHEN, *_HELIUM, 3934.8, 3969.6, 8500.4, 8544.4, 8664.5, 5894.6)
 STELLAR_EMISSION = (*STELLAR_LINES, 5170.5, 7775.5, 8448.8)
 
-# Rest ranges where a healthy object may be far brighter, or far fainter, than its class's model.
+# By class, the rest ranges where a healthy object may be far brighter or fainter than its model.
+Zones = tuple[list[tuple[int, int]], ...]
 _NEBULAR = [(3705, 3750), (4810, 5040), (6460, 6760)]
+_BROAD = [(1010, 1060), (1180, 1270), (1375, 1425), (1510, 1675), (1850, 1945), (2750, 2850)]
 _HYDROGEN = [(3700, 4170), (4270, 4420), (4740, 4990), (6460, 6670)]
-EMISSION_ZONES = (
+_ACCRETION = [(4440, 4510), (4640, 4720), (5840, 5915), (8450, 9050), (9180, 9280), (9500, 9600)]
+EMISSION_ZONES: Zones = (
     [*_NEBULAR, (2760, 2840), (4320, 4375)],
-    [*_NEBULAR, (1010, 1060), (1180, 1270), (1375, 1425), (1510, 1675), (1850, 1945), (2750, 2850)]
-    + [(4290, 4400)],
-    [
-        *_HYDROGEN,
-        (4440, 4510),
-        (4640, 4720),
-        (5840, 5915),
-        (8450, 9050),
-        (9180, 9280),
-        (9500, 9600),
-    ],
+    [*_NEBULAR, *_BROAD, (4290, 4400)],
+    [*_HYDROGEN, *_ACCRETION],
 )
 # These need no other sign of emission: a lone [O II], and a white dwarf's lack of a Balmer jump.
-BRIGHT_ZONES = ([(3705, 3750)], [], [(0, 3900)])
-ABSORPTION_ZONES = (
+BRIGHT_ZONES: Zones = ([(3705, 3750)], [], [(0, 3900)])
+ABSORPTION_ZONES: Zones = (
     [(3920, 3990), (5870, 5920)],
     [(0, 1570), (1740, 1870), (2650, 2820)],  # the forest, and broad absorption lines
     [*_HYDROGEN, (4420, 4740), (5000, 5200), (5480, 5650), (5840, 5940)],  # helium, Swan bands
 )
-
 
 # The scatter from pixel to pixel that crowded absorption lines can make, as (Å, share of flux).
 _TEXTURE = (

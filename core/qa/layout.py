@@ -134,7 +134,7 @@ def _descend(
             visits = np.int32(earned)
             credit[edge] = earned - np.float32(visits)
             due[count] = edge
-            count += visits > 0
+            count += int(visits > 0)
         for side in range(2):
             for visit in range(count):
                 i, j = ends[due[visit], side], ends[due[visit], 1 - side]

@@ -10,6 +10,7 @@ _FOUND = 4.2  # in noise, before the surroundings are allowed for
 _SAMPLES = 16  # boxes on each side that make the surroundings
 _TEXTURE = 0.02  # of the continuum: structure that any bright spectrum has
 
+# Kernels index by unsigned integers and by slices, which lets their loops be vectorised.
 kernel = numba.njit(cache=True, fastmath=True, error_model="numpy")
 
 

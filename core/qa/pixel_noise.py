@@ -35,8 +35,8 @@ def sky_nearness(ivar: np.ndarray, scratch: np.ndarray, nearness: np.ndarray) ->
             best[block], best[block + 1], best[block + 2], np.float32(1e-12)
         )
         for offset in range(BLOCK):
-            i = np.uint64(block * BLOCK + offset)
-            nearness[i] = np.float32(1) - scratch[i] * scale
+            pixel = np.uint64(block * BLOCK + offset)
+            nearness[pixel] = np.float32(1) - scratch[pixel] * scale
 
 
 @kernel
@@ -70,13 +70,13 @@ def scatter_by_block(
     for block in range(out.shape[1]):
         count = chi2 = spread = zero
         for offset in range(BLOCK):
-            i = np.uint64(block * BLOCK + offset)
-            clear = one if nearness[i] < np.float32(_CLEAR) else zero
+            j = np.uint64(block * BLOCK + offset)
+            clear = one if nearness[j] < np.float32(_CLEAR) else zero
             count += clear
-            chi2 += clear * bends[i]
-            spread += clear * min((flux[i] - continuum[i]) ** 2 * ivar[i], np.float32(100))
+            chi2 += clear * bends[j]
+            spread += clear * min((flux[j] - continuum[j]) ** 2 * ivar[j], np.float32(100))
         out[0, block], out[1, block], out[2, block] = count, chi2, spread
-    return (line_chi2 + 30) / (on_lines + 30)
+    return float((line_chi2 + 30) / (on_lines + 30))
 
 
 @kernel

@@ -163,7 +163,7 @@ def _windows(array: np.ndarray, length: int) -> np.ndarray:
 def _place(
     flux: np.ndarray, weight: np.ndarray, offsets: np.ndarray, variance: np.ndarray
 ) -> np.ndarray:
-    """Flux and weight (N, n) set at their offsets in zeros (2, N, M), with `variance` (M,) added."""
+    """Flux and weight (N, n) at their offsets in zeros (2, N, M), with `variance` (M,) added."""
     placed = np.zeros((2, len(flux), len(variance)), "f4")
     for into, values in zip(placed, (flux, weight), strict=True):
         _windows(into, values.shape[1])[np.arange(len(values)), offsets] = values

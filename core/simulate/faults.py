@@ -175,7 +175,8 @@ def flat_field_dip(v: Victim) -> Range:
 def interpolated_gap(v: Victim) -> Range:
     """A stretch replaced by a straight line, with its inverse variance left in place."""
     arm, pixels, wave = v.stretch(80, 700)
-    v.flux[arm][pixels] = np.linspace(*v.flux[arm][pixels[[0, -1]]], len(pixels))
+    first, last = v.flux[arm][pixels[[0, -1]]]
+    v.flux[arm][pixels] = np.linspace(first, last, len(pixels))
     return wave[0], wave[-1]
 
 

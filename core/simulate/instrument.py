@@ -45,10 +45,14 @@ def sky_continuum() -> np.ndarray:
     return np.interp(WAVE, [3600, 4500, 5900, 7500, 9824], [22, 20, 19, 12, 11])
 
 
-def noise(arm: str, program: str = "dark") -> np.ndarray:
-    """(n,) standard deviation per pixel of one arm for a faint source, in flux units."""
+def check_program(program: str) -> None:
     if program not in _MOON:
         raise InputError(f"the program must be one of {', '.join(_MOON)}, not {program!r}")
+
+
+def noise(arm: str, program: str = "dark") -> np.ndarray:
+    """(n,) standard deviation per pixel of one arm for a faint source, in flux units."""
+    check_program(program)
     wave = WAVE[ARMS[arm]]
     knots, sigma = np.array(_FLOOR[arm]).T
     floor = np.exp(np.interp(wave, knots, np.log(sigma)))

@@ -135,7 +135,7 @@ def _choose_faults(tile: Tile, fibers: np.ndarray) -> dict[int, tuple[str, np.ra
     from_end = np.minimum(fibers % PETAL_FIBERS, PETAL_FIBERS - 1 - fibers % PETAL_FIBERS)
     proneness = 1 + 3 * np.exp(-from_end / 25)
     chance = tile.fault_rate * proneness / proneness.mean()
-    chosen = {}
+    chosen: dict[int, tuple[str, np.random.Generator]] = {}
     for release, share in ((0, 2 / 3), (zlib.crc32(tile.production.encode()), 1 / 3)):
         draws = tile.rng(3, release, fibers[0]).random(len(fibers))
         for row in np.flatnonzero(draws < chance * share):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fiberscope.simulate.galaxies import add_nebular_lines, starlight
-from fiberscope.simulate.instrument import WAVE
+from fiberscope.simulate.instrument import WAVE, check_program
 from fiberscope.simulate.quasars import quasar_flux
 from fiberscope.simulate.stars import RARE_STARS, star_flux
 
@@ -40,6 +40,7 @@ _BANDS = {"G": (4000, 5500), "R": (5600, 7100), "Z": (8400, 9800)}
 
 def draw_targets(count: int, program: str, rng: np.random.Generator) -> pd.DataFrame:
     """A row a fiber: CLASS and TRUE_Z, which are answers, and what the pipeline would report."""
+    check_program(program)
     shares = [kind.shares[program] for kind in CLASSES.values()]
     names = rng.choice(list(CLASSES), count, p=np.divide(shares, sum(shares)))
     kinds = [CLASSES[name] for name in names]

@@ -94,7 +94,7 @@ def _leeway(fit: Fit, support: np.ndarray) -> np.ndarray:
     first = fit.rest_bins()
     rest = np.exp(STEP * np.arange(first.min(), first.max() + length))
 
-    def zone(zones: tuple[list[tuple[int, int]], ...]) -> np.ndarray:
+    def zone(zones: features.Zones) -> np.ndarray:
         inside = np.array([features.in_zones(rest, each) for each in zones])
         views = np.lib.stride_tricks.sliding_window_view(inside, length, axis=1)
         return views[fit.kind, first - first.min()]

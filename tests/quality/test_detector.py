@@ -1,0 +1,219 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.metrics import average_precision_score
+
+from fiberscope.io.batches import find_batches
+from fiberscope.io.reading import read_batch
+from fiberscope.qa import detector
+from fiberscope.qa.cells import windows
+from fiberscope.qa.detector import THRESHOLD, detect
+from fiberscope.qa.evidence import Account, Verdict
+from fiberscope.simulate.faults import OTHER_FAULTS
+from fiberscope.simulate.galaxies import add_nebular_lines
+from fiberscope.simulate.instrument import WAVE, observe
+from fiberscope.simulate.petals import Tile, mock_tile
+from fiberscope.simulate.stars import RARE_STARS, star_flux
+from fiberscope.spectra import Arm, Spectra
+from tests.quality.planting import plant, real_desi
+
+
+def one(flux=1.0, z=0.3, spectype="GALAXY"):
+    """A batch of one spectrum with the given true flux."""
+    arms = observe(np.broadcast_to(flux, (1, len(WAVE))), np.random.default_rng(3))
+    return Spectra(arms, pd.DataFrame({"Z": [z], "SPECTYPE": [spectype]}))
+
+
+def peak(wave, centre, sigma=1.5):
+    return np.exp(-0.5 * ((wave - centre) / sigma) ** 2)
+
+
+@pytest.mark.parametrize("program", ["dark", "bright"])
+def test_the_papers_faults_are_found_and_named(program):
+    spectra = mock_tile(Tile(seed=5, program=program, fibers_per_petal=150, fault_rate=0.07))
+    table, truth = detect(spectra)[0], spectra.targets
+    faulty, flagged = truth["FAULT"].notna(), table["CANDIDATE"]
+    assert faulty[flagged].mean() > 0.95
+    assert flagged[faulty].mean() > 0.85
+    assert average_precision_score(faulty, table["SCORE"]) > 0.93
+    table, truth = table[faulty & flagged], truth[faulty & flagged]
+    assert (table["KIND"] == truth["FAULT"]).mean() > 0.9
+    apart = (table["WAVE_MIN"] > truth["WAVE_MAX"]) | (table["WAVE_MAX"] < truth["WAVE_MIN"])
+    assert apart.mean() < 0.03
+
+
+def test_other_faults_are_found():
+    tile = Tile(seed=6, fibers_per_petal=150, fault_rate=0.08, faults=tuple(OTHER_FAULTS))
+    spectra = mock_tile(tile)
+    table, fault = detect(spectra)[0], spectra.targets["FAULT"]
+    assert average_precision_score(fault.notna(), table["SCORE"]) > 0.88
+    assert table["CANDIDATE"].groupby(fault).mean().drop("bump").min() > 0.75
+
+
+def test_a_clean_tile_is_clean(healthy):
+    table, findings = detect(healthy)
+    assert table["CANDIDATE"].mean() <= 0.002
+    assert not findings
+    assert (table["CANDIDATE"] == (table["SCORE"] >= THRESHOLD)).all()
+    assert table.loc[~table["CANDIDATE"], ["KIND", "WAVE_MIN", "REASON"]].isna().all(axis=None)
+    pixels = np.hstack([arm.flux * np.sqrt(arm.ivar) for arm in healthy.arms.values()])
+    assert np.quantile(np.abs(table["SNR"] / np.median(pixels, axis=1) - 1), 0.9) < 0.15
+
+
+@pytest.mark.parametrize(
+    ("arm", "damage", "kind", "where"),
+    [
+        ("Z", lambda wave: 1.0, "arm_step", 7570),
+        ("Z", lambda wave: 3 * peak(wave, 8150), "z_emission", 8150),
+        ("B", lambda wave: -4 * (5800 - wave) / 2200, "negative_blue", 4100),
+        ("R", lambda wave: 15 * peak(wave, 6700, 0.1), "spike", 6700),
+        ("R", lambda wave: -15 * peak(wave, 6700), "spike", 6700),
+        ("R", lambda wave: 5 * peak(wave, 6700), "spurious_line", 6700),
+        ("R", lambda wave: 0.4 * np.sin(wave / 9), "ripple", 6700),
+        ("R", lambda wave: -3 * peak(wave, 6700, 60), "negative_flux", 6700),
+    ],
+)
+def test_a_batch_of_one(arm, damage, kind, where):
+    spectra = one()
+    assert not detect(spectra)[0]["CANDIDATE"][0]
+    spectra.arms[arm].flux[0] += damage(spectra.arms[arm].wave)
+    found = detect(spectra)[0].iloc[0]
+    assert found["KIND"] == kind
+    assert found["WAVE_MIN"] < where < found["WAVE_MAX"]
+    assert found["REASON"].endswith(".")
+
+
+def test_the_reason_gives_the_size_of_a_step():
+    spectra = one(2.0)
+    spectra.arms["Z"].flux[0] -= 1
+    words = detect(spectra)[0]["REASON"][0].split()
+    assert words[2:4] == ["steps", "down"]
+    assert float(words[5]) == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("true_z", [0.25, 0.7, 1.2, 1.45])
+@pytest.mark.parametrize("listed", ["right", "wrong", "none"])
+def test_real_lines_are_no_fault_at_any_redshift(true_z, listed):
+    flux = np.full(len(WAVE), 0.3)
+    add_nebular_lines(flux, true_z, 40, np.random.default_rng(1))
+    z = {"right": true_z, "wrong": 0.1, "none": np.nan}[listed]
+    assert not detect(one(flux, z))[0]["CANDIDATE"][0]
+
+
+def test_a_bump_is_seen_only_beside_other_spectra(healthy):
+    row = healthy.targets.query("CLASS == 'lrg' and abs(Z - TRUE_Z) < 0.01").index[0]
+    victim = healthy.take([row])
+    victim.arms["R"].flux[0] += 1.5 * peak(victim.arms["R"].wave, 6300, 60)
+    assert not detect(victim)[0]["CANDIDATE"][0]
+    found = detect(plant(victim, healthy))[0].iloc[0]
+    assert found["KIND"] == "unexplained"
+    assert found["WAVE_MIN"] < 6300 < found["WAVE_MAX"]
+
+
+def test_rare_stars_are_novel_and_healthy(healthy):
+    rng = np.random.default_rng(2)
+    flux = np.array([star_flux(kind, 0, rng) for kind in RARE_STARS])
+    flux *= 10 / flux.mean(axis=1, keepdims=True)
+    stars = pd.DataFrame({"Z": np.zeros(len(flux)), "SPECTYPE": "STAR"})
+    table = detect(plant(Spectra(observe(flux, rng), stars), healthy))[0]
+    assert not table["CANDIDATE"][: len(flux)].any()
+    assert table["NOVELTY"].rank(pct=True)[: len(flux)].min() > 0.9
+
+
+def test_a_bad_petal_and_a_run_of_fibers_are_one_finding_each():
+    spectra = mock_tile(Tile(seed=7, fibers_per_petal=100, bad_petal=3, bad_fibers=(4100, 4160)))
+    table, (petal, run) = detect(spectra)
+    assert (petal.kind, petal.petal) == ("arm_step", 3)
+    assert (run.kind, run.petal) == ("negative_blue", 8)
+    assert 4090 <= run.fiber_min < 4115 and 4145 < run.fiber_max <= 4170
+    on_petal = table[spectra.targets["PETAL"] == 3]
+    assert on_petal["CANDIDATE"].mean() > 0.95
+    assert on_petal["REASON"].str.contains("petal 3").sum() == petal.count
+
+
+def test_a_fault_of_the_whole_tile_is_not_learned_away(healthy):
+    spoiled = healthy.take(np.arange(len(healthy)))
+    spoiled.arms["Z"].flux[:] += 1.0
+    table, findings = detect(spoiled)
+    assert table["CANDIDATE"].mean() > 0.85
+    assert [(each.kind, each.petal) for each in findings] == [("arm_step", n) for n in range(10)]
+
+
+@pytest.mark.parametrize("arms", ["BR", "RZ", "BZ", "R", "merged"])
+def test_missing_arms(healthy, arms):
+    kept = {"BRZ": healthy.merged()} if arms == "merged" else {a: healthy.arms[a] for a in arms}
+    assert detect(Spectra(kept, healthy.targets))[0]["CANDIDATE"].mean() < 0.01
+
+
+def test_no_redshifts(healthy):
+    table, _ = detect(Spectra(healthy.arms, healthy.targets[["TARGETID"]]))
+    assert table["CANDIDATE"].mean() < 0.005
+    assert table["NOVELTY"].isna().mean() > 0.99
+
+
+@pytest.mark.filterwarnings("error")
+def test_gaps_and_absurd_values_give_finite_scores_and_spoil_no_others(healthy):
+    @settings(max_examples=25)
+    @given(st.integers(0, 999), st.sampled_from([1, 3, 120]), st.sampled_from([0, 1e-30, 1e30]))
+    def holds(seed, count, absurd):
+        rng = np.random.default_rng(seed)
+        spectra = healthy.take(rng.choice(len(healthy), count, replace=False))
+        for arm in spectra.arms.values():
+            for image, value in ((arm.ivar, 0), (arm.ivar, absurd), (arm.flux, -absurd)):
+                start = rng.choice([0, rng.integers(2000)])
+                image[rng.integers(min(count, 3)), start : start + rng.choice([1, 50, 3000])] = (
+                    value
+                )
+        spectra.targets.loc[0, "Z"] = rng.choice([np.nan, -1, 0, 99])
+        table, _ = detect(spectra)
+        assert np.isfinite(table[["SCORE", "SNR"]]).all(axis=None)
+        assert table["REASON"].notna().equals(table["CANDIDATE"])
+        assert table["CANDIDATE"][3:].sum() <= 1
+
+    holds()
+
+
+def test_masked_pixels_are_not_looked_at(healthy):
+    spectra = healthy.take(np.arange(200))
+    for arm in spectra.arms.values():
+        arm.ivar[:20, 900:1200], arm.flux[:20, 900:1200] = 0, -500
+    spectra.arms["B"].ivar[20:40], spectra.arms["B"].flux[20:40] = 0, -500
+    assert not detect(spectra)[0]["CANDIDATE"].any()
+
+
+def test_a_batch_with_no_good_pixel():
+    table, findings = detect(Spectra({"B": Arm.blank(WAVE, 2)}, pd.DataFrame(index=range(2))))
+    assert table["SCORE"].tolist() == [0, 0]
+    assert not findings
+
+
+@given(st.integers(2, 70))
+def test_windows_sum_what_lies_between_their_limits(count):
+    wave, values = np.arange(count) * 10.0, np.random.default_rng(count).random(count)
+    for limits, sums in windows(wave, values):
+        expected = [values[(wave > low) & (wave < high)].sum() for low, high in limits]
+        np.testing.assert_allclose(sums, expected)
+    assert limits.tolist() == [[-5, wave[-1] + 5]]
+
+
+def test_a_new_check_is_one_function(monkeypatch):
+    def check(evidence):
+        yield Verdict("new", np.full(evidence.count, 9.0), lambda row: Account(4000, 5000, "Why."))
+
+    monkeypatch.setattr(detector, "CHECKS", (*detector.CHECKS, check))
+    assert detect(one())[0].loc[0, ["SCORE", "KIND", "REASON"]].tolist() == [9, "new", "Why."]
+
+
+def test_real_desi_spectra_in_a_mock_tile(real_data, healthy):
+    real = real_desi(real_data)
+    assert len(real) > 30
+    assert detect(plant(real, healthy))[0]["CANDIDATE"][: len(real)].sum() <= 2
+
+
+def test_real_boss_plates(real_data):
+    plates = [read_batch(batch) for batch in find_batches([real_data / "boss"])[0]]
+    table = pd.concat(detect(plate)[0] for plate in plates)
+    assert len(table) == 79
+    assert table["CANDIDATE"].sum() <= 4
