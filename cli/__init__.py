@@ -7,6 +7,7 @@ import typer
 from fiberscope.cli import (
     campaign,
     demo,
+    embed,
     export,
     fetch,
     labels,

@@ -13,6 +13,7 @@ from fiberscope.io.tables import describe, parse_ids, parse_numbers, read_table
 _Z = ("Z", "Z_BEST", "REDSHIFT", "Z_VI")
 _FIBER = ("FIBERID", "FIBER")
 _CLASS = ("SPECTYPE", "CLASS")
+_CLASSES = {"": "QSO", "QUASAR": "QSO"} | {name: name for name in ("QSO", "GALAXY", "STAR")}
 _OBSERVATION = ["TILEID", "SURVEY", "PROGRAM"]  # these tell a target's rows apart
 _OPTIONAL = ["MJD", *_FIBER, *_CLASS, *_OBSERVATION, "Z_QN", "ZCAT_PRIMARY"]
 _AGREEMENT = 0.01  # of 1 + z: repeated rows closer than this are one measurement
@@ -32,7 +33,10 @@ def read_catalogue(path: PathLike) -> pd.DataFrame:
     if "TARGETID" in table:
         ids = parse_ids(table["TARGETID"])
     elif "MJD" in table and (fiber := first(_FIBER)) is not None:
-        ids = sdss.targetid(parse_ids(table["PLATE"]), parse_ids(table["MJD"]), parse_ids(fiber))
+        days = parse_ids(table["MJD"])
+        if (no_date := (days >= 10**5).fillna(False)).any():
+            raise InputError(f"{describe(table['MJD'], no_date)} is not a date")
+        ids = sdss.targetid(parse_ids(table["PLATE"]), days, parse_ids(fiber))
     else:
         raise InputError(f"{Path(path)}: needs TARGETID, or all of PLATE, MJD and FIBERID")
     z = parse_numbers(first(_Z))
@@ -46,7 +50,10 @@ def read_catalogue(path: PathLike) -> pd.DataFrame:
     classes = first(_CLASS)
     # DESI's quasar catalogue (it has Z_QN) keeps redrock's class for quasars that redrock missed.
     if classes is not None and "Z_QN" not in table:
-        catalogue["SPECTYPE"] = classes.astype(str).str.upper().replace(["", "QUASAR"], "QSO")
+        words = classes.astype(str).str.normalize("NFKC").str.upper().str.strip(". ")
+        catalogue["SPECTYPE"] = words.map(_CLASSES)
+        if (unknown := catalogue["SPECTYPE"].isna() & (z > -0.1)).any():
+            raise InputError(f"{describe(classes, unknown)} is not QSO, GALAXY or STAR")
     if "TILEID" in table:
         catalogue["TILEID"] = parse_ids(table["TILEID"])
     for name in table.columns.intersection(["SURVEY", "PROGRAM"]):

@@ -116,16 +116,22 @@ def _read_text(path: Path, needs: list[tuple[str, ...]]) -> pd.DataFrame:
 
 
 def _read_sheet(path: Path, needs: list[tuple[str, ...]]) -> pd.DataFrame:
+    from openpyxl import load_workbook
+
     def text(cell: Any) -> str:
         # A sheet keeps 15 digits of a number: written as a float, `parse_ids` will refuse it.
         rounded = isinstance(cell, int | float) and abs(cell) >= 1e15
-        return f"{cell:.14E}" if rounded else str(cell)
+        return f"{cell:.14E}" if rounded else "" if cell is None else str(cell)
 
-    sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False)
+    try:
+        book = load_workbook(path, read_only=True, data_only=True)
+    except KeyError as error:
+        raise InputError(f"{path}: not an xlsx workbook") from error
     tables = [
-        [(line + 1, [text(cell) for cell in cells]) for line, *cells in sheet.itertuples()]
-        for sheet in sheets.values()
+        [(line, [text(cell) for cell in cells]) for line, cells in enumerate(sheet.values, 1)]
+        for sheet in book.worksheets
     ]
+    book.close()
     headers = [
         (len(_missing(_names(cells), needs)), number, line)
         for number, rows in enumerate(tables)

@@ -48,6 +48,8 @@ def test_a_catalogue_as_people_save_it(tmp_path, text):
         (f"TARGETID,Z\n{2**63},2\n", "not a whole number"),
         (f"TARGETID,Z,z\n{A},2,3\n", "appears twice"),
         (f"TARGETID,MAG\n{A},20\n", "no column Z"),
+        (f"TARGETID,Z,CLASS\n{A},2,blazar\n", "line 2: CLASS 'blazar' is not QSO"),
+        ("PLATE,MJD,FIBER,Z\n10965,165720,126,7\n", "MJD '165720' is not a date"),
         ("TARGETID,Z\n,2.5\n", "has no TARGETID"),
         ("TARGETID,Z\n", "lists no redshift"),
         ("", "empty"),
