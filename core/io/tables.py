@@ -127,6 +127,8 @@ def _read_sheet(path: Path, needs: list[tuple[str, ...]]) -> pd.DataFrame:
         book = load_workbook(path, read_only=True, data_only=True)
     except KeyError as error:
         raise InputError(f"{path}: not an xlsx workbook") from error
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()  # some programs state too few rows
     tables = [
         [(line, [text(cell) for cell in cells]) for line, cells in enumerate(sheet.values, 1)]
         for sheet in book.worksheets
