@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tests.serving import FIBERSCOPE
 
-SIZES = {"tiny": (1, 10), "usual": (2, 500), "large": (20, 500)}  # tiles, fibers a petal
+SIZES = {"tiny": (1, 30), "usual": (2, 500), "large": (20, 500)}  # tiles, fibers a petal
 COMMANDS = [
     "--help",
     "simulate data --tiles {tiles} --fibers-per-petal {fibers} --seed 77",
@@ -57,6 +57,7 @@ def measure(workdir: Path) -> dict:
     figures: dict[str, dict] = {command: {} for command in COMMANDS}
     for size, (tiles, fibers) in SIZES.items():
         folder = workdir / f"commands-{size}"
+        shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         for command in COMMANDS:
             if command.startswith("import-labels"):

@@ -1,14 +1,16 @@
 """Opening FITS files so that every failure names the file and its cause."""
 
 import gzip
+import os
 import re
 import shutil
 import tempfile
+import threading
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import fitsio
 import numpy as np
@@ -17,6 +19,9 @@ from fiberscope.errors import InputError
 
 SUFFIX = re.compile(r"\.fits?(\.gz)?$", re.IGNORECASE)
 _BLOCK = 2880
+_KEPT_BYTES, _KEPT_FILES = 2e9, 40  # of unpacked copies: a tile's worth
+_UNPACKED: dict[tuple[int, ...], IO[bytes]] = {}  # the least recently used first
+_UNPACKING = threading.Lock()
 
 
 def stem(path: Path) -> str:
@@ -47,29 +52,38 @@ def _check_start(path: Path, block: bytes) -> None:
 @contextmanager
 def opened(path: Path) -> Iterator[fitsio.FITS]:
     """A whole FITS file, read-only. A failed read inside the block is an `InputError`."""
-    with _naming(path), ExitStack() as stack:
-        file: Any = stack.enter_context(path.open("rb"))
-        if _gzipped(path):
-            # CFITSIO would inflate into memory, and does not verify gzip's checksum.
-            packed, file = (
-                gzip.GzipFile(fileobj=file),
-                stack.enter_context(tempfile.TemporaryFile()),
-            )
-            shutil.copyfileobj(packed, file, 1 << 20)
-        size = file.seek(0, 2)
-        file.seek(0)
-        _check_start(path, file.read(_BLOCK))
-        hdus = stack.enter_context(fitsio.FITS(_literal(file)))
-        end = hdus[len(hdus) - 1].get_offsets()["data_end"]
-        file.seek(end)
-        if size < end or file.read(8) == b"XTENSION"[: size - end] != b"":
-            raise InputError(f"{path}: truncated after {size:,} bytes")
-        yield hdus
+    with _naming(path), path.open("rb") as source:
+        file = _unpacked(source) if _gzipped(path) else source
+        number, size = file.fileno(), _size(file)
+        _check_start(path, os.pread(number, _BLOCK, 0))
+        # By descriptor, as CFITSIO takes brackets and `$` in a path for its own syntax.
+        with fitsio.FITS(f"/dev/fd/{number}") as hdus:
+            end = hdus[len(hdus) - 1].get_offsets()["data_end"]
+            if size < end or os.pread(number, 8, end) == b"XTENSION"[: size - end] != b"":
+                raise InputError(f"{path}: truncated after {size:,} bytes")
+            yield hdus
 
 
-def _literal(file: Any) -> str:
-    """A name for an open file. CFITSIO takes brackets and `$` in a path for its own syntax."""
-    return f"/dev/fd/{file.fileno()}"
+def _size(file: IO[bytes]) -> int:
+    return os.fstat(file.fileno()).st_size
+
+
+def _unpacked(source: IO[bytes]) -> IO[bytes]:
+    """A nameless plain copy, kept for the next reads: the viewer asks for one row at a time.
+
+    CFITSIO would unpack into memory at each opening, and not verify gzip's checksum.
+    """
+    status = os.fstat(source.fileno())
+    key = status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
+    with _UNPACKING:
+        if (file := _UNPACKED.pop(key, None)) is None:
+            file = tempfile.TemporaryFile()  # noqa: SIM115 (closed when its last user drops it)
+            shutil.copyfileobj(gzip.GzipFile(fileobj=source), file, 1 << 20)
+            file.flush()
+        while sum(map(_size, _UNPACKED.values())) > _KEPT_BYTES or len(_UNPACKED) > _KEPT_FILES:
+            del _UNPACKED[next(iter(_UNPACKED))]
+        _UNPACKED[key] = file
+    return file
 
 
 @contextmanager
