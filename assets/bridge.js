@@ -8,6 +8,7 @@
   let count = 0;
 
   const showWaiting = () => {
+    document.body.dataset.pending = waiting.size; // for scripts that drive the page
     const late = [...waiting.values()].some((sent) => performance.now() - sent >= PATIENCE);
     document.getElementById("waiting").hidden = !late || Boolean(fiberscope.offline);
   };
@@ -20,6 +21,7 @@
     const shown = form && { spectrum: form.dataset.spectrum, fields: [...new FormData(form)] };
     waiting.set(++count, performance.now());
     channel.send_msg({ action, values, shown, number: count });
+    showWaiting();
     setTimeout(showWaiting, PATIENCE + 10);
   };
 

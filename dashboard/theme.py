@@ -57,6 +57,11 @@ class Theme:
         """256 colours for numbers, low to high. High values stand out most against the surface."""
         return list(interp_palette(_RAMPS[self.name], 256))
 
+    def tint(self, colour: str, strength: float) -> str:
+        """What `colour` looks like on the surface at an opacity of `strength`."""
+        pairs = zip(bytes.fromhex(colour[1:]), bytes.fromhex(self.surface[1:]), strict=True)
+        return "#" + bytes(round(back + strength * (front - back)) for front, back in pairs).hex()
+
     def css_variables(self) -> str:
         colours = (field.name for field in fields(self) if field.name != "name")
         pairs = "".join(f"--{name.replace('_', '-')}:{getattr(self, name)};" for name in colours)

@@ -1,5 +1,6 @@
-"""The single exposures that went into a coadd, from the `spectra` file beside it."""
+"""The single exposures that went into a coadd."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
-from fiberscope.io import fits
+from fiberscope.io import desi, fits
 from fiberscope.io.reading import read_rows
 from fiberscope.io.redshifts import companion
 from fiberscope.spectra import Spectra
@@ -15,19 +16,33 @@ from fiberscope.spectra import Spectra
 _COLUMNS = ["TARGETID", "NIGHT", "EXPID", "TILEID", "FIBER", "FIBERSTATUS"]
 
 
-def read_exposures(coadd: PathLike, targetid: int) -> Spectra:
-    """Every exposure of a target, flagged ones included, with what FIBERMAP says of each.
+def read_exposures(coadd: PathLike, targetid: int) -> list[Spectra]:
+    """Every exposure of a target, flagged ones included, with what its file says of each.
+
+    They come from the `spectra` file beside the coadd, or else from the production's `perexp`
+    coadds of the same tile and petal.
 
     Raises:
-        InputError: There is no `spectra` file, or the target is not in it.
+        InputError: There are no such files.
     """
-    path = companion(Path(coadd), "spectra")
-    if path is None:
-        raise InputError("No spectra-* file of single exposures lies beside this coadd")
-    with fits.opened(path) as hdus:
-        columns = fits.read_columns(hdus["FIBERMAP"], _COLUMNS) if "FIBERMAP" in hdus else {}
-    rows = np.flatnonzero(columns.get("TARGETID", np.empty(0)) == targetid)
-    if not len(rows):
-        raise InputError(f"{path.name} holds no exposure of this target")
-    targets = pd.DataFrame({name: column[rows] for name, column in columns.items()})
-    return Spectra(read_rows([path], [0] * len(rows), rows.tolist()), targets)
+    coadd = Path(coadd)
+    beside = companion(coadd, "spectra")
+    if not (paths := [beside] if beside else _per_exposure_coadds(coadd)):
+        raise InputError("There is no spectra-* file beside this coadd, and no tiles/perexp folder")
+    exposures = []
+    for path in paths:
+        with fits.opened(path) as hdus:
+            columns = desi.read_targets(hdus, path, desi.read_grids(hdus, path))
+        table = pd.DataFrame({name: columns[name] for name in _COLUMNS if name in columns})
+        if rows := np.flatnonzero(table["TARGETID"] == targetid).tolist():
+            found = Spectra(read_rows([path], [0] * len(rows), rows), table.iloc[rows])
+            exposures += [found.take([index]) for index in range(len(rows))]
+    return exposures
+
+
+def _per_exposure_coadds(coadd: Path) -> list[Path]:
+    """From tiles/GROUP/TILE/NIGHT/coadd-PETAL-TILE-*, to the same under tiles/perexp."""
+    if not (name := re.match(r"coadd-\d-(\d+)-", coadd.name)) or len(coadd.parents) < 4:
+        return []
+    paths = coadd.parents[3].glob(f"perexp/{name[1]}/*/{name[0]}exp*")
+    return sorted(path for path in paths if fits.SUFFIX.search(path.name))

@@ -48,14 +48,14 @@ def overlay_of(desk: Desk, item: Item, name: str) -> Arm | None:
     """The pixels of the card called `name`; None if there is no such spectrum."""
     try:
         if name.isdecimal():
-            return _exposures(item).take([int(name)]).merged()
+            return _exposures(item)[int(name)].merged()
         other = desk.library.item(from_token(name))
     except (InputError, IndexError, TypeError, ValueError):
         return None
     return None if other.spectra is None else other.merged
 
 
-def _exposures(item: Item) -> Spectra:
+def _exposures(item: Item) -> list[Spectra]:
     if "exposures" not in item.extras:
         coadd = item.workspace.source(item.row)
         item.extras["exposures"] = read_exposures(coadd, item.observation.targetid)
@@ -151,15 +151,16 @@ class Observations(_Comparison):
 class Exposures(_Comparison):
     name = "exposures"
     tab = "Exposures"
-    nothing = "No exposure was found."
+    nothing = "The files of single exposures do not hold this target."
 
     def cards(self, item: Item) -> list[Card]:
-        exposures, cards = _exposures(item), []
-        for number, row in enumerate(exposures.targets.to_dict("records")):
+        cards = []
+        for number, exposure in enumerate(_exposures(item)):
+            [row] = exposure.targets.to_dict("records")
             caption = (
                 f"{row.get('EXPID', number + 1)}{' flagged' if row.get('FIBERSTATUS') else ''}"
             )
             hint = f"exposure {caption}, night {row.get('NIGHT', 'unknown')}"
-            drawing = sketch(exposures.take([number]).merged())
+            drawing = sketch(exposure.merged())
             cards.append(Card(str(number), drawing, caption, hint, opens=False))
         return cards

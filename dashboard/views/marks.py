@@ -129,7 +129,7 @@ class Marks:
         ]
         letter = _LETTER * (self._last - self._first)
         placed: list[Name] = []
-        # Major lines choose their rows first; a close pair shares a name.
+        # Major lines choose their rows first; a close pair shares a name; OH has too many lines.
         for line, colour in sorted(chosen, key=lambda pair: (not pair[0].major, pair[0].kind)):
             self.ticks.append(Tick(line.wave, colour, 0.25, 0, 0.94))
             near = [
@@ -138,6 +138,6 @@ class Marks:
                 if abs(name.wave - line.wave) < letter * (len(name.text + line.name) / 2 + 0.5)
             ]
             free = [row for row in _ROWS if all(name.down != row for name in near)]
-            if free and all(name.text != line.name for name in near):
+            if free and line.name != "OH" and all(name.text != line.name for name in near):
                 placed.append(Name(line.wave, 1, free[0], line.name, colour))
         self.names += placed

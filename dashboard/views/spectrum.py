@@ -40,7 +40,7 @@ class SpectrumPlot(View):
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
-        self._curves = source("wave", "values", "colour", "alpha", "bolder", "width")
+        self._curves = source("wave", "values", "colour", "alpha", "tint", "width")
         self._band = source("wave", "low", "high")
         self._boxes, self._ticks, self._names = (source(*k._fields) for k in (Box, Tick, Name))
         self._plot = plot = self._figure(
@@ -55,14 +55,14 @@ class SpectrumPlot(View):
         )
         paint = {"color": "colour", "alpha": "alpha"}
         frame.quad("left", "right", "top", "bottom", source=self._boxes, line_width=0, **paint)
-        frame.segment("wave", "bottom", "wave", "top", source=self._ticks, **paint)
         plot.varea("wave", "low", "high", source=self._band, color=self.theme.orange, alpha=0.25)
         self._inset = self._figure(min_border=6)
         for axis in self._inset.axis:
             axis.ticker.desired_num_ticks = 3
-        for figure, alpha in ((plot, "alpha"), (self._inset, "bolder")):
-            style = {"color": "colour", "alpha": alpha, "line_width": "width"}
-            figure.multi_line("wave", "values", source=self._curves, **style)
+        curves = {"xs": "wave", "ys": "values", "source": self._curves, "line_width": "width"}
+        plot.multi_line(**curves, color="tint")
+        self._inset.multi_line(**curves, **paint)
+        frame.segment("wave", "bottom", "wave", "top", source=self._ticks, **paint)
         frame.text(
             "wave",
             "height",
@@ -118,7 +118,9 @@ class SpectrumPlot(View):
         marks = Marks(item, self.theme, state.layers, item.redshift(state.options.get("z", "")))
         curves = _columns(drawn.curves, Curve, stretch)
         curves |= {name: packed(curves[name]) for name in ("wave", "values")}
-        curves["bolder"] = [max(alpha, 0.45) for alpha in curves["alpha"]]
+        # Opaque, since a translucent line grows darker wherever it crosses itself.
+        curves["tint"] = [self.theme.tint(c.colour, c.alpha) for c in drawn.curves]
+        curves["alpha"] = [max(alpha, 0.5) for alpha in curves["alpha"]]  # for the inset
         wave, low, high = drawn.band or np.empty((3, 0))
         known = np.isfinite(low)
         band = {"wave": wave / stretch, "low": low, "high": high}

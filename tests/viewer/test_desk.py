@@ -1,0 +1,117 @@
+"""From a URL to a queue, without a browser."""
+
+from urllib.parse import parse_qsl
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fiberscope.dashboard import options
+from fiberscope.dashboard.desk import Desk, Labels
+from fiberscope.dashboard.raster import Colouring, Window, rasterise
+from fiberscope.dashboard.state import Session
+from fiberscope.dashboard.theme import LIGHT
+from fiberscope.errors import InputError
+from fiberscope.inspection.labels import Label, observations_of
+from fiberscope.inspection.store import LabelStore
+from fiberscope.workspace import Workspace
+from tests.samples import FIRST_ID, store_rows
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    """Tile 7 on two nights and tile 8: forty spectra each, every fourth a candidate."""
+    workspace, fiber = Workspace(tmp_path, create=True), np.arange(40)
+    for tile, night in ((7, 20220101), (7, 20220102), (8, 20220101)):
+        rows = {"TARGETID": FIRST_ID + 100 * tile + fiber, "TILEID": tile, "NIGHT": night}
+        rows |= {"FIBER": fiber, "PETAL": fiber // 20, "ZWARN": 4 * (fiber % 10 == 0)}
+        rows |= {"UMAP_X": 1.0 * fiber, "UMAP_Y": 1.0 * (fiber % 2), "SCORE": fiber + tile / 10}
+        kinds = np.where(fiber % 8, "spike", "arm_step")
+        rows |= {"CANDIDATE": fiber % 4 == 0, "KIND": np.where(fiber % 4, None, kinds)}
+        store_rows(workspace, f"{tile}-thru{night}", pd.DataFrame(rows))
+    return workspace
+
+
+def opened(workspace, query, labels=None):
+    session = Session(workspace, LabelStore(workspace), "ann", False, dict(parse_qsl(query)), LIGHT)
+    desk = Desk(session, "inspect")
+    return desk, desk.open(desk.blank().but(labels=Labels(labels or {})))
+
+
+def fibers(state):
+    return state.points.numbers("FIBER")[state.queue.rows].astype(int).tolist()
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("tile=8", [36, 32, 28, 24, 20, 16, 12, 8, 4, 0]),
+        ("tile=8&petal=0&order=fiber", [0, 4, 8, 12, 16]),
+        ("tile=8&fiber=5 – 3", [5, 4, 3]),
+        ("tile=8&zwarn=Flagged", [30, 20, 10, 0]),
+        ("tile=8&kind=Arm step", [32, 24, 16, 8, 0]),
+        ("tile=8&lasso=1.5,0.5,7.5,0.5,7.5,2,1.5,2", [7, 5, 3]),
+        ("fiber=9", [9, 9, 9]),
+        ("night=2022-01-01&fiber=9", [9, 9]),
+        ("petal=1&kind=spike&night=20220102", [36, 28, 20]),
+    ],
+)
+def test_a_url_gives_its_queue_and_survives_a_round_trip(workspace, query, expected):
+    desk, state = opened(workspace, query)
+    assert fibers(state) == expected
+    state = desk.step(state, 1)
+    _, again = opened(workspace, state.query)
+    assert (fibers(again), again.current, again.position) == (expected, state.current, 1)
+
+
+def test_a_tile_means_its_latest_night_unless_one_is_named(workspace):
+    assert opened(workspace, "tile=7")[1].current.batch == "7-thru20220102"
+    assert opened(workspace, "tile=7&night=20220101")[1].current.batch == "7-thru20220101"
+
+
+def test_a_target_outside_the_queue_is_shown_and_the_next_step_returns(workspace):
+    desk, state = opened(workspace, f"targetid={FIRST_ID + 801}")
+    assert (state.current.targetid, state.in_queue) == (FIRST_ID + 801, False)
+    assert desk.step(state, 1).current.targetid == FIRST_ID + 836
+
+
+@pytest.mark.parametrize(
+    "query", ["fiber=ten", "tile=1e3", "show=some", "smooth=nan", "lasso=1,2,3", "map=none", "z=99"]
+)
+def test_a_malformed_option_is_named(workspace, query):
+    with pytest.raises(InputError, match=query.partition("=")[0]):
+        opened(workspace, query)
+
+
+def test_an_empty_workspace_says_to_scan(tmp_path):
+    with pytest.raises(InputError, match="fiberscope scan"):
+        opened(Workspace(tmp_path, create=True), "")
+
+
+def test_reranking_brings_forward_the_kind_called_anomaly_on_another_tile(workspace):
+    taught = workspace.table(workspace.batches(tile=8), where="CANDIDATE")
+    verdicts = np.where(taught["KIND"] == "arm_step", "Anomaly", "Average")
+    labels = dict(zip(observations_of(taught), map(Label, verdicts), strict=True))
+    _, state = opened(workspace, "tile=7&order=labels", labels)
+    assert set(fibers(state)[:5]) == {0, 8, 16, 24, 32}
+    assert sorted(fibers(state)) == list(range(0, 40, 4))
+
+
+def test_a_long_lasso_fits_a_url_and_keeps_its_shape():
+    turn = np.linspace(0, 2 * np.pi, 700)
+    circle = np.column_stack([150 + 0.01 * np.cos(turn), 0.01 * np.sin(turn)])
+    text = options.shape_text(circle)
+    corners = options.shape({"lasso": text}, "lasso")
+    middles = (corners[1:] + corners[:-1]) / 2
+    assert len(text) < 1500
+    np.testing.assert_allclose(np.hypot(*(middles - [150, 0]).T), 0.01, rtol=0.01)
+
+
+def test_one_bad_point_shows_through_a_crowd():
+    x, y = np.random.default_rng(0).random((2, 200_000), "f4")
+    shades = np.zeros(len(x), "f4")
+    x[0], y[0], shades[0] = 0.255, 0.755, 63
+    image = rasterise(
+        x, y, Colouring(shades, [], []), None, Window(0.0, 1.0, 0.0, 1.0), (100, 100, 1)
+    )
+    assert np.argwhere(image == image.max()).tolist() == [[75, 25]]

@@ -1,0 +1,157 @@
+"""Looking at spectra and at quasars in Chromium."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+from fiberscope.quasars import continua
+from fiberscope.spectra import KEY
+
+
+def test_it_opens_on_a_candidate_with_its_reason_and_every_pixel(screen, served, scanned):
+    page = screen.open(served.link()).page
+    rows = scanned.find([screen.targetid])
+    [row] = rows.to_dict("records")
+    assert row["CANDIDATE"]
+    viewer = page.get_by_role("region", name="Viewer")
+    expect(viewer).to_contain_text(row["REASON"])
+    expect(viewer).to_contain_text(f"{row['WAVE_MIN']:.0f}–{row['WAVE_MAX']:.0f} Å")
+    expect(page.get_by_text("Simulated data")).to_be_visible()
+    for arm, (wave, flux) in zip(scanned.load(rows).arms.values(), screen.curves(), strict=False):
+        np.testing.assert_allclose(wave, arm.wave, rtol=1e-6)
+        np.testing.assert_array_equal(flux, np.where(arm.ivar[0] > 0, arm.flux[0], np.nan))
+
+    for width, height in ((1440, 900), (1280, 720)):
+        page.set_viewport_size({"width": width, "height": height})
+        overflow = "m => [m.scrollWidth - m.clientWidth, m.scrollHeight - m.clientHeight]"
+        page.wait_for_function(f"({overflow})(document.querySelector('main')).every((d) => !d)")
+
+    keys = page.evaluate("[...document.querySelectorAll('[data-key]')].map((e) => e.dataset.key)")
+    assert Counter(" ".join(keys).split()).most_common(1)[0][1] == 1
+    screen.press("?")
+    expect(page.get_by_role("dialog", name="Keys").get_by_role("definition")).to_have_count(
+        len(keys)
+    )
+
+
+def test_redshift_frame_and_comparisons_and_a_url_that_restores_them(screen, served, scanned):
+    table = scanned.table(scanned.batches(tile=1000))
+    row = table[table["Z"].between(0.1, 0.4)].to_dict("records")[0]
+    page = screen.open(served.link("inspect", tile=1001)).page
+    screen.press("/")
+    page.keyboard.type(f" {row['TARGETID']} ")
+    screen.press("Enter")
+    assert screen.targetid == row["TARGETID"]
+    assert screen.names()["Hβ"] == pytest.approx(4862.68 * (1 + row["Z"]))
+
+    page.get_by_label("Trial redshift", exact=True).fill("0.5")
+    screen.press("Enter")
+    assert screen.names()["Hβ"] == pytest.approx(4862.68 * 1.5)
+    screen.press("Shift+R", "Shift+A", "]")
+    assert screen.names()["Hβ"] == pytest.approx(4862.68)
+    assert screen.curves()[0][0][[0, -1]] == pytest.approx([3600 / 1.5, 9824 / 1.5])
+
+    count = len(screen.curves())
+    screen.click("Exposures", "tab")
+    expect(page.get_by_role("list", name="Exposures").get_by_role("button")).to_have_count(2)
+    screen.press("Shift+O")
+    before = screen.curves()
+    assert len(before) == count + 1
+    page.reload()
+    assert screen.settle().targetid == row["TARGETID"]
+    np.testing.assert_equal(screen.curves(), before)
+
+    screen.click("Most similar", "tab")
+    screen.click("Open TARGETID")
+    assert screen.targetid == table["TARGETID"][row["SIMILAR"][0]]
+    assert "z=" not in page.url and "overlay" not in page.url
+
+
+def test_tap_box_filter_and_zoom_on_the_map(screen, served, scanned):
+    table = scanned.table(scanned.batches(tile=1000))
+    page = screen.open(served.link("inspect", tile=1000, axes="focal", show="all")).page
+    outermost = table.loc[table["FIBER_X"].idxmax(), ["FIBER_X", "FIBER_Y"]]
+    page.mouse.click(*screen.places([outermost])[0])
+    expect(page.locator("#targetid")).to_have_text(
+        str(table["TARGETID"][table["FIBER_X"].idxmax()]), timeout=60_000
+    )
+
+    screen.click("Box")
+    screen.drag([(-5, -5), (100, 100), (300, 300)])
+    chosen = int(screen.text("Place in the queue").rpartition(" ")[2])
+    within = [
+        (
+            table["FIBER_X"].between(-5 - slack, 300 + slack)
+            & table["FIBER_Y"].between(-5 - slack, 300 + slack)
+        ).sum()
+        for slack in (-4, 4)  # mm: about a pixel
+    ]
+    assert 0 < within[0] <= chosen <= within[1]
+
+    screen.press("x", ";")
+    page.get_by_label("Petal", exact=True).fill("2-3")
+    screen.click("Apply")
+    page.get_by_label("Show", exact=True).select_option("all")
+    assert screen.settle().text("Place in the queue") == f"1 of {table['PETAL'].isin([2, 3]).sum()}"
+
+    [wide] = screen.column("map", "dw", "image")
+    page.mouse.move(*screen.places([(0, 0)])[0])
+    page.mouse.wheel(0, -150)
+    while screen.column("map", "dw", "image") == [wide]:
+        page.wait_for_timeout(50)
+    assert screen.column("map", "dw", "image")[0] < wide
+
+
+def test_quasars_cluster_stack_bulk_tag_export_and_path(screen, served, scanned, store):
+    latent = scanned.map("quasars")
+    rows = scanned.lookup(latent).assign(CLUSTER=latent["CLUSTER"])
+    shares = (rows["BAL_PROBABILITY"] > 0.5).groupby(rows["CLUSTER"]).mean()
+    members = rows[rows["CLUSTER"] == shares.idxmax()]
+    page = screen.open(served.link("quasars", inspector="quentin")).page
+    fit = continua(scanned, rows[rows["TARGETID"] == screen.targetid])
+    wave, drawn = screen.curves()[-1]
+    np.testing.assert_allclose(drawn, fit.observed(wave)[0][0], rtol=1e-3)
+
+    screen.click(f"{len(members)} · {shares.max():.0%} BAL")
+    assert screen.text("Place in the queue") == f"1 of {len(members)}"
+    (wave, selection), _, (_, others), _ = screen.curves("stack")
+    trough = (wave > 1490) & (wave < 1540)
+    assert selection[trough].mean() < 0.92 * others[trough].mean()
+
+    screen.press("+")
+    page.keyboard.type("outflow")
+    screen.press("Enter")
+    tagged = store.labels(bulk=True).query("INSPECTOR == 'quentin'")
+    assert set(tagged["TARGETID"]) == set(members["TARGETID"])
+    assert tagged["LABEL"].isna().all() and set(tagged["TAGS"]) == {"outflow"}
+    screen.press("+")
+    export = pd.read_parquet(screen.download("Selection as Parquet"))
+    assert sorted(export[KEY[2]]) == sorted(members["TARGETID"])
+    assert set(export["CLUSTER"]) == {shares.idxmax()}
+
+    screen.click("Path")
+    places = latent[["UMAP_X", "UMAP_Y"]]
+    ends = [places[rows["CLUSTER"] == c].median() for c in (shares.idxmin(), shares.idxmax())]
+    screen.drag(ends)
+    stacks = screen.curves("stack")
+    assert len(stacks) == 12  # flux and continuum at six stops
+    first, last = ((stacks[i][1] / stacks[i + 1][1])[trough].mean() for i in (0, 10))
+    assert last < 0.92 * first
+
+
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [
+        ({"tile": 77}, "No tile 77 has been scanned"),
+        ({"goto": "3.96E+16"}, "whole number with all its digits"),
+        ({"batch": "<script>alert(1)</script>"}, "No batch <script>alert(1)</script>"),
+    ],
+)
+def test_a_bad_link_says_what_is_wrong_and_the_page_still_works(screen, served, query, message):
+    page = screen.open(served.link("inspect", **query)).page
+    expect(page.get_by_text(message)).to_be_visible()
+    page.get_by_label("Tile or map").select_option(index=4)
+    assert screen.settle().text("Place in the queue").startswith("1 of")
