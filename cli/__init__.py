@@ -49,6 +49,7 @@ app.add_typer(fetch.app, name="fetch")
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # Å on an ASCII terminal
     try:
         app(prog_name="fiberscope")
     except (InputError, OSError) as error:

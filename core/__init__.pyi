@@ -54,3 +54,5 @@ from .spenderq.training import train as train
 from .survey import Survey as Survey
 from .workspace import Workspace as Workspace
 from .maps import embed as embed
+from .inspection.campaigns import discard as discard, extend as extend
+from .qa.assess import assess as assess

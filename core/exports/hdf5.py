@@ -88,9 +88,9 @@ def export_tiles(workspace: PathLike | Workspace, out: PathLike, **which: Any) -
             arms = workspace.load(rows).arms
             for part in ("wave", "flux", "ivar", "mask"):
                 values = np.hstack([getattr(arm, part) for arm in arms.values()])
-                group.create_dataset(
-                    part, data=values, compression="gzip" if part == "mask" else None
-                )
+                # Nearly all of a mask is zero, so gzip's fastest level is enough.
+                packing = {"compression": 1, "chunks": values[:1].shape} if part == "mask" else {}
+                group.create_dataset(part, data=values, **packing)
             group.attrs["arms"] = list(arms)
             group.attrs["arm_start"] = np.cumsum([0, *(len(a.wave) for a in arms.values())])[:-1]
             count += len(rows)
