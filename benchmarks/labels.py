@@ -5,6 +5,7 @@ usage: python -m benchmarks.labels WORKDIR
 
 import argparse
 import json
+import os
 import shutil
 import subprocess
 import time
@@ -28,9 +29,10 @@ def seconds(call, *arguments, **options) -> float:
 def measure(workspace: fs.Workspace, folder: Path, size: int) -> dict:
     """`size` labels in one campaign, brought in by an import."""
 
-    def command(*words) -> float:
-        words = [FIBERSCOPE, *map(str, words), "-w", workspace.path]
-        return seconds(subprocess.run, words, check=True, stdout=subprocess.DEVNULL)
+    def command(*words) -> dict:
+        words, before = [FIBERSCOPE, *map(str, words), "-w", workspace.path], sum(os.times()[2:4])
+        wall = seconds(subprocess.run, words, check=True, stdout=subprocess.DEVNULL)
+        return {"wall": round(wall, 2), "cpu": round(sum(os.times()[2:4]) - before, 2)}
 
     (workspace.path / "labels.sqlite").unlink(missing_ok=True)
     figures = {"create_s": command("campaign", "create", "c", "--random", size, "--of", "all")}
@@ -72,6 +74,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workdir", type=Path)
     folder = parser.parse_known_args()[0].workdir / "labels"
+    os.environ.pop("DATABASE_URL", None)  # these labels must not reach a real database
     shutil.rmtree(folder, ignore_errors=True)
     workspace = generate(folder / "workspace", 100)
     figures = {f"{size}_labels": measure(workspace, folder, size) for size in (400, 4000, 40_000)}

@@ -1,5 +1,6 @@
 """`fiberscope tally` and `fiberscope import-labels`."""
 
+import gc
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -46,10 +47,10 @@ def import_labels(
 ) -> None:
     """Add a table's labels. Rows that match no spectrum, or several, are listed (exit status 1)."""
     from fiberscope.inspection import imports
-    from fiberscope.workspace import Workspace
 
+    store = open_store(workspace)
     report = imports.import_labels(
-        Workspace(workspace), file, inspector=inspector, campaign=campaign
+        workspace, file, inspector=inspector, campaign=campaign, store=store
     )
     others = {
         "replaced an earlier one": report.replaced,
@@ -67,9 +68,9 @@ def import_labels(
 
 def open_store(folder: Path) -> "LabelStore":
     from fiberscope.inspection.store import LabelStore
-    from fiberscope.workspace import Workspace
 
-    return LabelStore(Workspace(folder))
+    gc.set_threshold(200_000)  # labels are many small objects, and collecting them halves the speed
+    return LabelStore(folder)
 
 
 def print_tally(counts: "Tally") -> None:

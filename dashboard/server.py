@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import hashlib
+import logging
 import os
 import secrets
 import signal
@@ -69,6 +70,9 @@ def serve(
         raise InputError(f"--url {url} must be a whole address, as https://example.org/fiberscope/")
     address = address or ("0.0.0.0" if hosted else "127.0.0.1")
     door = _choose_door(workspace, allow, url, hosted)
+
+    # It warns each time that someone closes a tab while the page is being updated.
+    logging.getLogger("bokeh.server.views.ws").setLevel(logging.ERROR)
 
     async def run() -> None:
         server = _listen(workspace, address, port)

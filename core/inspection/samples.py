@@ -2,7 +2,8 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -58,7 +59,7 @@ def random_sample(
     _check_size(size, total, pool.population)
     text = f"{size:,} drawn at random from the {total:,} {pool.population} (seed {seed})"
     design = pool.design("random", text, {"": total}, "", size)
-    return _shuffled(design, dict.fromkeys(pool.draw(size), ""))
+    return _shuffled(design, pool.draw({"": size}))
 
 
 def stratified_sample(
@@ -86,8 +87,7 @@ def stratified_sample(
         )
     # Dealt round by round, so that a larger draw holds a smaller one.
     rounds = (name for turn in range(size) for name in sizes if turn < sizes[name])
-    shares = Counter(islice(rounds, size))
-    strata = {key: name for name in shares for key in pool.draw(shares[name], by, [name])}
+    strata = pool.draw(Counter(islice(rounds, size)), by)
     total = sum(sizes.values())
     text = f"{size:,} of the {total:,} {pool.population}, drawn at random by {by} (seed {seed})"
     return _shuffled(pool.design("stratified", text, sizes, by, size), strata)
@@ -106,7 +106,7 @@ def tile_sample(
     if not names:
         raise InputError("Name at least one tile")
     batches = pool.workspace.batches()
-    known = {*batches["TILEID"].dropna().astype(str), *batches["BATCH"][batches["TILEID"].isna()]}
+    known = {*pool.tiles["TILE"], *batches["TILEID"].astype("string").fillna(batches["BATCH"])}
     if missing := [name for name in names if name not in known]:
         raise InputError(f"Tile {missing[0][:40]} is not in the workspace: scan it first")
     listed = ", ".join(names) if len(names) <= 8 else f"{', '.join(names[:6])}, … ({len(names)})"
@@ -124,11 +124,10 @@ def random_tile_sample(
     if count < 1:
         raise InputError("Draw at least one tile from each program")
     pool = _Pool(workspace, population, seed)
-    tiles = pool.query(f"DISTINCT {_stratum('program')} AS STRATUM, {_stratum('tile')} AS TILE")
     names = [
         name
-        for _, group in tiles.groupby("STRATUM")["TILE"]
-        for name in sorted(group, key=lambda name: _lot(seed, name))[:count]
+        for _, group in pool.tiles.groupby("PROGRAM")["TILE"]
+        for name in sorted(set(group), key=lambda name: _lot(seed, name))[:count]
     ]
     text = f"{len(names)} tiles drawn at random, up to {count} from each program (seed {seed})"
     return pool.whole_tiles("random_tiles", names, text, count)
@@ -177,43 +176,60 @@ class _Pool:
         if self.population.of not in _BELONGS:
             raise InputError(f"The population must be one of {', '.join(_BELONGS)}")
         self._filters = {
-            name: [value.lower()]
+            name: value.lower()
             for name in ("program", "survey")
             if (value := getattr(self.population, name))
         }
 
-    def query(self, select: str, tail: str = "", **only: Sequence[str]) -> pd.DataFrame:
-        filters = [*self._filters.items(), *only.items()]
-        where = [_BELONGS[self.population.of]]
-        where += [f"list_contains(?, {_stratum(name)})" for name, _ in filters]
+    def query(self, select: str, tail: str, tiles: list[str] | None = None) -> pd.DataFrame:
+        where = [_BELONGS[self.population.of], *(f"{_stratum(name)} = ?" for name in self._filters)]
+        params: list[Any] = list(self._filters.values())
+        batches = None
+        if tiles:
+            batches = self.tiles[self.tiles["TILE"].isin(tiles)]
+            where.append(f"list_contains(?, {_stratum('tile')})")
+            params.append(tiles)
         query = f"SELECT {select} FROM spectra WHERE {' AND '.join(where)} {tail}"
-        return self.workspace.sql(query, [list(values) for _, values in filters])
+        return self.workspace.sql(query, params, batches)
 
-    def sizes(self, by: str, **only: Sequence[str]) -> dict[str, int]:
-        found = self.query(f"{_stratum(by)} AS S, count(*) AS N", "GROUP BY 1 ORDER BY 1", **only)
+    def sizes(self, by: str) -> dict[str, int]:
+        found = self.query(f"{_stratum(by)} AS S, count(*) AS N", "GROUP BY 1 ORDER BY 1")
         return dict(zip(found["S"].tolist(), found["N"].tolist(), strict=True))
 
-    def draw(self, size: int, by: str = "", strata: Sequence[str] = ()) -> list[Observation]:
+    @cached_property
+    def tiles(self) -> pd.DataFrame:
+        """N, the population's size, for each TILE, PROGRAM, SURVEY and batch."""
+        groups = ", ".join(
+            f"{_stratum(by)} AS {by.upper()}" for by in ("tile", "program", "survey")
+        )
+        return self.query(f"{groups}, PRODUCTION, BATCH, count(*) AS N", "GROUP BY ALL")
+
+    def draw(self, shares: Mapping[str, int], by: str = "") -> dict[Observation, str]:
+        """So many from each stratum, in one pass."""
         # A hash of the identity, unlike a generator, does not depend on the order of the rows.
-        lot = f"md5(concat_ws('/', {int(self.seed)}, {', '.join(KEY)}))"
-        only = {by: strata} if by else {}
-        return observations_of(self.query(", ".join(KEY), f"ORDER BY {lot} LIMIT {size}", **only))
+        key, stratum = ", ".join(KEY), _stratum(by) if by else "''"
+        lot = f"md5(concat_ws('/', {int(self.seed)}, {key}))"
+        first = f"min_by(struct_pack({key}), {lot}, {max(shares.values())})"
+        rows = self.query(f"{stratum} AS S, unnest({first}, recursive := true)", "GROUP BY 1")
+        rows = rows[rows.groupby("S").cumcount() < rows["S"].map(dict(shares))]
+        return dict(zip(observations_of(rows), rows["S"], strict=True))
 
     def design(self, method: str, text: str, sizes: dict[str, int], by: str, asked: int) -> Design:
         of, program, survey = self.population
         return Design(method, text, of, sizes, by, self.seed, asked, program, survey)
 
     def whole_tiles(self, method: str, tiles: list[str], text: str, asked: int = 0) -> Sample:
-        select = f"{', '.join(KEY)}, {_stratum('program')} AS STRATUM, {_stratum('survey')} AS S"
-        rows = self.query(select, f"LIMIT {MAX_SAMPLE + 1}", tile=tiles or [""])
+        select = f"{', '.join(KEY)}, {_stratum('program')} AS S"
+        rows = self.query(select, f"LIMIT {MAX_SAMPLE + 1}", tiles)
         if rows.empty:
             raise InputError(f"There are no {self.population} in {text}")
-        # Chosen tiles of the main survey say nothing of commissioning.
-        only = {"survey": rows["S"].unique().tolist()} if method == "tiles" else {}
-        sizes = self.sizes("program", **only)
+        known = self.tiles
+        if method == "tiles":  # chosen tiles of the main survey say nothing of commissioning
+            known = known[known["SURVEY"].isin(known["SURVEY"][known["TILE"].isin(tiles)])]
+        sizes = {str(name): int(n) for name, n in known.groupby("PROGRAM")["N"].sum().items()}
         description = f"all {self.population} of {text}"
         design = self.design(method, description, sizes, "program", asked)
-        return _shuffled(design, dict(zip(observations_of(rows), rows["STRATUM"], strict=True)))
+        return _shuffled(design, dict(zip(observations_of(rows), rows["S"], strict=True)))
 
 
 def _stratum(by: str) -> str:

@@ -130,7 +130,7 @@ def tally(
         inspector: Only this person's labels.
         seen_by: Leave out what a blind campaign keeps from this person.
     """
-    found = store.campaign(campaign) if campaign else None
+    found = store.campaign(campaign) if campaign else _sole_campaign(store, seen_by)
     if found and not found.open_to(seen_by):
         inspector = inspector or seen_by
     seen = seen_spectra(store, found, inspector=inspector, seen_by=seen_by)
@@ -170,6 +170,12 @@ def tally(
         groups=groups,
         flagged=flagged,
     )
+
+
+def _sole_campaign(store: LabelStore, seen_by: str | None) -> Campaign | None:
+    """The campaign that holds every verdict, if one does: its design then describes them."""
+    names = {entry.campaign for entry in store.entries(seen_by=seen_by) if entry.label.verdict}
+    return next((campaign for campaign in store.campaigns() if names == {campaign.name}), None)
 
 
 def seen_spectra(
@@ -235,7 +241,7 @@ def _describe_selection(store: LabelStore, seen: list[Seen]) -> str:
                 "them as independent; other tiles may differ by more."
             )
     these = "this one labelled spectrum" if len(seen) == 1 else f"these {len(seen):,} spectra"
-    return f"Describes {these} only: not a random draw, so not the tile or the survey."
+    return f"Describes {these} only: not one random draw, so not the tile or the survey."
 
 
 def _describe_sample(campaign: Campaign, seen: list[Seen], *, weighted: bool) -> str:

@@ -11,6 +11,7 @@ from fiberscope.inspection.labels import observations_of
 from fiberscope.inspection.results import campaign_results
 from fiberscope.inspection.tally import tally
 from tests.campaigns.paper import TABLE_2, VERDICTS, observation, store_tile
+from tests.samples import store_rows
 
 TEAM = ["ana", "ben", "chen"]
 
@@ -71,6 +72,12 @@ def test_a_campaign_that_cannot_be_is_refused(command, store, words, message):
     with pytest.raises(InputError, match=message):
         command("campaign", "create", "c", *words.split())
     assert store.campaigns() == []
+
+
+def test_a_tile_is_found_inside_a_batch_of_several(workspace):
+    rows = pd.DataFrame({"TARGETID": [1, 2, 3], "TILEID": [8, 9, 9], "CANDIDATE": True})
+    store_rows(workspace, "spectra-main-dark-1", rows)
+    assert {key.targetid for key in samples.tile_sample(workspace, [9]).strata} == {2, 3}
 
 
 def test_a_target_list_must_match_in_full(workspace, tmp_path):

@@ -128,3 +128,15 @@ def test_an_uploaded_list_is_checked_and_becomes_the_sample(site, page):
     page.get_by_role("button", name="Start campaign").click()
     shows(page.locator(".title"), "A list of 2")
     assert store.members(store.campaign("listed").id).keys() == set(wanted)
+
+
+def test_a_selection_on_the_inspect_screen_becomes_the_sample(site, page):
+    server, store = site
+    page.goto(server.link("inspect", tile=1001, petal=1, show="all"))
+    page.get_by_role("button", name="All 6").click()
+    page.get_by_role("menuitem", name="Start a campaign").click()
+    page.get_by_label("Name", exact=True).fill("selected")
+    page.get_by_role("button", name="Start campaign").click()
+    shows(page.locator("#catalogue"), "not a random draw")
+    wanted = observations_of(store.workspace.table(where="TILEID = 1001 AND PETAL = 1"))
+    assert store.members(store.campaign("selected").id).keys() == set(wanted)

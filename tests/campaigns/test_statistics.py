@@ -63,7 +63,7 @@ def test_the_commands_take_the_papers_counts_to_its_table(command, tmp_path):
     counts = json.loads(command("tally", "--json"))
     assert [counts[name] for name in ("n", "anomaly", "fraction")] == [391, 261, 261 / 391]
     assert (counts["low"], counts["high"]) == pytest.approx((0.6184, 0.7141), abs=1e-4)
-    assert counts["describes"].startswith("All 391 candidates of 6 batches")
+    assert counts["describes"].startswith("The sample is all candidates of tiles 1406, ")
 
     results = ("campaign", "results", "r&d_1", "--catalogue", "dark=191,411 bright=463543")
     assert "208,138" in command(*results)
@@ -87,8 +87,15 @@ def test_a_spectrum_counts_once_and_unsure_stands_apart(store):
             store.add(observation(1406, fiber), verdict, inspector=who)
     counts = tally(store)
     assert (counts.anomaly, counts.average, counts.tied, counts.unsure, counts.n) == (3, 1, 1, 1, 4)
-    assert "not a random draw" in counts.describes
+    assert "not one random draw" in counts.describes
     assert tally(store, inspector="Chen").n == 2
+
+
+def test_a_tally_knows_when_every_candidate_of_its_tiles_is_labelled(store):
+    label_as_paper(store)
+    assert tally(store).describes.startswith("All 391 candidates of 6 batches")
+    store.add(observation(1406, 12), "Average", inspector="ana")
+    assert "not one random draw" in tally(store).describes
 
 
 def test_a_rescan_reaches_an_open_tally_and_keeps_the_labels(store, workspace):
