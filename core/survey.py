@@ -120,7 +120,7 @@ class Survey:
     @property
     def title(self) -> str:
         """What is covered, in words."""
-        night = self.night and f"night {self.night}"
+        night = f"night {self.night}" if self.night else None
         return ", ".join(filter(None, [self.production, night])) or "all that was scanned"
 
     def _rates(self, counts: pd.DataFrame, *by: str) -> pd.DataFrame:

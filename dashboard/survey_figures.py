@@ -1,7 +1,7 @@
 """The figures of the QA paper's results, for the Survey screen and the report."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,21 +16,21 @@ _BATCH = ["BATCH", "PRODUCTION"]
 
 def _fibers(draw: Plotter) -> figure:
     fibers, theme = draw.survey.fibers, draw.theme
-    plot = draw.figure("Fiber", RATE_LABEL, x_range=(-20, FIBERS + 20))
+    plot = draw.axes("Fiber", RATE_LABEL, x_range=(-20, FIBERS + 20))
     plot.xaxis.ticker = plot.xgrid.ticker = models.FixedTicker(
         ticks=list(range(0, FIBERS + 1, 500))
     )
     plot.xgrid.grid_line_color = theme.faint  # the petals' boundaries
     failing = fibers.index.isin(draw.survey.failing_fibers.index)
     draw.points(plot, fibers[~failing], "FIBER", names=["FIBER"], color=theme.muted, alpha=0.6)
-    marked = {"color": theme.anomaly, "marker": "diamond", "size": 9}
+    marked: dict[str, Any] = {"color": theme.anomaly, "marker": "diamond", "size": 9}
     draw.points(plot, fibers[failing], "FIBER", names=["FIBER"], bars=True, **marked)
     return plot
 
 
 def _petals(draw: Plotter) -> figure:
     petals = draw.survey.petals
-    plot = draw.figure("Petal", RATE_LABEL, x_range=(-0.6, 9.6))
+    plot = draw.axes("Petal", RATE_LABEL, x_range=(-0.6, 9.6))
     plot.xaxis.ticker = list(range(10))
     number = petals.groupby("PROGRAM").ngroup()
     placed = petals.assign(X=petals["PETAL"] + 0.18 * (number - number.max() / 2))
@@ -39,14 +39,14 @@ def _petals(draw: Plotter) -> figure:
 
 
 def _focal_plane(draw: Plotter) -> figure:
-    plot = draw.figure("X (mm)", "Y (mm)", match_aspect=True, height=330)
+    plot = draw.axes("X (mm)", "Y (mm)", match_aspect=True, height=330)
     draw.rate_map(plot, draw.survey.fibers.dropna(subset="X"), "X", "Y", names=["FIBER"], size=4)
     return plot
 
 
 def _sky(draw: Plotter) -> figure:
-    plot = draw.figure("Right ascension (°)", "Declination (°)", height=330)
-    plot.x_range.flipped = True
+    plot = draw.axes("Right ascension (°)", "Declination (°)", height=330)
+    plot.x_range.update(flipped=True)
     draw.rate_map(plot, draw.survey.tiles.dropna(subset="RA"), "RA", "DEC", names=_BATCH)
     return plot
 
@@ -54,19 +54,19 @@ def _sky(draw: Plotter) -> figure:
 def _nights(draw: Plotter) -> figure:
     nights = draw.survey.nights
     dates = pd.to_datetime(nights["NIGHT"].astype(str), format="%Y%m%d", errors="coerce")
-    plot = draw.figure("Night", RATE_LABEL, x_axis_type="datetime")
+    plot = draw.axes("Night", RATE_LABEL, x_axis_type="datetime")
     plot.x_range.update(
         default_span=6 * 86_400_000, range_padding=0.2 if len(nights) < 50 else 0.04
     )
     plot.xaxis.formatter = models.DatetimeTickFormatter(days="%d %b", months="%b %Y")
-    options = {"names": ["NIGHT", "PROGRAM"], "bars": len(nights) < 300}
+    options: dict[str, Any] = {"names": ["NIGHT", "PROGRAM"], "bars": len(nights) < 300}
     draw.by_program(plot, nights.assign(DATE=dates), "DATE", "RATE", **options)
     return plot
 
 
 def _programs(draw: Plotter) -> figure:
     programs = draw.survey.programs
-    plot = draw.figure("Program", RATE_LABEL, x_range=programs["PROGRAM"].tolist())
+    plot = draw.axes("Program", RATE_LABEL, x_range=programs["PROGRAM"].tolist())
     draw.by_program(plot, programs, "PROGRAM", "RATE", names=["PROGRAM"], bars=True, size=10)
     return plot
 
@@ -74,7 +74,7 @@ def _programs(draw: Plotter) -> figure:
 def _zwarn(draw: Plotter) -> figure:
     common = draw.survey.zwarn.nlargest(8, ["FLAGGED", "SPECTRA"]).sort_values("ZWARN")
     common = common.assign(VALUE=common["ZWARN"].astype(str))
-    plot = draw.figure("ZWARN", RATE_LABEL, x_range=common["VALUE"].tolist())
+    plot = draw.axes("ZWARN", RATE_LABEL, x_range=common["VALUE"].tolist())
     draw.points(plot, common, "VALUE", names=["ZWARN"], bars=True, color=draw.theme.muted, size=10)
     return plot
 
@@ -90,7 +90,7 @@ def _fiber_rates(draw: Plotter) -> figure:
 
 
 def _counts(draw: Plotter) -> figure:
-    plot = draw.figure("Spectra in the tile", "Flagged spectra")
+    plot = draw.axes("Spectra in the tile", "Flagged spectra")
     draw.by_program(plot, draw.survey.tiles, "SPECTRA", "FLAGGED", names=_BATCH, alpha=0.7)
     return plot
 

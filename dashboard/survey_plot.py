@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 import numpy as np
 import pandas as pd
 from bokeh import models
+from bokeh.models.annotations.legends import ColorBar
 from bokeh.plotting import figure
 
 from fiberscope.dashboard.theme import Theme
@@ -44,7 +45,7 @@ class Plotter:
     def link(self, **arguments: Any) -> str | None:
         return f"inspect?{urlencode(self.scope | arguments)}" if self.linked else None
 
-    def figure(self, x_label: str, y_label: str, **options: Any) -> figure:
+    def axes(self, x_label: str, y_label: str, **options: Any) -> figure:
         options = {
             "height": 230,
             "sizing_mode": "stretch_width",
@@ -92,11 +93,7 @@ class Plotter:
         if self.linked:
             arguments = {"source": source, "scope": urlencode(self.scope), "columns": names}
             source.selected.js_on_change("indices", models.CustomJS(args=arguments, code=_FOLLOW))
-            taps = plot.select(type=models.TapTool)
-            if taps:
-                taps[0].renderers.append(marks)
-            else:
-                plot.add_tools(models.TapTool(renderers=[marks], visible=False))
+            plot.add_tools(models.TapTool(renderers=[marks], visible=False))
 
     def by_program(self, plot: figure, rates: pd.DataFrame, x: str, y: str, **options: Any) -> None:
         for program, rows in rates.groupby("PROGRAM"):
@@ -111,7 +108,7 @@ class Plotter:
         fill = {"field": "RATE", "transform": colours}
         self.points(plot, rates.sort_values("RATE"), x, y, fill_color=fill, **options)
         text = {"text_color": self.theme.muted, "text_font_size": "11px"}
-        bar = models.ColorBar(color_mapper=colours, width=8, title=RATE_LABEL, padding=4)
+        bar = ColorBar(color_mapper=colours, width=8, title=RATE_LABEL, padding=4)
         bar.update(background_fill_color=None, title_text_font_style="normal")
         bar.update(
             **{f"{part}_{k}": v for part in ("title", "major_label") for k, v in text.items()}
@@ -122,14 +119,14 @@ class Plotter:
         self, x_label: str, y_label: str, values: pd.Series, programs: pd.Series
     ) -> figure:
         """A histogram for each program. Counts are logarithmic, as the tail is what matters."""
-        plot = self.figure(x_label, y_label, y_axis_type="log")
+        plot = self.axes(x_label, y_label, y_axis_type="log")
         edges = np.linspace(0, 1.02 * values.max() or 1, 41 if len(values) > 100 else 17)
         for program, part in values.groupby(programs):
             counts, colour = np.histogram(part, edges)[0], self.style(str(program))[0]
             bins = {"left": edges[:-1], "right": edges[1:], "top": counts}
-            filled = {name: column[counts > 0] for name, column in bins.items()}
+            filled: dict[str, Any] = {name: column[counts > 0] for name, column in bins.items()}
             plot.quad(**filled, bottom=0.5, color=colour, fill_alpha=0.35)
-        plot.y_range.start = 0.5
+        plot.y_range.update(start=0.5)
         plot.yaxis.formatter = models.NumeralTickFormatter(format="0,0")
         plot.yaxis.ticker = models.FixedTicker(ticks=[1, 3, 10, 30, 100, 300, 1000, 3000, 10000])
         return plot

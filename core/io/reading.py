@@ -45,7 +45,8 @@ def read_batch(
     Raises:
         InputError: Nothing usable is left.
     """
-    tables, grids, failures = [], {}, []
+    tables, failures = [], []
+    grids: Grids = {}
     for number, path in enumerate(batch.files):
         try:
             with fits.opened(path) as hdus:
@@ -126,7 +127,7 @@ def read_quasars(
 
 def checksums(arms: dict[str, Arm]) -> np.ndarray:
     """A number for each spectrum that changes with its flux, but not with padding: (N,) int64."""
-    return sum(arm.flux.view("u4").sum(axis=1, dtype="u4").astype("i8") for arm in arms.values())
+    return np.sum([arm.flux.view("u4").sum(1, "u4") for arm in arms.values()], axis=0, dtype="i8")
 
 
 def _identify(targets: pd.DataFrame, batch: Batch) -> pd.DataFrame:

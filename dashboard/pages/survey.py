@@ -66,7 +66,7 @@ def page(session: Session) -> Layout:
 
     _DRAWING.submit(_current, session)  # a head start, while the browser loads its scripts
     pn.state.onload(refresh)
-    pn.state.add_periodic_callback(refresh, _REFRESH)
+    pn.state.add_periodic_callback(refresh, _REFRESH)  # type: ignore[arg-type]
     waiting = notice("Counting", "The first look at a large workspace takes some seconds.")
     return Layout(_BODY.format(waiting), {"display": display}, _ASSETS)
 
