@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import minimum_filter1d, uniform_filter1d
 
-from fiberscope.qa.peaks import FIELDS, LEVELS, MAX_PEAKS, find_peaks, kernel
+from fiberscope.qa.kernels import helper, kernel
+from fiberscope.qa.peaks import FIELDS, LEVELS, MAX_PEAKS, find_peaks
 from fiberscope.qa.pixel_noise import BLOCK, project_on_sky, scatter_by_block, sky_nearness
 from fiberscope.spectra import Arm
 
@@ -108,7 +109,6 @@ def _sky_patterns(ivar: np.ndarray) -> np.ndarray:
     return np.array([lines, np.gradient(lines)], "f4")
 
 
-# numba renews its cache of this only when this file changes: touch it after editing a callee.
 @kernel
 def _summarise(
     fluxes: np.ndarray,
@@ -125,7 +125,7 @@ def _summarise(
     nearness, bends = np.zeros(padded, np.float32), np.zeros(padded, np.float32)
     scratch = np.zeros(padded, np.float32)
     residual, ivar, huge = sums[0], weights[0], np.float32(_MOST)
-    scatter = np.empty((3, by_block.shape[2]), np.float32)
+    scatter = np.zeros((3, by_block.shape[2]), np.float32)
     for row in range(len(fluxes)):
         raw_flux, raw_ivar = fluxes[row], ivars[row]
         for i in range(length):
@@ -156,7 +156,7 @@ def _summarise(
         _means(flux, ivar, CELL, cells[0, row], cells[1, row])
 
 
-@kernel
+@helper
 def _trim(ivar: np.ndarray) -> None:
     """Mask the first few good pixels."""
     left = _EDGE
@@ -167,7 +167,7 @@ def _trim(ivar: np.ndarray) -> None:
             break
 
 
-@kernel
+@helper
 def _means(
     flux: np.ndarray, ivar: np.ndarray, size: int, mean: np.ndarray, weight: np.ndarray
 ) -> None:
@@ -181,13 +181,15 @@ def _means(
         mean[group], weight[group] = total / (norm + np.float32(1e-20)), norm
 
 
-@kernel
+@helper
 def _running_median(
     mean: np.ndarray, weight: np.ndarray, median: np.ndarray, continuum: np.ndarray
 ) -> None:
     """The median of each 7 blocks, by block and interpolated to the pixels."""
     blocks = len(mean)
-    shifted, last = np.empty((7, blocks), np.float32), mean[np.argmax(weight > 0)]
+    shifted, last = np.zeros((7, blocks), np.float32), np.float32(0)
+    for block in range(blocks - 1, -1, -1):  # a gap takes the value before it, or else after
+        last = mean[block] if weight[block] > 0 else last
     for block in range(blocks):
         median[block] = last = mean[block] if weight[block] > 0 else last
     for shift in range(7):

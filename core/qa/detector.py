@@ -12,6 +12,7 @@ from fiberscope.qa.checks import (
     noise,
     ripple,
     sky_residual,
+    unevenness,
     unexplained,
 )
 from fiberscope.qa.evidence import Evidence, Verdict
@@ -32,6 +33,7 @@ CHECKS: tuple[Callable[[Evidence], Iterator[Verdict]], ...] = (
     emission.check,
     negative_flux.elsewhere,
     unexplained.check,
+    unevenness.check,
 )
 _CLEARLY = 0.4  # of the highest significance
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.ndimage import uniform_filter1d
 
 from fiberscope.qa import features
 from fiberscope.qa.cells import BLOCK, Binned, bin_arm
@@ -106,6 +107,37 @@ class Evidence:
         """Each spectrum's model, learned from the batch."""
         sure = self.line_support > 6
         return fit_population(list(self.arms.values()), self.kind, self.z, sure)
+
+    @cached_property
+    def confirmed(self) -> np.ndarray:
+        """(N,) whether lines or the continuum's features bear out the catalogue's redshift."""
+        fit = self.fit
+        smooth = uniform_filter1d(fit.model, 41, axis=1)
+        shape, data = fit.model - smooth, fit.flux - uniform_filter1d(fit.flux, 41, axis=1)
+        weight = shape * fit.weight / (1 + fit.weight * (0.03 * fit.level[:, None]) ** 2)
+        expected = np.einsum("ij,ij->i", weight, shape) + 1e-9
+        found = np.einsum("ij,ij->i", weight, data)
+        continuum = ~self.guessed & (found > 5 * np.sqrt(expected)) & (found > 0.6 * expected)
+        continuum &= fit.misfit < 3 * found / np.sqrt(expected)
+        return (self.line_support > 5) | continuum
+
+    @cached_property
+    def guessed(self) -> np.ndarray:
+        """(N,) whether the model has another class or redshift than the catalogue."""
+        return (self.fit.kind != self.kind) | (np.abs(self.fit.z - self.z) > 0.01)
+
+    @cached_property
+    def wildness(self) -> np.ndarray:
+        """(N,) the class whose variety to allow for: a star's, the greatest, if in any doubt."""
+        doubtful = self.fit.rivalled | (~self.confirmed & (self.snr > 4))
+        return np.where(doubtful, features.STAR, self.fit.kind)
+
+    @cached_property
+    def ill_modelled(self) -> np.ndarray:
+        """(N,) whether the model may be of another kind of object, and so wrong all along."""
+        fit = self.fit
+        rare_star = (fit.kind == features.STAR) & ((fit.rarity > 4) | (fit.misfit > 40))
+        return self.guessed | rare_star | (self.wildness != fit.kind)
 
     @cached_property
     def residuals(self) -> dict[str, np.ndarray]:

@@ -7,13 +7,15 @@ _ROUNDS = 7
 _OUTLIER = 3.0  # σ, beyond which a bin counts for less and less
 
 
-def learn_factors(flux: np.ndarray, weight: np.ndarray, count: int) -> np.ndarray:
+def learn_factors(flux: np.ndarray, weight: np.ndarray, count: int, rarest: float) -> np.ndarray:
     """Probabilistic PCA by expectation-maximisation, with robust weights.
 
     Args:
         flux: (N, M) float32 spectra of about unit level.
         weight: (N, M) their inverse variance; zero where unobserved.
         count: Factors beside the mean.
+        rarest: The length of the amplitudes beyond which a spectrum is all but left out, so that
+            a few faulty ones cannot have a factor to themselves.
 
     Returns:
         (count + 1, M) float32: the mean, then factors whose amplitudes have unit variance.
@@ -21,18 +23,21 @@ def learn_factors(flux: np.ndarray, weight: np.ndarray, count: int) -> np.ndarra
     mean = _mean_shape(flux, weight)
     waves = np.cos(np.pi * np.arange(1, count + 1)[:, None] * np.linspace(0, 1, len(mean)))
     basis = np.vstack([mean, 0.2 * mean * waves]).astype("f4")
-    size, trusted = count + 1, weight
+    size, trusted, say = count + 1, weight, np.ones(len(flux), "f4")
     for _ in range(_ROUNDS):
         amplitudes, covariance = _solve(flux, trusted, basis)
         moments = covariance + amplitudes[:, :, None] * amplitudes[:, None, :]
+        moments *= say[:, None, None]
         normal = (trusted.T @ moments.reshape(len(flux), -1)).reshape(-1, size, size)
         # Where few spectra reach, the prior holds the mean in place and the factors at zero.
         stiffness = np.r_[1.0, np.full(count, 100.0)]
-        right = (trusted * flux).T @ amplitudes
+        right = (trusted * flux).T @ (amplitudes * say[:, None])
         right[:, 0] += stiffness[0] * mean
         basis = np.linalg.solve(normal + np.diag(stiffness), right[..., None])[..., 0].T
-        basis = _whitened(basis, moments.mean(axis=0, dtype="f8"))
-        trusted = _trust(flux - _solve(flux, trusted, basis)[0] @ basis, weight)
+        basis = _whitened(basis, moments.sum(axis=0, dtype="f8") / say.sum())
+        amplitudes = _solve(flux, trusted, basis)[0]
+        trusted = _trust(flux - amplitudes @ basis, weight)
+        say = 1 / (1 + (np.linalg.norm(amplitudes[:, 1:], axis=1) / rarest).clip(0, 30) ** 8)
     return basis
 
 

@@ -1,7 +1,8 @@
 """Narrow peaks in one spectrum, found by box filters of 1 to 32 pixels."""
 
-import numba
 import numpy as np
+
+from fiberscope.qa.kernels import helper
 
 LEVELS = 6  # boxes of 2**level pixels
 MAX_PEAKS = 16  # kept per arm, the strongest
@@ -10,11 +11,8 @@ _FOUND = 4.2  # in noise, before the surroundings are allowed for
 _SAMPLES = 16  # boxes on each side that make the surroundings
 _TEXTURE = 0.02  # of the continuum: structure that any bright spectrum has
 
-# Kernels index by unsigned integers and by slices, which lets their loops be vectorised.
-kernel = numba.njit(cache=True, fastmath=True, error_model="numpy")
 
-
-@kernel
+@helper
 def find_peaks(
     sums: np.ndarray, weights: np.ndarray, continuum: np.ndarray, found: np.ndarray
 ) -> None:
@@ -62,14 +60,14 @@ def find_peaks(
                 found[slot, 2], found[slot, 3], found[slot, 4] = height, snr, continuum[centre]
 
 
-@kernel
+@helper
 def _add_shifted(values: np.ndarray, shift: int, count: int, out: np.ndarray) -> None:
     shifted = values[shift:]
     for i in range(count):
         out[i] = values[i] + shifted[i]
 
 
-@kernel
+@helper
 def _stands_out(
     s: np.ndarray, w: np.ndarray, start: int, box: int, continuum: float
 ) -> tuple[float, float]:
@@ -85,7 +83,7 @@ def _stands_out(
     # Clipping at a third of the peak keeps other lines from hiding it.
     limit = max(abs(height) / 3, 2 * np.sqrt(variance))
     shoulder = scatter = 0.0
-    for side in (-1, 1):
+    for side in range(-1, 2, 2):
         total = spread = count = 0.0
         for sample in range(2, _SAMPLES + 2):
             i = start + side * sample * max(box, 3)
@@ -95,7 +93,8 @@ def _stands_out(
                 spread += min(abs(value), limit) - np.sqrt(1 / w[i])
                 count += 1
         if count > 3:
-            shoulder = max(shoulder, np.sign(height) * total / count - np.sqrt(variance) / 2)
+            toward = total / count if height > 0 else -total / count
+            shoulder = max(shoulder, toward - np.sqrt(variance) / 2)
             scatter += spread / count / 2
     rough = np.sqrt(variance) + 1.5 * max(scatter, 0)
     return height, (abs(height) - shoulder) / np.sqrt(rough**2 + (_TEXTURE * continuum) ** 2)

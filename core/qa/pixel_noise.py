@@ -6,14 +6,14 @@ they are. So the noise is judged between the lines, and peaks on them are discou
 
 import numpy as np
 
-from fiberscope.qa.peaks import kernel
+from fiberscope.qa.kernels import helper
 
 BLOCK = 32  # pixels
 _REACH = 4  # pixels on each side of a sky line that it disturbs
 _CLEAR, _BRIGHT = 0.5, 0.75  # limits of `nearness` between the lines, and on the strong ones
 
 
-@kernel
+@helper
 def sky_nearness(ivar: np.ndarray, scratch: np.ndarray, nearness: np.ndarray) -> None:
     """Fill `nearness` (n,): the share of the variance nearby that a sky line makes, 0 to 1."""
     blocks, count = len(ivar) // BLOCK, len(ivar) - 2 * _REACH
@@ -39,7 +39,7 @@ def sky_nearness(ivar: np.ndarray, scratch: np.ndarray, nearness: np.ndarray) ->
             nearness[pixel] = np.float32(1) - scratch[pixel] * scale
 
 
-@kernel
+@helper
 def scatter_by_block(
     flux: np.ndarray,
     ivar: np.ndarray,
@@ -79,7 +79,7 @@ def scatter_by_block(
     return float((line_chi2 + 30) / (on_lines + 30))
 
 
-@kernel
+@helper
 def project_on_sky(
     residual: np.ndarray, ivar: np.ndarray, patterns: np.ndarray, sums: np.ndarray
 ) -> None:

@@ -13,11 +13,12 @@ import numpy as np
 from fiberscope.qa import features
 from fiberscope.qa.cells import Binned
 from fiberscope.qa.factors import best_shifts, fit_factors, learn_factors
-from fiberscope.qa.peaks import kernel
+from fiberscope.qa.kernels import kernel
 
 STEP = 0.003  # of ln λ in a bin: 900 km/s
 MIN_CLASS = 20  # spectra of a class needed to model it
 _MAX_FACTORS = 6
+_RAREST = (4.5, 4.5, 30)  # by class: rare stars are many, and worth learning
 _TEACHERS = 500  # spectra that a class is learned from
 _FIDELITY = 0.04  # of a spectrum's level: no bin is taken to be more exact
 _FOREST = 0.35  # of the level: the scatter of a bin in the Lyα forest
@@ -38,6 +39,7 @@ class Fit:
         z: (N,) the model's redshift, which is the catalogue's unless another fits far better.
         misfit: (N,) χ² above its expectation, in standard deviations.
         rarity: (N,) the length of the factors' amplitudes, each of unit variance.
+        rivalled: (N,) whether the catalogue gave no class, or another class fits clearly better.
         classes: The model of each class that has one, by its index.
     """
 
@@ -50,6 +52,7 @@ class Fit:
     z: np.ndarray
     misfit: np.ndarray
     rarity: np.ndarray
+    rivalled: np.ndarray
     classes: dict[int, "ClassModel"] = field(default_factory=dict)
 
     def without(self, rows: np.ndarray, hidden: np.ndarray) -> "Fit":
@@ -92,11 +95,13 @@ def fit_population(
         """Fit `rows` with a class's model; keep the fits whose misfit is under `bar`."""
         model, misfit, rarity = models[index].fit(flux[rows], weight[rows], starts)
         better = (misfit < bar) & ((rarity < _PLAUSIBLE) | np.isinf(bar))
+        fit.rivalled[rows] |= (kind[rows] != index) & (misfit < 0.8 * doubt[rows])
         rows = rows[better]
         fit.model[rows], fit.kind[rows] = model[better] * level[rows], index
         fit.misfit[rows], fit.rarity[rows] = misfit[better], rarity[better]
         fit.z[rows] = np.expm1(fit.start[rows] - starts[better] * STEP)
 
+    doubt = np.zeros(len(z))
     for index in range(len(features.CLASSES)):
         rows = np.flatnonzero((kind == index) & weight.any(axis=1))
         if len(rows) >= MIN_CLASS:
@@ -104,7 +109,7 @@ def fit_population(
             adopt(rows, index, first[rows], np.inf)
 
     # A wrong or missing redshift is no fault of the spectrum: the worst fits may try any other.
-    doubt = np.where(kind < 0, np.inf, np.nan_to_num(fit.misfit)) * ~sure
+    doubt[~sure] = np.where(kind < 0, np.inf, np.nan_to_num(fit.misfit))[~sure]
     rows = np.argsort(-doubt, kind="stable")[: int(_SECOND_CHANCES * len(z)) + 40]
     rows = rows[doubt[rows] > 1.5]
     bar = np.minimum(0.5 * doubt[rows], doubt[rows] - 1.5)
@@ -139,7 +144,9 @@ class ClassModel:
         forest = (_FOREST**2 * (rest < features.LYMAN_ALPHA) * (kind == features.QSO)).astype("f4")
         placed = _place(flux[rows], weight[rows], starts[rows] - first, forest)
         return cls(
-            learn_factors(placed[0], placed[1], min(len(flux) // 15, _MAX_FACTORS)), first, forest
+            learn_factors(placed[0], placed[1], min(len(flux) // 15, _MAX_FACTORS), _RAREST[kind]),
+            first,
+            forest,
         )
 
     def fit(
@@ -194,7 +201,18 @@ def _rebin(arms: Sequence[Binned], z: np.ndarray) -> Fit:
         _accumulate(arm.flux, arm.weight, np.log(arm.cell_wave) / STEP, start / STEP, flux, weight)
     flux /= weight + 1e-20
     level, misfit, rarity = np.full((3, len(z)), np.nan, "f4")
-    return Fit(start, flux, weight, model, level, np.full(len(z), -1), z.copy(), misfit, rarity)
+    return Fit(
+        start,
+        flux,
+        weight,
+        model,
+        level,
+        np.full(len(z), -1),
+        z.copy(),
+        misfit,
+        rarity,
+        np.zeros(len(z), bool),
+    )
 
 
 @kernel

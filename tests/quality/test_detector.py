@@ -59,7 +59,7 @@ def test_a_clean_tile_is_clean(healthy):
     assert (table["CANDIDATE"] == (table["SCORE"] >= THRESHOLD)).all()
     assert table.loc[~table["CANDIDATE"], ["KIND", "WAVE_MIN", "REASON"]].isna().all(axis=None)
     pixels = np.hstack([arm.flux * np.sqrt(arm.ivar) for arm in healthy.arms.values()])
-    assert np.quantile(np.abs(table["SNR"] / np.median(pixels, axis=1) - 1), 0.9) < 0.15
+    assert np.median(np.abs(table["SNR"] / np.median(pixels, axis=1) - 1)) < 0.1
 
 
 @pytest.mark.parametrize(

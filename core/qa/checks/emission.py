@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import uniform_filter1d
 
 from fiberscope.qa import features, profiles
 from fiberscope.qa.evidence import HEAVY_TAILS, Account, Evidence, Verdict, after_trials, pedestal
@@ -25,7 +24,7 @@ def check(evidence: Evidence) -> Iterator[Verdict]:
     peaks = evidence.stray_peaks.sort_values("snr", ascending=False, kind="stable")
     peaks = profiles.fit_profiles(evidence, peaks.groupby("row").head(_PER_SPECTRUM))
     rows, wave = peaks["row"].to_numpy(), peaks["wave"].to_numpy()
-    sure = _redshift_is_sure(evidence, rows)
+    sure = evidence.confirmed[rows]
     negative = peaks["height"].to_numpy() < 0
     spike = negative | (peaks["sharp"].to_numpy() > 16)
 
@@ -89,7 +88,7 @@ def _natural(evidence: Evidence, peaks: pd.DataFrame, sure: np.ndarray) -> np.nd
         natural |= (kind[rows] == QSO) & (core | absorbed)
         natural |= (kind[rows] == STAR) & (velocity_to(rest, features.STELLAR_EMISSION) < 4 * speed)
     # The continuum may have told a better redshift than the catalogue's, to within a bin.
-    refitted = (evidence.fit.kind[rows] == GALAXY) & (np.abs(z - evidence.z)[rows] > 0.01)
+    refitted = (evidence.fit.kind[rows] == GALAXY) & evidence.guessed[rows]
     natural |= refitted & (velocity_to(rest, features.STRONG_LINES) < 700)
     # With no redshift to go by, any peak in the blue may be a gap in a quasar's forest.
     unknown = (evidence.kind[rows] < 0) & (evidence.fit.kind[rows] < 0)
@@ -106,15 +105,3 @@ def _natural(evidence: Evidence, peaks: pd.DataFrame, sure: np.ndarray) -> np.nd
         other, brightest, strength = by_row[rows].T
         believed = np.fmax(believed, strength * features.at_galaxy_line(peaks, other, brightest))
     return believed
-
-
-def _redshift_is_sure(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
-    """Whether lines, or the features of the continuum, bear out a redshift for each of `rows`."""
-    fit = evidence.fit
-    model, weight = fit.model[rows], fit.weight[rows]
-    smooth = uniform_filter1d(model, 41, axis=1)
-    shape, data = model - smooth, fit.flux[rows] - smooth
-    match = (shape * data * weight).sum(axis=1) / np.sqrt((shape**2 * weight).sum(axis=1) + 1e-9)
-    kept = (fit.kind[rows] == evidence.kind[rows]) & (np.abs(fit.z - evidence.z)[rows] < 0.01)
-    continuum = kept & (match > 6) & (fit.misfit[rows] < match)
-    return (evidence.line_support[rows] > 5) | continuum

@@ -33,7 +33,7 @@ def check(evidence: Evidence) -> Iterator[Verdict]:
         )
         level = np.einsum("ij,ij->i", weight, np.abs(continuum))
         period = length / peak * np.median(np.diff(arm.cell_wave))
-        texture = _TEXTURE * (1 + (period / _BANDS) ** 2)
+        texture = _TEXTURE * (1 + (period / _BANDS) ** 2 * np.where(evidence.ill_modelled, 4, 1))
         significance = amplitude[rows, peak] / np.hypot(floor, texture * level / 2)
         strongest.offer(significance[:, None], period[:, None], arm.arm.wave[None, [0, -1]])
     reason = "A wave with a period of {size:.0f} Å runs through the flux."
