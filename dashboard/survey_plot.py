@@ -93,7 +93,8 @@ class Plotter:
         if self.linked:
             arguments = {"source": source, "scope": urlencode(self.scope), "columns": names}
             source.selected.js_on_change("indices", models.CustomJS(args=arguments, code=_FOLLOW))
-            plot.add_tools(models.TapTool(renderers=[marks], visible=False))
+            if not plot.select_one({"type": models.TapTool}):
+                plot.add_tools(models.TapTool(visible=False))
 
     def by_program(self, plot: figure, rates: pd.DataFrame, x: str, y: str, **options: Any) -> None:
         for program, rows in rates.groupby("PROGRAM"):
