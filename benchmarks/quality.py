@@ -1,13 +1,14 @@
 """How well the detector finds and names faults, and how faithful the fast map is.
 
-usage: python -m benchmarks.quality WORKDIR [--yardstick DIR] [--data DIR] [--seed 2027]
+usage: python -m benchmarks.quality WORKDIR [--yardstick DIR] [--data DIR] [--seed 8643]
 """
 
 import argparse
 import json
-import shutil
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -82,18 +83,24 @@ def faithfulness(spectra: Spectra) -> dict:
     return result
 
 
+def independent_tiles(yardstick: Path, folder: Path, *options: str) -> Iterator[Spectra]:
+    """Tiles from the independent maker, with the answers as a FAULT column."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as tiles:
+        maker = [sys.executable, yardstick / "make_tiles.py", tiles, f"--count={TILES}"]
+        subprocess.run([*maker, *options], check=True, stdout=sys.stderr)
+        truth = pd.read_csv(Path(tiles, "truth.csv"))[["TARGETID", "FAULT"]]
+        for batch in find_batches([tiles])[0]:
+            spectra = read_batch(batch)
+            yield Spectra(spectra.arms, spectra.targets.merge(truth, "left", "TARGETID"))
+
+
 def independent_mocks(yardstick: Path, folder: Path, seed: int) -> dict:
-    shutil.rmtree(folder, ignore_errors=True)
-    maker = [sys.executable, yardstick / "make_tiles.py", folder]
-    subprocess.run([*maker, f"--count={TILES}", f"--seed={seed}"], check=True, stdout=sys.stderr)
-    truth, tables, maps = pd.read_csv(folder / "truth.csv")[["TARGETID", "FAULT"]], [], []
-    for batch in find_batches([folder])[0]:
-        spectra = read_batch(batch)
-        tables.append(scored(spectra).merge(truth, on="TARGETID"))
-        maps.append(faithfulness(spectra))
-    shutil.rmtree(folder)
-    healthy = [round(t["CANDIDATE"][t["FAULT"].isna()].mean(), 4) for t in tables]
-    return figures(pd.concat(tables)) | {"healthy_flagged_by_tile": healthy, "maps": maps}
+    tiles = independent_tiles(yardstick, folder, f"--seed={seed}")
+    tables, maps = zip(*((scored(tile), faithfulness(tile)) for tile in tiles), strict=True)
+    clean = independent_tiles(yardstick, folder, f"--seed={seed + 1}", "--faulty-share=0")
+    shares = [round(scored(tile)["CANDIDATE"].mean(), 4) for tile in clean]
+    return figures(pd.concat(tables)) | {"clean_shares": shares, "maps": maps}
 
 
 def real_spectra(folder: Path, seed: int) -> dict:
@@ -116,15 +123,14 @@ if __name__ == "__main__":
     parser.add_argument("workdir", type=Path)
     parser.add_argument("--yardstick", type=Path, help="the folder of the independent mocks' maker")
     parser.add_argument("--data", type=Path, help="the folder that holds real/")
-    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--seed", type=int, default=8643)
     args = parser.parse_args()
     results = {"own": own_mocks(args.seed)}
     results["own"]["maps"] = [
         faithfulness(mock_tile(Tile(seed=args.seed, program=name))) for name in ("dark", "bright")
     ]
     if args.yardstick:
-        folder = args.workdir / "quality-tiles"
-        results["independent"] = independent_mocks(args.yardstick, folder, args.seed)
+        results["independent"] = independent_mocks(args.yardstick, args.workdir, args.seed)
     if args.data:
         results["real"] = real_spectra(args.data / "real", args.seed)
     print(json.dumps(results, indent=1, ensure_ascii=False))

@@ -19,7 +19,7 @@ from fiberscope.qa.evidence import Evidence, Verdict
 from fiberscope.qa.findings import Finding, shared_faults
 from fiberscope.spectra import Spectra
 
-THRESHOLD = 5.0
+THRESHOLD = 5.5
 SUSPECT = 3.0  # enough to count toward a fault shared with neighbouring fibers
 
 # One fault often trips several checks. The first that is clearly tripped names it, so the more

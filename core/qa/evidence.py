@@ -129,15 +129,15 @@ class Evidence:
     @cached_property
     def wildness(self) -> np.ndarray:
         """(N,) the class whose variety to allow for: a star's, the greatest, if in any doubt."""
-        doubtful = self.fit.rivalled | (~self.confirmed & (self.snr > 4))
+        doubtful = self.fit.shaky | (~self.confirmed & (self.snr > 4))
         return np.where(doubtful, features.STAR, self.fit.kind)
 
     @cached_property
     def ill_modelled(self) -> np.ndarray:
         """(N,) whether the model may be of another kind of object, and so wrong all along."""
         fit = self.fit
-        rare_star = (fit.kind == features.STAR) & ((fit.rarity > 4) | (fit.misfit > 40))
-        return self.guessed | rare_star | (self.wildness != fit.kind)
+        rare = (fit.rarity > 4) & (self.snr > 4) | (fit.kind == features.STAR) & (fit.misfit > 40)
+        return self.guessed | rare | (self.wildness != fit.kind)
 
     @cached_property
     def residuals(self) -> dict[str, np.ndarray]:

@@ -19,7 +19,7 @@ _TOLERANCE = np.array([[0.025] * 3 + [0.03, 0.04], [0.03] * 3 + [0.04, 0.05], [0
 _PEDESTALS = np.array([0.7, 0.9, 1.3], "f4")
 EDGE = 1  # that filter's index
 _PAD = 2  # empty bins at each end of each scale, so that a filter's centre reaches the ends
-_RARE = 1.5  # times a spectrum's departures elsewhere
+_RARE = 2.0  # times a spectrum's departures elsewhere
 _WINGS = 10  # bins beside a filter that may belong to the same feature
 _WORTH_A_LOOK = 2.8
 

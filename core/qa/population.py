@@ -19,7 +19,8 @@ STEP = 0.003  # of ln λ in a bin: 900 km/s
 MIN_CLASS = 20  # spectra of a class needed to model it
 _MAX_FACTORS = 6
 _RAREST = (4.5, 4.5, 30)  # by class: rare stars are many, and worth learning
-_TEACHERS = 500  # spectra that a class is learned from
+_EXTREME = 0.025  # of a class, at each end of its redshifts
+_TEACHERS = 600  # spectra that a class is learned from
 _FIDELITY = 0.04  # of a spectrum's level: no bin is taken to be more exact
 _FOREST = 0.35  # of the level: the scatter of a bin in the Lyα forest
 _PLAUSIBLE = 8  # the greatest rarity at which another redshift or class is believed
@@ -39,7 +40,8 @@ class Fit:
         z: (N,) the model's redshift, which is the catalogue's unless another fits far better.
         misfit: (N,) χ² above its expectation, in standard deviations.
         rarity: (N,) the length of the factors' amplitudes, each of unit variance.
-        rivalled: (N,) whether the catalogue gave no class, or another class fits clearly better.
+        shaky: (N,) whether the catalogue gave no class, or another class fits clearly better, or
+            few of the class have a more extreme redshift to teach the ends of the model.
         classes: The model of each class that has one, by its index.
     """
 
@@ -52,7 +54,7 @@ class Fit:
     z: np.ndarray
     misfit: np.ndarray
     rarity: np.ndarray
-    rivalled: np.ndarray
+    shaky: np.ndarray
     classes: dict[int, "ClassModel"] = field(default_factory=dict)
 
     def without(self, rows: np.ndarray, hidden: np.ndarray) -> "Fit":
@@ -95,7 +97,7 @@ def fit_population(
         """Fit `rows` with a class's model; keep the fits whose misfit is under `bar`."""
         model, misfit, rarity = models[index].fit(flux[rows], weight[rows], starts)
         better = (misfit < bar) & ((rarity < _PLAUSIBLE) | np.isinf(bar))
-        fit.rivalled[rows] |= (kind[rows] != index) & (misfit < 0.8 * doubt[rows])
+        fit.shaky[rows] |= (kind[rows] != index) & (misfit < 0.8 * doubt[rows])
         rows = rows[better]
         fit.model[rows], fit.kind[rows] = model[better] * level[rows], index
         fit.misfit[rows], fit.rarity[rows] = misfit[better], rarity[better]
@@ -107,6 +109,8 @@ def fit_population(
         if len(rows) >= MIN_CLASS:
             models[index] = ClassModel.learn(flux[rows], weight[rows], first[rows], index)
             adopt(rows, index, first[rows], np.inf)
+            low, high = np.quantile(first[rows], [_EXTREME, 1 - _EXTREME])
+            fit.shaky[rows] = (first[rows] < low) | (first[rows] > high)
 
     # A wrong or missing redshift is no fault of the spectrum: the worst fits may try any other.
     doubt[~sure] = np.where(kind < 0, np.inf, np.nan_to_num(fit.misfit))[~sure]
@@ -133,13 +137,10 @@ class ClassModel:
     ) -> "ClassModel":
         """From spectra (N, n) of unit level whose first rest-frame bins are `starts` (N,)."""
         first, length = int(starts.min()), int(np.ptp(starts)) + flux.shape[1]
-        # The best-measured of each few neighbours in redshift, so that all redshifts are there.
-        order = np.argsort(starts, kind="stable")
-        size = -(-len(order) // _TEACHERS)
-        groups = order[
-            np.minimum(np.arange(0, len(order), size)[:, None] + np.arange(size), len(order) - 1)
-        ]
-        rows = groups[np.arange(len(groups)), weight.sum(axis=1)[groups].argmax(axis=1)]
+        # The best-measured few at each redshift, which is all there are where they are scarce.
+        order = np.lexsort((-weight.sum(axis=1), starts))
+        rank = np.arange(len(order)) - np.searchsorted(starts[order], starts[order])
+        rows = order[np.argsort(rank, kind="stable")[:_TEACHERS]]
         rest = np.exp(STEP * (first + np.arange(length)))
         forest = (_FOREST**2 * (rest < features.LYMAN_ALPHA) * (kind == features.QSO)).astype("f4")
         placed = _place(flux[rows], weight[rows], starts[rows] - first, forest)

@@ -20,6 +20,8 @@ _WHERE = "From {low:.0f} to {high:.0f} Å the pixels scatter "
 def check(evidence: Evidence) -> Iterator[Verdict]:
     """Too much scatter is a noisy amplifier; too little is data replaced by something else."""
     noisy, quiet = Strongest(evidence.count), Strongest(evidence.count)
+    # The coolest stars, which are rare, have molecular lines in every pixel.
+    molecular = (evidence.kind == features.STAR) & (evidence.fit.rarity > 4)
     for arm in evidence.arms.values():
         used, chi2, spread = arm.scatter
         # Resampling, as in SDSS, changes the noise of every spectrum alike.
@@ -33,7 +35,9 @@ def check(evidence: Evidence) -> Iterator[Verdict]:
         signal = arm.continuum**2 * arm.block_weight / BLOCK
         lines = np.minimum((spread - chi2).clip(0) / (used + 1), _DEEPEST**2 * signal)
         rest = arm.block_wave / (1 + evidence.z[:, None])
-        lines = np.maximum(lines, features.texture(evidence.kind, rest) ** 2 * signal)
+        share = features.texture(evidence.kind, rest)
+        share[molecular] = np.maximum(share[molecular], _DEEPEST)
+        lines = np.maximum(lines, share**2 * signal)
         sums = np.stack([used, chi2 / (np.maximum(usual, 1) + lines), chi2 / np.minimum(usual, 1)])
         for limits, (count, lenient, plain) in windows(arm.block_wave, sums):
             enough, each = count >= 24, 1 / (count + 1e-3)

@@ -12,7 +12,7 @@ from fiberscope.qa.population import STEP, Fit
 
 _ZONE = 0.22  # of the flux, in the ranges of `features` where healthy objects differ most
 _FEATURE = 0.33  # of any feature of the model
-_FRINGE, _GUESSED = 0.012, 0.08  # of the flux: per unit of rarity, and with another redshift
+_FRINGE, _GUESSED = 0.02, 0.08  # of the flux: per unit of rarity, and with another redshift
 _STARS = 0.05  # of the flux: there are more kinds of star than a batch can teach
 # Of the flux, by class: the most by which departures elsewhere can excuse one.
 _ROUGHEST = (0.05, 0.15, 0.3)
@@ -65,7 +65,8 @@ def _search(evidence: Evidence, fit: Fit, rows: np.ndarray) -> np.ndarray:
     offset, leeway = pedestal(wave, pixel_noise), _leeway(fit, evidence.line_support[rows])
     # A model is less exact at the fringe of its class, or at a redshift of our own guessing.
     doubt = np.fmax(
-        _FRINGE * (fit.rarity - 3) * (fit.kind == features.STAR), _GUESSED * evidence.guessed[rows]
+        _FRINGE * (fit.rarity - 3) * (fit.kind == features.STAR),
+        _GUESSED * (evidence.guessed[rows] | fit.shaky),
     )
     doubt = np.maximum(doubt, _STARS * (fit.kind == features.STAR))
     roughest = np.take(_ROUGHEST, evidence.wildness[rows])
