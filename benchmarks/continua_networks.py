@@ -1,15 +1,16 @@
 """The two SpenderQ networks side by side on our own mocks, on a GPU if there is one.
 
-usage: python -m benchmarks.continua_networks WORKDIR [--quasars 20000] [--paper-epochs 8]
+usage: python -m benchmarks.continua_networks WORKDIR [--quasars 10000] [--paper-epochs 20]
            [--calibrate]
-Trains the default ensemble in full and one of the paper's networks briefly, and scores both on
-other quasars. Without a GPU the paper's network takes hours, even so.
+Trains one default network in full and one of the paper's briefly, and scores both on other
+quasars. Without a GPU the paper's network takes hours, even so.
 """
 
 import argparse
 import json
 import multiprocessing
 import os
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from itertools import repeat
@@ -18,7 +19,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from fiberscope.assets import ASSETS
+from fiberscope.assets import BUNDLED_MODEL
 from fiberscope.io.reading import read_quasars
 from fiberscope.simulate.healpix import simulate_quasars
 from fiberscope.spenderq.inference import decode, reconstruct
@@ -38,7 +39,7 @@ def mocks(folder: Path, count: int, seed: int) -> Path:
 def _infer(files: list[Path], paper: bool) -> tuple[int, float, float]:
     """Spectra, seconds and CPU seconds, from the files to continua, on one thread."""
     torch.set_num_threads(1)
-    ensemble = load_model(ASSETS / "quasars.safetensors")
+    ensemble = load_model(BUNDLED_MODEL)
     network = SpenderNetwork().to(best_device()).eval()  # its speed does not depend on its weights
 
     def run(spectra):
@@ -100,28 +101,31 @@ def accuracy(model: Model, folder: Path) -> dict:
 def compare(workdir: Path, count: int, paper_epochs: int, calibrate: bool) -> dict:
     known, unseen = mocks(workdir / f"own-{count}", count, 1), mocks(workdir / "unseen", 2000, 2)
     figures = {"inference": inference_speed(known)}
-    paper = {"members": 1, "epochs": paper_epochs, "calibrate": calibrate}
+    paper = {"epochs": paper_epochs, "calibrate": calibrate}
     for name, options in (("default", {}), ("paper", paper)):
         steps, started = [], time.perf_counter()
 
         def progress(done, total, steps=steps):
             steps.extend([time.perf_counter()] if total else [])
 
-        model = train(known, workdir / name, architecture=name, progress=progress, **options)
+        model = train(
+            known, workdir / name, architecture=name, members=1, progress=progress, **options
+        )
         batch = model.members[0].schedule(best_device()).batch
         figures[name] = accuracy(model, unseen) | {
             "training_s": round(steps[-1] - started),
             "training_spectra_per_s": round(batch / np.median(np.diff(steps))),
             "thresholds": model.info.get("thresholds"),
         }
+        print(figures, file=sys.stderr)  # in case the rest is cut short
     return figures
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workdir", type=Path)
-    parser.add_argument("--quasars", type=int, default=20000)
-    parser.add_argument("--paper-epochs", type=int, default=8)
+    parser.add_argument("--quasars", type=int, default=10000)
+    parser.add_argument("--paper-epochs", type=int, default=20)
     parser.add_argument("--calibrate", action="store_true")
     given, _ = parser.parse_known_args()
     print(json.dumps(compare(given.workdir, given.quasars, given.paper_epochs, given.calibrate)))

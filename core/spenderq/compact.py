@@ -24,7 +24,6 @@ _REST_WAVE = np.concatenate([[800], WAVE])
 _STEPS = 8
 _MASK_PASSES = 3
 _FEW_BINS = 15
-_FARTHEST = 9.0  # widths of the prior: beyond, the decoder's shapes are no quasar's
 # Two errors that a code's own uncertainty leaves out: shapes that the decoder lacks, as a multiple
 # of its misfit redward of Lyα, and the forest's level.
 _LACKING = np.interp(_REST_WAVE, [1190, 1240], [1.8, 1])
@@ -71,7 +70,7 @@ class CompactNetwork(Network):
         shape = (WAVE / 1700) ** -1.5
         trust = np.where(WAVE > 1275, 1, 1e-3)
         total = (ivar @ (trust * shape**2)).clip(min=1e-30)
-        scale = np.maximum((ivar * flux) @ (trust * shape) / total, total**-0.5)
+        scale = np.maximum((ivar.astype("f8") * flux) @ (trust * shape) / total, total**-0.5)
         return Inputs.of(flux, ivar, z, np.where(ivar.any(axis=1), scale, 1))
 
     def _absorbed(self, inputs: Inputs) -> Absorbed:
@@ -123,8 +122,7 @@ class CompactNetwork(Network):
         for _ in range(_MASK_PASSES - 1 if len(rows) else 0):
             keep[rows], code[rows], found = self._mask_and_refit(few, code[rows], log_odds)
             outflows.inside[rows], outflows.depth[rows] = found.inside, found.depth
-        plausible = self.decoder.distance(code) < _FARTHEST
-        return Fit(inputs._replace(keep=keep), code, outflows, plausible)
+        return Fit(inputs._replace(keep=keep), code, outflows, self.decoder.distance(code))
 
     def _mask_and_refit(
         self, spectra: Absorbed, code: Tensor, log_odds: Tensor | None = None

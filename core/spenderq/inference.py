@@ -42,12 +42,12 @@ class Continua:
 
 def describe(network: Network, fit: Fit) -> dict[str, Tensor]:
     """What one network's codes say of the spectra, by column."""
-    inputs, code, outflows, plausible = fit
-    chi2, fitted = judge(network.residuals(inputs, code), clear_of_outflows(outflows))
+    inputs, code, outflows, distance = fit
+    chi2, fitted = judge(network.residuals(inputs, code), clear_of_outflows(outflows), distance)
     return {
         "LATENT": network.latents(code, outflows.strength()),
         "BAL_PROBABILITY": outflows.probability(),
-        "FIT_OK": fitted & plausible,
+        "FIT_OK": fitted,
         "FIT_CHI2": chi2,
     }
 
@@ -63,9 +63,9 @@ def _fit(model: Model, arm: Arm, z: np.ndarray) -> dict[str, np.ndarray]:
 
 def _snr(arm: Arm, z: np.ndarray) -> np.ndarray:
     """The median S/N of a good pixel at rest 1600-1800 Å."""
-    snr = np.full(len(z), np.nan, "f4")
+    snr = np.full(len(z), np.nan)
     for row, (first, last) in enumerate(np.searchsorted(arm.wave, np.outer(1 + z, [1600, 1800]))):
-        ivar = arm.ivar[row, first:last]
+        ivar = arm.ivar[row, first:last].astype("f8")
         if (pixels := np.sort((arm.flux[row, first:last] * np.sqrt(ivar))[ivar > 0])).size:
             snr[row] = pixels[len(pixels) // 2]
     return snr

@@ -27,7 +27,12 @@ class Inputs(NamedTuple):
     @classmethod
     def of(cls, flux: np.ndarray, ivar: np.ndarray, z: np.ndarray, scale: np.ndarray) -> "Inputs":
         """Normalise spectra, with nothing left out yet."""
-        arrays = flux / scale[:, None], ivar * scale[:, None] ** 2, np.ones_like(flux), z, scale
+        with np.errstate(all="ignore"):
+            flux, weight = flux / scale[:, None], ivar * scale[:, None] ** 2
+        # No detector gives numbers beyond these, and they would overflow further on.
+        sane = (np.abs(flux) < 1e5) & (weight < 1e12)
+        flux, weight = np.where(sane, flux, 0), np.where(sane, weight, 0)
+        arrays = flux, weight, np.ones_like(flux), z, scale
         return cls(*(torch.from_numpy(np.array(each, "f4")) for each in arrays))
 
     def to(self, device: torch.device) -> "Inputs":

@@ -25,13 +25,13 @@ class Fit(NamedTuple):
         inputs: The spectra, with the masks that were found for them.
         code: (N, code_size).
         outflows: Their broad absorption.
-        plausible: (N,) False where the code is one that no quasar has.
+        distance: (N,) from the mean quasar's code in widths of the prior; 0 without a prior.
     """
 
     inputs: Inputs
     code: Tensor
     outflows: Outflows
-    plausible: Tensor
+    distance: Tensor
 
 
 class Schedule(NamedTuple):

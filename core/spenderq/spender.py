@@ -131,7 +131,7 @@ class SpenderNetwork(Network):
         code = self.encode(inputs)
         ratios = code.new_tensor([1, 0.3, 0.3, 0, 0])
         outflows = find_outflows(self.residuals(inputs, code), ratios)
-        return Fit(inputs, code, outflows, code.isfinite().all(dim=1))
+        return Fit(inputs, code, outflows, code.new_zeros(len(code)))
 
     def decode(self, code: Tensor) -> Tensor:
         return self.decoder["mlp"](code)
