@@ -3,6 +3,11 @@
 {
   let corners = [];
 
+  // Bokeh would keep the focus after a drag, and draw a dotted frame to say so.
+  document.addEventListener("pointerup", ({ target }) => {
+    if (target.closest(".plot")) setTimeout(() => document.activeElement.blur());
+  });
+
   fiberscope.dragOnMap = (event, outline) => {
     const { tool } = document.getElementById("tools")?.dataset ?? { tool: "pan" };
     if (tool === "pan") return;

@@ -33,7 +33,9 @@
     });
 
   window.watch = (slots) => {
-    window.elapsed = Promise.all(slots.map(arrives))
+    const late = new Promise((_, reject) => setTimeout(reject, 60000, `No ${slots} came`));
+    late.catch(() => {});
+    window.elapsed = Promise.race([late, Promise.all(slots.map(arrives))])
       .then(() => new Promise((resolve) => setTimeout(resolve))) // once the frame is handed over
       .then(() => performance.now() - input);
   };

@@ -23,6 +23,7 @@ from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
 from tests.browsers import find_browser
 from tests.serving import serving
+from tests.viewer.driver import Screen
 
 TIMER = Path(__file__).with_suffix(".js")
 MAPS = {"million": 1_000_000, "ten-million": 10_000_000}
@@ -44,14 +45,16 @@ def copy_tiles(source, target, spectra):
         for name in source.batches()[KEY[:2]].to_numpy().tolist()
     ]
     shutil.copytree(source.path / "models", target.path / "models")
-    keys, total = [], 0
+    keys, total, rng = [], 0, np.random.default_rng(0)
     while total < spectra:
         table, record = originals[len(keys) % len(originals)]
         tile = 2000 + len(keys)
         ids = table["TARGETID"].to_numpy() + tile * 10**9
         new = {"BATCH": f"{tile}-thru{record.summary['NIGHT']}", "TILEID": tile}
-        for name, values in (new | {"TARGETID": ids}).items():
-            column = pa.array(ids) if name == "TARGETID" else pa.repeat(values, len(table))
+        columns = {name: pa.repeat(value, len(table)) for name, value in new.items()}
+        # Random scores, so that the worst spectra lie all over the map and in every batch.
+        columns |= {"TARGETID": pa.array(ids), "SCORE": pa.array(rng.random(len(table), "f4"))}
+        for name, column in columns.items():
             table = table.set_column(table.schema.get_field_index(name), name, column)
         new |= {"TARGETID_MIN": int(ids.min()), "TARGETID_MAX": int(ids.max())}
         path = target.result_path(record.summary["PRODUCTION"], new["BATCH"])
@@ -94,7 +97,7 @@ def summary(times):
     return {"runs": len(times), "median_ms": median, "p95_ms": worst}
 
 
-def labels(new_context, served):
+def labels(new_context, served, workspace):
     def label_run():
         times = [timed(page, ["heading"], lambda: page.keyboard.press("s")) for _ in range(LABELS)]
         return summary(times)
@@ -118,7 +121,7 @@ def labels(new_context, served):
     return results
 
 
-def tiles(new_context, served):
+def tiles(new_context, served, workspace):
     """Each tile is one that the server has not read before."""
     context, loads = new_context(), []
     for tile in range(2000, 2001 + REPEATS):
@@ -136,14 +139,10 @@ def tiles(new_context, served):
     }
 
 
-def maps(new_context, served):
+def maps(new_context, served, workspace):
     context, rng = new_context(), np.random.default_rng(1)
 
-    def drag(places):
-        box = page.get_by_role("img", name="Map").bounding_box()
-        first, *rest = (
-            np.array(places) * [box["width"], box["height"]] + [box["x"], box["y"]]
-        ).tolist()
+    def drag(first, *rest):
         page.mouse.move(*first)
         page.mouse.down()
         for place in rest:
@@ -151,15 +150,20 @@ def maps(new_context, served):
         page.mouse.up()
 
     def lasso():
+        """Around some spectrum near the middle."""
         turn = np.linspace(0, 2 * np.pi, 40)[:, None]
-        circle = np.hstack([np.cos(turn), np.sin(turn)])
-        drag(rng.uniform(0.35, 0.65, 2) + rng.uniform(0.2, 0.33) * circle)
+        [centre] = Screen(page).places([inner[rng.integers(len(inner))]])
+        drag(*(centre + rng.uniform(50, 90) * np.hstack([np.cos(turn), np.sin(turn)])).tolist())
 
+    places = workspace.map("million")[["UMAP_X", "UMAP_Y"]]
+    inner = places[(places.rank(pct=True) - 0.5).abs().max(axis=1) < 0.35].to_numpy()
     page, opened = open_page(context, served.link("inspect", map="million"))
     results = {"open_a_million_ms": round(opened)}
-    results["lasso"] = summary(
-        [timed(page, ["place", "queue"], lasso, 800) for _ in range(REPEATS)]
-    )
+    lassos = []
+    for _ in range(REPEATS):
+        lassos.append(timed(page, ["place", "queue"], lasso))
+        Screen(page).press("x")
+    results["lasso"] = summary(lassos)
     page.close()
 
     page, opened = open_page(context, served.link("inspect", map="ten-million", tool="pan"))
@@ -167,8 +171,8 @@ def maps(new_context, served):
     pans, zooms = [], []
     for step in range(REPEATS):
         way = 1 if step % 2 else -1
-        there = [(0.5, 0.5), (0.5 + 0.05 * way, 0.5), (0.5 + 0.1 * way, 0.5 + 0.002 * step)]
-        pans.append(timed(page, ["map"], lambda there=there: drag(there)))
+        there = [(220 + 20 * way * move, 300 + move) for move in range(3)]
+        pans.append(timed(page, ["map"], lambda there=there: drag(*there)))
         zooms.append(timed(page, ["map"], lambda way=way: page.mouse.wheel(0, 100 * way)))
     page.close()
     return results | {"pan": summary(pans), "zoom": summary(zooms)}
@@ -189,7 +193,9 @@ def main():
                 with serving(workspace) as served:
                     time.sleep(10)  # the server compiles its kernels once it has started
                     size = {"width": 1440, "height": 900}
-                    results |= measure(lambda size=size: browser.new_context(viewport=size), served)
+                    results |= measure(
+                        lambda size=size: browser.new_context(viewport=size), served, workspace
+                    )
     print(json.dumps(results, indent=2))
 
 

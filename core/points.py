@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -86,10 +86,6 @@ class Points:
             self._extents[name] = float(values.min()), float(values.max())
         return self._extents[name]
 
-    def row(self, position: int) -> dict[str, Any]:
-        """The columns at hand for one spectrum, as plain Python values; None for null."""
-        return {name: _plain(values.array[position]) for name, values in self._columns.items()}
-
     def passing(self, filters: Iterable[Filter]) -> np.ndarray:
         """(N,) whether each row passes all the filters."""
         passes = np.ones(len(self), bool)
@@ -130,9 +126,3 @@ class Points:
             for observation in new:
                 self._rows.setdefault(observation, None)
         return {each: row for each in wanted if (row := self._rows[each]) is not None}
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return value
-    return None if pd.isna(value) else value.item() if isinstance(value, np.generic) else value

@@ -7,11 +7,10 @@ import threading
 from collections.abc import Callable
 
 import numpy as np
-import panel as pn
 
 from fiberscope.dashboard import raster
 from fiberscope.dashboard.markup import html, notice
-from fiberscope.dashboard.shell import PAGES, shell
+from fiberscope.dashboard.shell import PAGES, show
 from fiberscope.dashboard.state import Session
 from fiberscope.errors import InputError
 from fiberscope.geometry import inside
@@ -19,20 +18,20 @@ from fiberscope.inspection.store import LabelStore
 from fiberscope.workspace import Workspace
 
 
-def routes(workspace: Workspace) -> dict[str, Callable[[], pn.Template]]:
+def routes(workspace: Workspace) -> dict[str, Callable[[], None]]:
     """What `panel.serve` needs to serve `workspace`."""
     store = LabelStore(workspace)
 
-    def route(name: str) -> Callable[[], pn.Template]:
+    def route(name: str) -> Callable[[], None]:
         page = importlib.import_module(f"fiberscope.dashboard.pages.{name}").page
 
-        def build() -> pn.Template:
+        def build() -> None:
             session = Session.of_request(workspace, store)
             try:
                 content = page(session)
             except InputError as error:
                 content = html("{{ text }}", text=notice("This page cannot open", str(error)))
-            return shell(session, name, content)
+            show(session, name, content)
 
         return build
 

@@ -3,11 +3,15 @@
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from fiberscope.dashboard.scope import batch_points
 from fiberscope.errors import InputError
@@ -80,6 +84,12 @@ class Item:
             return str(error)
 
 
+@lru_cache(maxsize=32)
+def _stored_table(path: Path, modified: int) -> pa.Table:
+    """A page of thumbnails can touch a dozen batches, and this is a third of a query's cost."""
+    return pq.ParquetFile(path).read(use_threads=False)
+
+
 class Library:
     """Safe to share between a page's threads.
 
@@ -119,18 +129,21 @@ class Library:
         """Spectra of one batch."""
         items = [Item(self._workspace, each, {}) for each in observations]
         try:
-            batch = self.batch(observations[0])
-            places = batch.rows_of(observations)
-            for item in items:
-                if item.observation in places:
-                    item.row = batch.row(places[item.observation]) | self._withheld
             spectra = self._workspace.load(pd.DataFrame(observations, columns=KEY))
         except InputError as error:
             if len(items) > 1:  # one bad file must not hide the spectra of the others
                 return [item for each in observations for item in self._read([each])]
             items[0].problem = str(error)
             return items
+        path = self._workspace.result_path(*observations[0][:2])
+        table = _stored_table(path, path.stat().st_mtime_ns)
+        ids = [each.targetid for each in observations]
+        found = table.take(np.flatnonzero(np.isin(table["TARGETID"].to_numpy(), ids))).to_pylist()
+        rows = {Observation.of(row): row for row in found}
         for index, item in enumerate(items):
+            # NaN is the one value that differs from itself.
+            row = {name: v if v == v else None for name, v in rows[item.observation].items()}
+            item.row = row | self._withheld
             arms = {name: arm.take([index]) for name, arm in spectra.arms.items()}
             item.spectra = Spectra(arms, _NO_COLUMNS)
         return items

@@ -16,10 +16,11 @@ from typing import Any
 import panel as pn
 
 from fiberscope.dashboard.bridge import Bridge, Update
-from fiberscope.dashboard.desk import Desk, State
+from fiberscope.dashboard.desk import Desk
 from fiberscope.dashboard.labelling import Labelling, Shown
 from fiberscope.dashboard.markup import asset, notice, render
 from fiberscope.dashboard.shell import Layout
+from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.view import Part, View
 from fiberscope.errors import InputError
 
@@ -85,10 +86,10 @@ class Screen:
         body = render(asset("inspect.html"), frames=frames, tabs=self._tabs, desk=self._desk)
         roots: dict[str, Any] = {"bridge": self._bridge}
         for view in self._views:
-            roots |= {
-                name: pn.pane.Bokeh(plot, margin=0, sizing_mode="stretch_both")
-                for name, plot in view.figures.items()
-            }
+            roots |= view.figures
+            for plot in view.figures.values():
+                for renderer in plot.renderers:  # never used, and half of the page's models
+                    renderer.update(nonselection_glyph=None, muted_glyph=None)
         return Layout(body, roots, _ASSETS)
 
     def _close(self, _context: Any) -> None:

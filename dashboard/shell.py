@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import panel as pn
-from bokeh.models import CustomJS
+from bokeh.models import CustomJS, LayoutDOM
 from markupsafe import Markup
 from panel.theme import Design, Inherit
 from panel.viewable import Viewable
@@ -25,7 +25,7 @@ class Layout:
     """
 
     body: Markup
-    roots: dict[str, Viewable]
+    roots: dict[str, Viewable | LayoutDOM]
     assets: tuple[str, ...] = ()
 
 
@@ -37,14 +37,15 @@ class _Design(Design):
     }
 
 
-def shell(session: Session, name: str, content: Viewable | Layout) -> pn.Template:
-    """The whole page called `name`, around `content`."""
+def show(session: Session, name: str, content: Viewable | Layout) -> None:
+    """Fill the visitor's document with the whole page called `name`, around `content`."""
     if not isinstance(content, Layout):
         body = Markup('<div class="scrolling" data-root="page"></div>')
         content = Layout(body, {"page": content})
     names = ("controls.css", "shell.css", "shell.js", "keys.js", *content.assets)
     frame = render(asset("header.html"), session=session, page=name, pages=PAGES, body=content.body)
-    template = pn.Template(str(asset("shell.html")), items=content.roots)
+    panels = {key: root for key, root in content.roots.items() if isinstance(root, Viewable)}
+    template = pn.Template(str(asset("shell.html")), items=panels)
     if "page" in content.roots:
         template.design = _Design
     variables = {
@@ -58,9 +59,14 @@ def shell(session: Session, name: str, content: Viewable | Layout) -> pn.Templat
     }
     for variable, value in variables.items():
         template.add_variable(variable, value)
-    if (document := pn.state.curdoc) is not None:
-        document.title = str(variables["page_title"])
-        # A reload restores the view from the URL, even from a server that has restarted.
-        document.config.update(reconnect_session=False, notify_connection_status=False)
-        document.js_on_event("connection_lost", CustomJS(code="fiberscope.connectionLost()"))
-    return template
+    document = pn.state.curdoc
+    assert document is not None
+    # A reload restores the view from the URL, even from a server that has restarted.
+    document.config.update(reconnect_session=False, notify_connection_status=False)
+    document.js_on_event("connection_lost", CustomJS(code="fiberscope.connectionLost()"))
+    with document.models.freeze():  # or Bokeh walks every model again for each root
+        for key, root in content.roots.items():
+            if isinstance(root, LayoutDOM):
+                root.name = key
+                document.add_root(root)
+        template.server_doc(document, title=str(variables["page_title"]), location=False)

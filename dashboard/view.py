@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
 from bokeh.model import Model
-from bokeh.models import ColumnDataSource, LayoutDOM
+from bokeh.models import ColumnDataSource, Plot
 
 from fiberscope.dashboard.bridge import Update
-from fiberscope.dashboard.desk import Desk, State
+from fiberscope.dashboard.desk import Desk
 from fiberscope.dashboard.markup import render
+from fiberscope.dashboard.snapshot import State
 
 _KEPT = 3  # the spectrum on screen, the next and the last
 
@@ -57,7 +58,7 @@ class View:
     def __init__(self, desk: Desk) -> None:
         self.desk = desk
         self.theme = desk.session.theme
-        self.figures: dict[str, LayoutDOM] = {}
+        self.figures: dict[str, Plot] = {}
 
     def fill(self, template: str, /, **values: Any) -> Update:
         """The update that puts a filled-in template in this view's slot."""

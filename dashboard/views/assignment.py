@@ -1,7 +1,7 @@
 """In a campaign, what stands in for the map: the task, or the votes on a conflict."""
 
 from fiberscope.dashboard.bridge import Update
-from fiberscope.dashboard.desk import State
+from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.view import View, draws
 from fiberscope.inspection.campaigns import votes_on
 

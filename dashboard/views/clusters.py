@@ -4,7 +4,7 @@ import pandas as pd
 
 from fiberscope.dashboard import options as url
 from fiberscope.dashboard.bridge import Update
-from fiberscope.dashboard.desk import State
+from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.view import View, draws
 
 _LISTED = 200

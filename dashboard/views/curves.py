@@ -111,7 +111,7 @@ def _add_data(
         sigma = in_pixels(smoothing, arm)
         step = _step(sigma)
         if "pixels" in layers and smoothing:
-            behind.append(Curve(arm.wave, smooth(flux, ivar, 0), colour, 0.22))
+            behind.append(Curve(arm.wave, smooth(flux, ivar, 0), colour, 0.18))
         if "noise" in layers:
             noise = smoothed_noise(ivar, sigma)
             front.append(Curve(arm.wave[::step], noise[::step], theme.muted, 0.75))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fiberscope.dashboard.bridge import Update
-from fiberscope.dashboard.desk import State
+from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.view import View, draws
 from fiberscope.errors import InputError
 from fiberscope.inspection.exports import export_labelled_spectra, export_labels, export_prospect

@@ -5,8 +5,8 @@ from urllib.parse import quote
 
 from fiberscope.bits import FIBERSTATUS, ZWARN, bit_names, magnitude, target_classes
 from fiberscope.dashboard.bridge import Update
-from fiberscope.dashboard.desk import State
 from fiberscope.dashboard.library import Item
+from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.view import View, draws
 
 _TEMPLATE = """

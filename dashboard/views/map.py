@@ -9,8 +9,9 @@ from bokeh.models import CustomJS, LinearColorMapper, PanTool, Range1d, WheelZoo
 from fiberscope.dashboard import options as url
 from fiberscope.dashboard import raster, scope
 from fiberscope.dashboard.bridge import Update
-from fiberscope.dashboard.desk import Desk, State
+from fiberscope.dashboard.desk import Desk
 from fiberscope.dashboard.raster import Window
+from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.theme import FONT
 from fiberscope.dashboard.view import View, draws, limits, source
 from fiberscope.dashboard.views.map_controls import colouring_of, legend

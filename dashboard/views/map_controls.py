@@ -7,9 +7,9 @@ from markupsafe import Markup
 from fiberscope.columns import STORED_SCHEMA
 from fiberscope.dashboard import raster, scope
 from fiberscope.dashboard.bridge import Update
-from fiberscope.dashboard.desk import State
 from fiberscope.dashboard.markup import render
 from fiberscope.dashboard.raster import Colouring
+from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.theme import Theme
 from fiberscope.dashboard.view import View, draws
 from fiberscope.inspection.labels import VERDICTS

@@ -8,7 +8,7 @@ import pandas as pd
 from fiberscope.dashboard import options as url
 from fiberscope.dashboard import scope
 from fiberscope.dashboard.bridge import Update
-from fiberscope.dashboard.desk import State
+from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.view import View, draws
 
 _LISTED = 150  # batches on each side of this one; the search box reaches the rest

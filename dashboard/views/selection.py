@@ -6,7 +6,7 @@ from fiberscope.columns import SPECTRA_COLUMNS
 from fiberscope.dashboard import options as url
 from fiberscope.dashboard import scope, selections
 from fiberscope.dashboard.bridge import Update
-from fiberscope.dashboard.desk import State
+from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.view import View, draws
 from fiberscope.dashboard.views.export import FORMATS, download
 from fiberscope.errors import InputError

@@ -8,9 +8,10 @@ from bokeh.events import DoubleTap, MouseMove
 from bokeh.models import BoxZoomTool, CustomJS, Range1d, WheelZoomTool
 
 from fiberscope.dashboard.bridge import Update, packed
-from fiberscope.dashboard.desk import Desk, State
+from fiberscope.dashboard.desk import Desk
 from fiberscope.dashboard.library import Item
 from fiberscope.dashboard.markup import notice, render
+from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.theme import FONT
 from fiberscope.dashboard.view import View, draws, limits, source
 from fiberscope.dashboard.views.compare import overlay_of

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from fiberscope.dashboard.bridge import Update
-from fiberscope.dashboard.desk import State
+from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.view import View, draws
 from fiberscope.dashboard.views.curves import PLOTS
 

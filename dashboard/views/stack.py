@@ -15,8 +15,9 @@ from bokeh.models import (
 
 from fiberscope.dashboard import scope
 from fiberscope.dashboard.bridge import Update
-from fiberscope.dashboard.desk import Desk, State
+from fiberscope.dashboard.desk import Desk
 from fiberscope.dashboard.markup import render
+from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.theme import FONT
 from fiberscope.dashboard.view import View, draws, limits, source
 from fiberscope.lines import lines

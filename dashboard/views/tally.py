@@ -1,7 +1,7 @@
 """The live tally, with its 95% Clopper–Pearson interval."""
 
 from fiberscope.dashboard.bridge import Update
-from fiberscope.dashboard.desk import State
+from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.view import View, draws
 from fiberscope.inspection.tally import tally
 

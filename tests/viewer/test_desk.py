@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 from fiberscope.dashboard import options
-from fiberscope.dashboard.desk import Desk, Labels
+from fiberscope.dashboard.desk import Desk
 from fiberscope.dashboard.raster import Colouring, Window, rasterise
+from fiberscope.dashboard.snapshot import Labels
 from fiberscope.dashboard.state import Session
 from fiberscope.dashboard.theme import LIGHT
 from fiberscope.errors import InputError
