@@ -15,15 +15,16 @@ from fiberscope.spenderq.network import Fit, Network, Schedule, TrainingSet
 from fiberscope.spenderq.outflows import Outflows, clear_of_outflows, find_outflows, measure_ratios
 from fiberscope.spenderq.rest_frame import EDGES, FOREST_BINS, LYA, WAVE, rebin
 
+_HIDDEN = 64
 _SAMPLE = 6000  # spectra on which the forest and the troughs are measured between rounds
 _FIRST = int(np.searchsorted(WAVE, 1425))
-_TROUGHS = slice(_FIRST, _FIRST + 80)
+_TROUGHS = slice(_FIRST, _FIRST + 80)  # blueward of C IV
 _TRIANGLE = tuple(torch.tril_indices(CODE_SIZE, CODE_SIZE))
 # Below the Lyman limit too little light gets through to learn from: the continuum is held flat.
 _REST_WAVE = np.concatenate([[800], WAVE])
-_STEPS = 8
+_STEPS = 8  # of refinement at most; two are usual
 _MASK_PASSES = 3
-_FEW_BINS = 15
+_FEW_BINS = 15  # masked, in a spectrum that needs no second pass
 # Two errors that a code's own uncertainty leaves out: shapes that the decoder lacks, as a multiple
 # of its misfit redward of Lyα, and the forest's level.
 _LACKING = np.interp(_REST_WAVE, [1190, 1240], [1.8, 1])
@@ -33,7 +34,13 @@ _LEVEL_ERROR = np.interp(
 
 
 class CompactNetwork(Network):
-    """An encoder's guess, refined against the spectrum, and decoded under a mean forest."""
+    """An encoder's guess, refined against the spectrum, and decoded under a mean forest.
+
+    Attributes:
+        ratios: The depth of a BAL trough in each of `outflows.IONS`, relative to C IV.
+        misfit: The decoder's rms fractional error redward of Lyα.
+        damped_rates: Damped systems of each kind per unit of redshift.
+    """
 
     name = "default"
     rest_wave = _REST_WAVE
@@ -44,14 +51,14 @@ class CompactNetwork(Network):
     misfit: Tensor
     damped_rates: Tensor
 
-    def __init__(self, width: int = 64) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.encoder = nn.Sequential(
-            nn.Linear(2 * len(WAVE), width),
+            nn.Linear(2 * len(WAVE), _HIDDEN),
             nn.SiLU(),
-            nn.Linear(width, width),
+            nn.Linear(_HIDDEN, _HIDDEN),
             nn.SiLU(),
-            nn.Linear(width, CODE_SIZE),
+            nn.Linear(_HIDDEN, CODE_SIZE),
         )
         self.decoder = Decoder()
         self.forest = MeanForest()
@@ -155,13 +162,8 @@ class CompactNetwork(Network):
             misfit = (weight * residuals.excess**2).sum(dim=1) / (weight > 0).sum(dim=1).clamp(1)
             weight /= (misfit / 1.5).clamp(min=1)[:, None] ** 2
             # Nor should a BAL: what its mask misses would be learned as a kind of emission line.
-            weight *= (
-                inputs.keep[:, _TROUGHS]
-                .unflatten(1, (-1, 4))
-                .mean(2)
-                .amin(dim=1, keepdim=True)
-                .clamp(min=0.05)
-            )
+            clear = inputs.keep[:, _TROUGHS].unflatten(1, (-1, 4)).mean(dim=2)
+            weight *= clear.amin(dim=1, keepdim=True).clamp(min=0.05)
             # Opposite draws cancel most of the noise of sampling.
             noise = torch.randn_like(code)[..., None]
             noise = torch.linalg.solve_triangular(factor.mT, noise, upper=True)[..., 0]
@@ -207,7 +209,7 @@ class CompactNetwork(Network):
             excess, weight, _ = self.residuals(sample, code)
             weight = weight / (1 + 0.1 * weight)
             stack = (weight * excess.clamp(-20, 20)).sum(dim=0) / (weight.sum(dim=0) + 10)
-            self.decoder.mean += stack.clamp(min=-0.8).log1p()
+            self.decoder.mean.add_(stack.clamp(min=-0.8).log1p())
 
     def _fit_trend(self, sample: Inputs) -> None:
         red = sample.keep.clone()

@@ -164,8 +164,8 @@ class Decoder(nn.Module):
         draws = draws / (self.distance(draws) / 7).clamp(min=1)[:, None]  # outliers count for less
         draws, covariance = draws[:, 1:], self.prior_covariance[1:, 1:]
         centre = nn.functional.pad(rate * draws.mean(dim=0), (1, 0))
-        self.mean += centre @ self.shapes()[:CODE_SIZE]
-        self.hidden.bias += self.hidden.weight @ centre[_SHIFT:]
+        self.mean.add_(centre @ self.shapes()[:CODE_SIZE])
+        self.hidden.bias.add_(self.hidden.weight @ centre[_SHIFT:])
 
         ridge = 1e-4 * torch.eye(CODE_SIZE - 1, device=draws.device)
         covariance.lerp_(draws.T.cov() + ridge, rate)

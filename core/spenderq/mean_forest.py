@@ -42,7 +42,7 @@ class MeanForest(nn.Module):
         self.register_buffer("law", torch.zeros(3))
         self.register_buffer("series", torch.ones(()))
         self.register_buffer("grain", torch.tensor(200.0))
-        higher = sum(share * _terms(line) for line, share in _SERIES)
+        higher = np.sum([share * _terms(line) for line, share in _SERIES], axis=0)
         for name, value in (("_alpha", _terms(LYA)), ("_higher", higher), ("_width", WIDTH)):
             value = torch.tensor(value[..., :FOREST_BINS], dtype=torch.float32)
             self.register_buffer(name, value, persistent=False)

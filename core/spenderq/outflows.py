@@ -158,11 +158,11 @@ def find_outflows(residuals: Residuals, ratios: Tensor, log_odds: Tensor | None 
     log_ratio = torch.maximum(log_ratio, log_ratio.amax(dim=1, keepdim=True) - 6) - narrow
     # The limits keep a product over all cells within double precision.
     ratio = log_ratio.clamp(-12, 6).exp().cpu().numpy().astype("f8")
-    evidence, inside = _sum_layouts(ratio, _LAYOUT_PRIOR)
+    evidence, chance = _sum_layouts(ratio, _LAYOUT_PRIOR)
     odds = _PRIOR_ODDS * evidence / np.expm1(1)  # the number of troughs is Poisson, but not 0
     if log_odds is None:
         log_odds = torch.from_numpy(np.log(odds)).to(excess)
-    inside = torch.from_numpy(inside).to(excess).clamp(0, 1) * log_odds.sigmoid()[:, None]
+    inside = torch.from_numpy(chance).to(excess).clamp(0, 1) * log_odds.sigmoid()[:, None]
     inside *= inside > 1e-4  # denormal numbers would slow what follows tenfold
     return Outflows(log_odds, inside, inside * (-excess[:, 0]).clamp(0, 1))
 

@@ -90,7 +90,7 @@ class SpenderNetwork(Network):
 
     @staticmethod
     def schedule(device: torch.device) -> Schedule:
-        # The paper's batch of 512 takes some 30 GB.
+        # The paper's batch of 512 takes 12 GB.
         return Schedule((1,) * 5, 800, 512 if device.type == "cuda" else 32, (1, 100), 1e-3)
 
     @staticmethod

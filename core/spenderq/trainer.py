@@ -51,10 +51,10 @@ class Trainer:
     def run(self, report: Callable[[int], None]) -> Network:
         """Train to the end, telling `report` the number of steps done."""
         state = self._folder / "state.pt"
-        saved = {"round": 0, "step": 0}
+        saved: dict = {"round": 0, "step": 0}
         if state.exists():
             saved = torch.load(state, map_location="cpu", weights_only=True)
-            self.network.load_state_dict(saved["network"])  # type: ignore[arg-type]
+            self.network.load_state_dict(saved["network"])
         for number in range(saved["round"], len(self._epochs)):
             self._data.masks = self._folder / f"masks-{number}" if number else None
             self._round(number, saved if number == saved["round"] else {"step": 0}, report)

@@ -45,7 +45,7 @@ def _read_rows(path: Path, rows: np.ndarray, dtype: str, width: int) -> np.ndarr
     with path.open("rb", buffering=0) as file:
         for line, row in zip(table, rows, strict=True):
             file.seek(int(row) * line.nbytes)
-            file.readinto(line)
+            file.readinto(line.data)
     return table
 
 
