@@ -26,4 +26,6 @@ FOLDERS := $(shell find core dashboard cli assets -type d -not -name __pycache__
 .venv/with-tests .venv/without-tests: pyproject.toml constraints.txt $(FOLDERS)
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install -c constraints.txt -e '.$(EXTRAS)' --config-settings editable_mode=strict
+	@# One test compares our Spender with this; the packages that it asks for are not needed.
+	$(if $(EXTRAS),$(BIN)/pip install --no-deps spender==0.3)
 	touch $@ .venv/without-tests
