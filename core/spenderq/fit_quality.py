@@ -41,9 +41,8 @@ def judge(residuals: Residuals, keep: Tensor, distance: Tensor) -> tuple[Tensor,
     normal = normal.unflatten(1, (curves.shape[1], -1))
     normal += torch.diag_embed(1e-6 * normal.diagonal(dim1=1, dim2=2) + 1e-20)
     smooth = torch.linalg.solve_ex(normal, ((ivar * flux) @ curves).double())[0].float() @ curves.T
-    misfit = (weight * excess**2).sum(dim=1)
-    explained = (ivar * (flux - smooth) ** 2).sum(dim=1) - misfit
-    unexplained = (misfit - (keep[:, _RED] * (weight > 0)).sum(dim=1)).clamp(min=0)
+    explained = (ivar * (flux - smooth) ** 2 - weight * excess**2).sum(dim=1)
+    unexplained = 1.5 * ((mean**2 * total).sum(dim=1) - blocks).clamp(min=0)
     has_lines = explained > unexplained + distance**2
     detected = (weight * (1 + excess)).sum(dim=1) > 5 * weight.sum(dim=1).sqrt()
     return chi2, (chi2 < MAX_CHI2) & (distance < _FARTHEST) & has_lines & detected & (blocks >= 20)

@@ -58,7 +58,7 @@ def test_uncertainty_grows_with_the_noise(bundled, mock):
         decode(bundled, reconstruct(bundled, each)) for each in (few, with_pixels(few, noisier))
     )
     carbon = np.searchsorted(clear.rest_wave, 1549)
-    assert np.all(noisy.std[:, carbon] > 1.5 * clear.std[:, carbon])
+    assert np.median(noisy.std[:, carbon] / clear.std[:, carbon]) > 2
 
 
 def test_bals_are_found_and_set_the_last_latent(mock, fits):
