@@ -46,7 +46,7 @@ class CompactNetwork(Network):
     rest_wave = _REST_WAVE
     code_size = CODE_SIZE
     spread_size = len(_TRIANGLE[0])
-    chunk = 256
+    chunk = 512
     ratios: Tensor
     misfit: Tensor
     damped_rates: Tensor

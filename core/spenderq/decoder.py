@@ -108,7 +108,7 @@ class Decoder(nn.Module):
 
     def jacobian(self, code: Tensor) -> Tensor:
         """(N, shapes, code) the derivative of the strengths."""
-        gain = 1 - self.hidden(code[:, _SHIFT:]).tanh() ** 2
+        gain = 1 - self.hidden(code[:, _SHIFT:]).tanh_().square_()
         paths = self.bends.weight.T[:, :, None] * self.hidden.weight[:, None, :]
         jacobian = torch.eye(_SHAPES, CODE_SIZE, device=code.device).repeat(len(code), 1, 1)
         jacobian[:, CODE_SIZE:, _SHIFT:] = (gain @ paths.flatten(1)).unflatten(1, (_BENDS, -1))
@@ -138,7 +138,8 @@ class Decoder(nn.Module):
             ) @ products
             normal = normal.index_select(1, self._pair_of).view(-1, _SHAPES, _SHAPES)
             factor, failed = torch.linalg.cholesky_ex(jacobian.mT @ normal @ jacobian + precision)
-            factor[failed > 0] = torch.linalg.cholesky(precision)
+            if failed.any():
+                factor[failed > 0] = torch.linalg.cholesky(precision)
             pull = jacobian.mT @ (weight.mul_(residuals.excess) @ shapes.T)[..., None]
             pull -= (code @ precision)[..., None]
             step = torch.cholesky_solve(pull, factor)[..., 0]
