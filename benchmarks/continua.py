@@ -17,8 +17,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pandas as pd
+from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import cross_val_score
 
 from benchmarks.continua_networks import inference_speed, mocks
@@ -86,7 +86,7 @@ class Bench:
         workspace, truth = self.workdir / "workspace-1.0", np.load(self._quasars() / "truth.npz")
         fiberscope("export", "absorbers", workspace / "absorbers.parquet", "-w", workspace)
         figures["doublets"] = doublets(truth, pd.read_parquet(workspace / "absorbers.parquet"))
-        return figures | {"r2_from_latents": leakage(truth, workspace / "continua.h5")}
+        return figures | {"r2": leakage(truth, workspace / "continua.h5")}
 
     def opacity(self) -> dict:
         return {opacity: self._train_and_score(opacity) for opacity in (0.75, 1.25)}
@@ -136,16 +136,21 @@ def doublets(truth, found: pd.DataFrame) -> dict:
 
 
 def leakage(truth, continua: Path) -> dict:
-    """The cross-validated share of the variance of z and of log S/N that the latents explain."""
+    """The cross-validated share of the variance of z and of log S/N that the latents explain.
+
+    Fainter quasars do have other lines, so the true continua's own components are given beside.
+    """
     with h5py.File(continua) as found:
         rows = pd.Index(truth["targetid"]).get_indexer(found["targetid"][:])
         latent = found["latent"][:]
     targets = {"z": truth["z"][rows], "log_snr": np.log(truth["snr"][rows].clip(0.05))}
-    fits = {"linear": LinearRegression(), "trees": HistGradientBoostingRegressor(random_state=0)}
+    shapes = np.log(truth["continuum"][rows, ::4])
+    shapes = PCA(10, random_state=0).fit_transform(shapes - shapes.mean(axis=1, keepdims=True))
+    fit = HistGradientBoostingRegressor(random_state=0)
     return {
-        f"{name}_{kind}": round(cross_val_score(fit, latent, target, cv=3).mean(), 3)
+        f"{name}_from_{source}": round(cross_val_score(fit, table, target, cv=3).mean(), 3)
         for name, target in targets.items()
-        for kind, fit in fits.items()
+        for source, table in {"latents": latent, "true_continua": shapes}.items()
     }
 
 

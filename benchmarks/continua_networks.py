@@ -36,21 +36,18 @@ def mocks(folder: Path, count: int, seed: int) -> Path:
 
 
 @torch.no_grad()
-def _infer(files: list[Path], paper: bool) -> tuple[int, float, float]:
+def _infer(files: list[Path], which: str) -> tuple[int, float, float]:
     """Spectra, seconds and CPU seconds, from the files to continua, on one thread."""
     torch.set_num_threads(1)
-    ensemble = load_model(BUNDLED_MODEL)
     network = SpenderNetwork().to(best_device()).eval()  # its speed does not depend on its weights
+    model = load_model(BUNDLED_MODEL) if which == "default_ensemble" else Model([network])
 
     def run(spectra):
-        if not paper:
-            return decode(ensemble, reconstruct(ensemble, spectra), std=False)
-        # Only one bare network: no ensemble, masks, BAL search or uncertainty.
+        if which != "paper_bare":
+            return decode(model, reconstruct(model, spectra), std=False)
+        # Only the layers: no BAL search, fit quality or uncertainty.
         inputs = network.prepare(spectra.merged(), spectra.targets["Z"].to_numpy())
-        chunk = 256 if network.device.type == "cuda" else 4
-        parts = inputs.flux.to(network.device).split(chunk)
-        codes = torch.cat([network.encoder(part) for part in parts])
-        return network.decode(codes).cpu()
+        return network.decode(network.encode(inputs.to(network.device))).cpu()
 
     run(next(read_quasars(files[0])).take(slice(8)))  # compiled code is loaded once per process
     count, wall, cpu = 0, time.perf_counter(), time.process_time()
@@ -67,14 +64,16 @@ def inference_speed(folder: Path) -> dict:
     workers = 1 if on_gpu else min(os.cpu_count(), len(files))
     figures = {"device": torch.cuda.get_device_name() if on_gpu else f"{workers} cores"}
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-        for name, paper in (("default_ensemble", False), ("paper_network", True)):
-            some = files[:workers] if paper and not on_gpu else files
+        for name in ("default_ensemble", "paper_network", "paper_bare"):
+            some = files if on_gpu or name == "default_ensemble" else files[:workers]
             shares = [some[k::workers] for k in range(workers)]
-            count, wall, cpu = np.array(list(pool.map(_infer, shares, repeat(paper)))).T
+            count, wall, cpu = np.array(list(pool.map(_infer, shares, repeat(name)))).T
             figures[f"{name}_per_s"] = round(count.sum() / wall.max(), 1)
             figures[f"{name}_cpu_ms"] = round(1000 * cpu.sum() / count.sum(), 3)
-    ratio = figures["default_ensemble_per_s"] / figures["paper_network_per_s"]
-    return figures | {"ratio": round(ratio, 1)}
+    for name in ("paper_network", "paper_bare"):
+        ratio = figures["default_ensemble_per_s"] / figures[f"{name}_per_s"]
+        figures[f"times_{name}"] = round(ratio, 1)
+    return figures
 
 
 def accuracy(model: Model, folder: Path) -> dict:

@@ -12,7 +12,7 @@ from fiberscope.spectra import Arm, Spectra
 from fiberscope.spenderq.fit_quality import judge
 from fiberscope.spenderq.model import Model
 from fiberscope.spenderq.network import LATENTS, Fit, Network
-from fiberscope.spenderq.outflows import clear_of_outflows
+from fiberscope.spenderq.outflows import against_damped, clear_of_outflows
 from fiberscope.spenderq.rest_frame import to_observed
 
 
@@ -43,7 +43,9 @@ class Continua:
 def describe(network: Network, fit: Fit) -> dict[str, Tensor]:
     """What one network's codes say of the spectra, by column."""
     inputs, code, outflows, distance = fit
-    chi2, fitted = judge(network.residuals(inputs, code), clear_of_outflows(outflows), distance)
+    residuals = network.residuals(inputs, code)
+    chi2, fitted = judge(residuals, clear_of_outflows(outflows), distance)
+    outflows = against_damped(outflows, residuals)
     return {
         "LATENT": network.latents(code, outflows.strength()),
         "BAL_PROBABILITY": outflows.probability(),

@@ -18,6 +18,7 @@ DEPTHS = np.array([0.17, 0.3, 0.45, 0.6, 0.75, 0.92])
 _SHORTEST, _LONGEST = 7, 40  # cells in a trough: a BAL is 2,000 km/s wide by definition
 _PRIOR_ODDS = 0.17  # about one quasar in seven
 _CERTAIN = 5.0  # log odds: a probability of 0.993
+_DAMPED_ODDS = 0.05  # of a damped system within 20,000 km/s of the quasar
 _NARROW_ODDS = 0.02  # of a narrow absorber in one cell
 # The scatter of a cell about a flat trough or a good continuum, beyond the noise.
 _SCATTER = np.array([0.06, 0.12, 0.2, 0.2, 0.25])
@@ -165,6 +166,19 @@ def find_outflows(residuals: Residuals, ratios: Tensor, log_odds: Tensor | None 
     inside = torch.from_numpy(chance).to(excess).clamp(0, 1) * log_odds.sigmoid()[:, None]
     inside *= inside > 1e-4  # denormal numbers would slow what follows tenfold
     return Outflows(log_odds, inside, inside * (-excess[:, 0]).clamp(0, 1))
+
+
+def against_damped(outflows: Outflows, residuals: Residuals) -> Outflows:
+    """Lower the odds where a damped system beside the quasar could explain the troughs.
+
+    It would absorb where Lyα and N V do, so against it only C IV and Si IV are evidence.
+    """
+    rows, log_odds = (outflows.log_odds > 0).nonzero()[:, 0], outflows.log_odds.clone()
+    if len(rows):
+        suspects = Residuals(*(each[rows] for each in residuals))
+        metals = find_outflows(suspects, log_odds.new_tensor([1, 0.4, 0, 0, 0])).log_odds
+        log_odds[rows] = torch.minimum(log_odds[rows], metals - np.log(_DAMPED_ODDS))
+    return outflows._replace(log_odds=log_odds)
 
 
 def clear_of_outflows(outflows: Outflows) -> Tensor:

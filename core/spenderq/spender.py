@@ -74,7 +74,7 @@ class SpenderNetwork(Network):
     rest_wave = REST
     code_size = LATENTS
     spread_size = _NOISY_COPIES * LATENTS + 1
-    chunk = 16
+    chunk = 64
 
     def __init__(self, thresholds: Thresholds = PAPER_THRESHOLDS) -> None:
         super().__init__()
@@ -121,7 +121,9 @@ class SpenderNetwork(Network):
 
     def _encode(self, flux: Tensor) -> Tensor:
         with torch.autocast("cuda", torch.bfloat16, enabled=flux.is_cuda and self.training):
-            return self.encoder(flux).float()
+            # On a CPU, a few spectra's feature maps fit in the cache.
+            parts = flux.split(len(flux) if flux.is_cuda else 4)
+            return torch.cat([self.encoder(part) for part in parts]).float()
 
     def encode(self, inputs: Inputs) -> Tensor:
         return self._encode(inputs.flux)

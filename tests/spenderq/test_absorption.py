@@ -117,6 +117,14 @@ def test_only_a_broad_trough_is_a_bal(high, is_bal):
     assert (carbon, silicon, clear) == pytest.approx((1 - is_bal, 1 - is_bal, 1), abs=0.01)
 
 
+def test_a_damped_system_beside_the_quasar_is_no_bal():
+    residuals = absorbed(1185, 1212, 1, sigma=0.4)
+    residuals.weight[:, FOREST_BINS:] /= 4
+    found = outflows.find_outflows(residuals, torch.tensor([1, 0.4, 1, 1, 1]))
+    assert found.probability() > 0.99
+    assert outflows.against_damped(found, residuals).probability() < 0.5
+
+
 def test_a_damped_system_is_masked_with_its_wings():
     residuals = absorbed(1115, 1125, 1, sigma=0.2)
     keep = clear_of_damped(residuals, torch.ones_like(residuals.excess), torch.tensor(RATES))[0]
