@@ -4,9 +4,14 @@ python -m benchmarks.dashboard WORKDIR [--only labels|tiles|maps]
 """
 
 import argparse
+import asyncio
+import html
 import json
+import re
 import shutil
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,6 +27,7 @@ from fiberscope.simulate.tiles import simulate_tiles
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
 from tests.browsers import find_browser
+from tests.campaigns.client import Channel, connect, visitor
 from tests.serving import serving
 from tests.viewer.driver import Screen
 
@@ -97,6 +103,25 @@ def summary(times):
     return {"runs": len(times), "median_ms": median, "p95_ms": worst}
 
 
+async def colleague(served, number, ready, stop):
+    """Label once a second over the page's websocket, as a browser elsewhere would."""
+    client, petal = visitor(), number + 1
+    query = {"tile": 1000 + number % 2, "show": "all", "petal": petal, "inspector": f"p{number}"}
+    page = client.get(served.link("inspect", **query))
+    channel = Channel(await connect(page, client.cookies), page)
+    reply = await channel.ask("hello", {})
+    await channel.ask("window", {"pixels": [400, 360, 1]})
+    await asyncio.to_thread(ready.wait, 120)
+    rng, count = np.random.default_rng(number), 0
+    while not stop.is_set():
+        await asyncio.sleep(rng.uniform(0.5, 1.5))
+        spectrum = html.unescape(re.search(r'<form[^>]* data-spectrum=\\"(.*?)\\"', reply)[1])
+        shown = {"spectrum": spectrum, "fields": [["comment", ""], ["spectype", ""]]}
+        reply = await channel.ask("label", {"verdict": "Anomaly"}, shown)
+        count += 1
+    return count
+
+
 def labels(new_context, served, workspace):
     def label_run():
         times = [timed(page, ["heading"], lambda: page.keyboard.press("s")) for _ in range(LABELS)]
@@ -104,19 +129,15 @@ def labels(new_context, served, workspace):
 
     page, _ = open_page(new_context(), served.link("inspect", tile=1000, show="all"))
     results = {"label": label_run()}
-    others = new_context()
-    for number in range(9):
-        link = served.link("inspect", tile=1000 + number % 2, show="all", inspector=f"p{number}")
-        other, _ = open_page(others, link + "&order=random" * (number > 4))
-        # Colleagues draw on their own machines: here they only label, once a second.
-        other.evaluate(
-            """() => {
-                document.querySelector("main").hidden = true;
-                setInterval(() => document.querySelector("[data-verdict=Anomaly]").click(), 1000);
-            }"""
-        )
-    results["label_with_ten_inspectors"] = label_run()
-    others.close()
+    with ThreadPoolExecutor(9) as pool:
+        ready, stop = threading.Barrier(10), threading.Event()
+        others = [pool.submit(asyncio.run, colleague(served, n, ready, stop)) for n in range(9)]
+        ready.wait(120)
+        try:
+            results["label_with_ten_inspectors"] = label_run()
+        finally:
+            stop.set()
+        results["labels_by_the_nine_others"] = sum(other.result() for other in others)
     page.close()
     return results
 

@@ -60,7 +60,8 @@ class Queue:
         return len(self.rows)
 
     def position(self, row: int | None) -> int | None:
-        return int(places[0]) if len(places := np.flatnonzero(self.rows == row)) else None
+        places = np.flatnonzero(self.rows == (-1 if row is None else row))
+        return int(places[0]) if len(places) else None
 
 
 def is_wide(options: Options) -> bool:
@@ -91,13 +92,15 @@ def name_batch(workspace: Workspace, options: dict[str, str]) -> dict[str, str]:
 
 
 def first_batch(workspace: Workspace) -> dict[str, str]:
-    """Where to begin: the latest night's batch with the most candidates."""
+    """Where to begin: the latest night's batch with the most candidates, else the largest."""
     batches = workspace.batches()
     if batches.empty:
         raise InputError("Nothing has been scanned yet: run `fiberscope scan`, then reload")
-    ranked = batches.assign(any=batches["CANDIDATES"] > 0)
-    columns = ["any", "NIGHT", "CANDIDATES", "SPECTRA"]
-    batch = ranked.sort_values(columns, na_position="first").iloc[-1]
+    flagged = batches[batches["CANDIDATES"] > 0]
+    if flagged.empty:
+        batch = batches.sort_values("SPECTRA").iloc[-1]
+    else:
+        batch = flagged.sort_values(["NIGHT", "CANDIDATES"], na_position="first").iloc[-1]
     return {"batch": batch["BATCH"], "production": batch["PRODUCTION"]}
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from bokeh.events import DoubleTap, Pan, PanEnd, PanStart, RangesUpdate, Tap
+from bokeh.events import DoubleTap, MouseWheel, Pan, PanEnd, PanStart, RangesUpdate, Tap
 from bokeh.models import CustomJS, LinearColorMapper, PanTool, Range1d, WheelZoomTool
 
 from fiberscope.dashboard import options as url
@@ -77,7 +77,9 @@ class MapView(View):
             plot.js_on_event(event, drag)
         plot.js_on_event(Tap, CustomJS(code="fiberscope.send('tap', {x: cb_obj.x, y: cb_obj.y})"))
         plot.js_on_event(DoubleTap, CustomJS(code="fiberscope.send('whole_map')"))
-        plot.js_on_event(RangesUpdate, CustomJS(args=arguments, code="fiberscope.mapMoved(plot)"))
+        moved = CustomJS(args=arguments, code="fiberscope.mapMoved(plot)")
+        for change in (RangesUpdate, MouseWheel):  # after a zoom, the first waits half a second
+            plot.js_on_event(change, moved)
         resized = CustomJS(args=arguments, code="fiberscope.mapResized(plot)")
         for size in ("inner_width", "inner_height"):
             plot.js_on_change(size, resized)

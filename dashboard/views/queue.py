@@ -16,10 +16,11 @@ _PLACE = """
 <strong role="status" aria-label="Place in the queue">
   {%- if not count %}Empty{% elif state.in_queue %}{{ (state.position + 1) | thousands }} of
   {{ count | thousands }}{% else %}Outside the queue of {{ count | thousands }}{% endif %}</strong>
-<span class="muted line">{{ done | thousands }} labelled</span>
-{% if count and done == count %}
-{% if campaign %}<a class="chip done" href="campaigns?campaign={{ campaign.name | urlencode }}">All
-done: see the campaign</a>{% else %}<span class="chip done">All done</span>{% endif %}
+{% if not count or done < count %}<span class="muted line">{{ done | thousands }} labelled</span>
+{% elif campaign %}
+<a class="chip done" href="campaigns?campaign={{ campaign.name | urlencode }}">All done: see how
+  the campaign stands</a>
+{% else %}<span class="chip done" title="The key } opens the next tile">All done</span>
 {% endif %}
 <progress value="{{ done }}" max="{{ count or 1 }}" aria-label="Labelled"></progress>
 """

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-PATIENCE = 40_000  # ms: a loaded machine is slow to compile Datashader's kernels
+PATIENCE = 120_000  # ms: a loaded machine is slow to compile Datashader's kernels
 
 _SETTLED = """() => document.body?.dataset.pending === "0"
     && !document.querySelector(".view:not([hidden]) [aria-busy=true]")"""
