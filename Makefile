@@ -28,4 +28,8 @@ FOLDERS := $(shell find core dashboard cli assets -type d -not -name __pycache__
 	$(BIN)/pip install -c constraints.txt -e '.$(EXTRAS)' --config-settings editable_mode=strict
 	@# One test compares our Spender with this; the packages that it asks for are not needed.
 	$(if $(EXTRAS),$(BIN)/pip install --no-deps spender==0.3)
+	@echo "Compiling the numerical kernels with a tiny scan"
+	@scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
+		$(BIN)/fiberscope simulate "$$scratch/data" --tiles 1 --fibers-per-petal 30 >/dev/null && \
+		$(BIN)/fiberscope scan "$$scratch/data" -w "$$scratch/results" >/dev/null
 	touch $@ .venv/without-tests
