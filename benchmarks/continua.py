@@ -1,8 +1,8 @@
 """SpenderQ's accuracy, speed and memory, through the commands that users run.
 
 usage: python -m benchmarks.continua WORKDIR [--yardstick DIR] [--data DIR] [--parts NAME...]
-Parts: real (needs both folders); bundled, trained, opacity and memory (need the independent
-mocks); speed. By default all that can run but opacity and memory, which train for long.
+Parts: real and real_trained (need both folders); bundled, trained, opacity and memory (need the
+independent mocks); speed. By default real, bundled, trained and speed, where they can run.
 """
 
 import argparse
@@ -73,10 +73,15 @@ class Bench:
         cost = fiberscope("train", quasars / "healpix", "--out", model)
         return self._score(str(opacity), quasars, "--model", model) | {"train": cost}
 
-    def real(self) -> dict:
+    def real(self, *options) -> dict:
         boss = self.data / "real/boss"
-        found, _ = self._continua("real", boss, "--redshifts", boss / "quasars.csv")
+        found, _ = self._continua("real", boss, "--redshifts", boss / "quasars.csv", *options)
         return json.loads(self._script("score_real.py", boss, found))
+
+    def real_trained(self) -> dict:
+        boss, model = self.data / "real/boss", self.workdir / "model-real"
+        fiberscope("train", boss, "--redshifts", boss / "quasars.csv", "--out", model)
+        return self.real("--model", model)
 
     def bundled(self) -> dict:
         return self._score("bundled", self._quasars())
@@ -159,7 +164,7 @@ if __name__ == "__main__":
     parser.add_argument("workdir", type=Path)
     parser.add_argument("--yardstick", type=Path)
     parser.add_argument("--data", type=Path)
-    choices = ("real", "bundled", "trained", "opacity", "memory", "speed")
+    choices = ("real", "real_trained", "bundled", "trained", "opacity", "memory", "speed")
     parser.add_argument("--parts", nargs="+", choices=choices)
     given = parser.parse_args()
     given.workdir.mkdir(parents=True, exist_ok=True)

@@ -14,6 +14,7 @@ from fiberscope.spenderq.network import Network, best_device
 from fiberscope.spenderq.training_set import DiskSet
 
 SAVE_EVERY = 30.0  # seconds
+_FEWEST_STEPS = 240  # in a full round, unless told otherwise: small sets need more epochs
 
 
 def _seed(*place: int) -> None:
@@ -44,7 +45,8 @@ class Trainer:
         self.network = build().to(best_device())
         self._schedule = schedule = self.network.schedule(self.network.device)
         self._epoch_steps = int(np.clip(len(data) // schedule.batch, *schedule.epoch_batches))
-        self._epochs = [math.ceil(share * (epochs or schedule.epochs)) for share in schedule.rounds]
+        epochs = epochs or max(schedule.epochs, _FEWEST_STEPS // self._epoch_steps)
+        self._epochs = [math.ceil(share * epochs) for share in schedule.rounds]
         self.steps = sum(self._epochs) * self._epoch_steps
         self._saved_at = time.monotonic()
 

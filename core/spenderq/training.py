@@ -56,7 +56,8 @@ def train(
         architecture: "default", or "paper" for the Spender network, which wants a GPU.
         seed: Of the weights and the batches.
         members: Networks in the ensemble.
-        epochs: In the longest round of training; by default 8, or the paper's 800 for its network.
+        epochs: In the longest round of training; by default 8 (more for a small set), or the
+            paper's 800 for its network.
         calibrate: Choose the paper's mask thresholds for these data first, as its appendix does.
         progress: Called with the steps done and their total, which is 0 while spectra are read.
         problems: If given, an unreadable file is noted here and training goes on without it.

@@ -167,7 +167,9 @@ def test_training_with_calibration(few_quasars, tmp_path, monkeypatch):
     monkeypatch.setattr(
         SpenderNetwork, "loss", lambda n, x, *more: kept.append(x.keep.mean()) or loss(n, x, *more)
     )
-    train(few_quasars, tmp_path / "model", architecture="paper", members=1, calibrate=True)
+    train(
+        few_quasars, tmp_path / "model", architecture="paper", members=1, epochs=2, calibrate=True
+    )
     assert [share == 1 for share in kept] == [True, True, False, False] * 2
     model = load_model(tmp_path / "model")
     assert (model.architecture, model.info["thresholds"][1]) == ("paper", 1.5)
