@@ -38,72 +38,74 @@ def find_doublets(
     pixel_speed = LIGHT * np.gradient(wave) / wave
     offsets = np.arange(-_REACH, _REACH + 1)[:, None] * pixel_speed
     kernel = np.exp(-0.5 * (offsets / _FILTER_WIDTH) ** 2).astype("f4")
+    firsts = np.searchsorted(wave, _BLUEST * (1 + z)).tolist()
     found: list[list[dict[str, Any]]] = [[] for _ in z]
-    names, species = ("z", "ew", "ew_error", "significance"), list(DOUBLETS)
-    rows = _search(wave, flux, ivar, continuum, np.array(z, "f8"), lines, partner, kernel)
-    for row, kind, *values in rows:
-        found[row].append({"species": species[kind]} | dict(zip(names, values, strict=True)))
+    scratch, candidates = np.empty((4, len(wave)), "f4"), np.empty((3 * len(wave), 4))
+    for row, first in enumerate(firsts):
+        red, level = wave[first:], continuum[row, first:]
+        if len(red) < 5 * _BLOCK:
+            continue
+        scratch.fill(0)
+        depth, weight, signal, norm = scratch[:, first:]
+        _depth(flux[row, first:], ivar[row, first:], level, depth, weight)
+        _filter(depth, weight, kernel, first, signal, norm)
+        reddest = lines[:, 0] * (1 + z[row]) * (1 + _INFALL / LIGHT)
+        count = _pairs(red, signal, norm, partner, first, reddest, candidates)
+        # Strongest first: a line that one doublet explains cannot be half of another.
+        taken: set[int] = set()
+        for _, *numbers in sorted(candidates[:count].tolist(), reverse=True):
+            i, j, kind = map(int, numbers)
+            if i in taken or j in taken:
+                continue
+            near = slice(max(i - _BLOCK, 0), j + _BLOCK)
+            pixels = red[near], depth[near], weight[near], level[near]
+            centre, area, error, significance = _fit(*pixels, red[i], lines[kind])
+            if significance > THRESHOLD:
+                stretch = centre / lines[kind, 0]
+                doublet = {"species": list(DOUBLETS)[kind], "z": stretch - 1, "ew": area / stretch}
+                found[row].append(
+                    doublet | {"ew_error": error / stretch, "significance": significance}
+                )
+                taken.update(*(range(at - _REACH, at + _REACH + 1) for at in (i, j)))
     return found
 
 
 @njit(cache=True)
-def _search(
+def _pairs(
     wave: np.ndarray,
-    flux: np.ndarray,
-    ivar: np.ndarray,
-    continuum: np.ndarray,
-    z: np.ndarray,
-    lines: np.ndarray,
+    signal: np.ndarray,
+    norm: np.ndarray,
     partner: np.ndarray,
-    kernel: np.ndarray,
-) -> list[tuple[int, int, float, float, float, float]]:
-    found = []
-    for row in range(len(z)):
-        first = np.searchsorted(wave, _BLUEST * (1 + z[row]))
-        if len(wave) - first < 5 * _BLOCK:
-            continue
-        red, level = wave[first:], continuum[row, first:]
-        depth, weight = _depth(flux[row, first:], ivar[row, first:], level)
-        signal, norm = _filter(depth, weight, kernel, first)
-        candidates = []
-        for i in np.flatnonzero(signal * np.abs(signal) > np.float32(_EACH_LINE**2) * norm):
-            for kind in range(len(lines)):
+    first: int,
+    reddest: np.ndarray,
+    candidates: np.ndarray,
+) -> int:
+    """Fill `candidates` with (significance, first pixel, second pixel, species); say how many."""
+    count = 0
+    for i in range(len(wave)):
+        if signal[i] * abs(signal[i]) > _EACH_LINE**2 * norm[i]:
+            for kind in range(len(reddest)):
                 j = partner[kind, first + i] - first
-                in_front = red[i] / lines[kind, 0] < (1 + z[row]) * (1 + _INFALL / LIGHT)
-                if in_front and signal[j] > 0.6 * _EACH_LINE * np.sqrt(norm[j]) > 0:
-                    both = (signal[i] + _RATIO * signal[j]) / np.sqrt(norm[i] + _RATIO**2 * norm[j])
+                if wave[i] < reddest[kind] and signal[j] > 0.6 * _EACH_LINE * norm[j] ** 0.5 > 0:
+                    both = (signal[i] + _RATIO * signal[j]) / (norm[i] + _RATIO**2 * norm[j]) ** 0.5
                     if both > 0.8 * THRESHOLD:
-                        candidates.append((-both, i, j, kind))
-        # Strongest first: a line that one doublet explains cannot be half of another.
-        taken = np.zeros(len(red), np.bool_)
-        for _, i, j, kind in sorted(candidates):
-            if not (taken[i] or taken[j]):
-                near = slice(max(i - _BLOCK, 0), j + _BLOCK)
-                centre, area, error, significance = _fit(
-                    red[near], depth[near], weight[near], level[near], red[i], lines[kind]
-                )
-                if significance > THRESHOLD:
-                    stretch = centre / lines[kind, 0]
-                    found.append(
-                        (row, kind, stretch - 1, area / stretch, error / stretch, significance)
-                    )
-                    taken[max(i - _REACH, 0) : i + _REACH + 1] = True
-                    taken[max(j - _REACH, 0) : j + _REACH + 1] = True
-    return found
+                        candidates[count, 0], candidates[count, 1] = both, i
+                        candidates[count, 2], candidates[count, 3] = j, kind
+                        count += 1
+    return count
 
 
 @njit(cache=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
 def _depth(
-    flux: np.ndarray, ivar: np.ndarray, continuum: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Fractional absorption and its weight, against the continuum scaled to the local flux."""
+    flux: np.ndarray, ivar: np.ndarray, continuum: np.ndarray, depth: np.ndarray, weight: np.ndarray
+) -> None:
+    """Fill in fractional absorption and its weight, with the continuum scaled to the local flux."""
     zero, one = np.float32(0), np.float32(1)
-    depth, weight = np.zeros(len(flux), np.float32), np.zeros(len(flux), np.float32)
-    for i in range(len(flux)):
+    blocks = len(flux) // _BLOCK
+    for i in range(blocks * _BLOCK):
         covered = continuum[i] > zero
         depth[i] = flux[i] / continuum[i] if covered else zero
         weight[i] = ivar[i] * continuum[i] * continuum[i] if covered else zero
-    blocks = len(flux) // _BLOCK
     means = np.ones(blocks + 4, np.float32)
     for block in range(blocks):
         total, norm = zero, zero
@@ -120,16 +122,18 @@ def _depth(
         for i in range(block * _BLOCK, (block + 1) * _BLOCK):
             depth[i] = one - depth[i] / max(level, np.float32(0.7))
             weight[i] *= scale
-    weight[blocks * _BLOCK :] = 0
-    return depth, weight
 
 
 @njit(cache=True, fastmath=True)
 def _filter(
-    depth: np.ndarray, weight: np.ndarray, kernel: np.ndarray, first: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """For a line at each pixel: Σ w·depth·profile and Σ w·profile²."""
-    signal, norm = np.zeros_like(depth), np.zeros_like(depth)
+    depth: np.ndarray,
+    weight: np.ndarray,
+    kernel: np.ndarray,
+    first: int,
+    signal: np.ndarray,
+    norm: np.ndarray,
+) -> None:
+    """For a line at each pixel, add Σ w·depth·profile to `signal` and Σ w·profile² to `norm`."""
     inner = len(depth) - 2 * _REACH
     signals, norms = signal[_REACH:], norm[_REACH:]
     for tap in range(len(kernel)):
@@ -137,7 +141,6 @@ def _filter(
         for i in range(inner):
             signals[i] += profile[i] * weights[i] * depths[i]
             norms[i] += profile[i] * profile[i] * weights[i]
-    return signal, norm
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
@@ -177,8 +180,8 @@ def _fit(
                 for row, at in ((5, centre), (6, second)):
                     square = ((wave[k] - at) / sigma) ** 2
                     rows[row, k] = np.sqrt(weight[k]) * np.exp(-square / 2) if square < 16 else 0
-            _take_off(rows, 5)
-            _take_off(rows, 6)
+            for row in range(5, 7):
+                _take_off(rows, row)
             aa, ab, bb = _dot(rows, 5, 5), _dot(rows, 5, 6), _dot(rows, 6, 6)
             ay, by, determinant = _dot(rows, 5, 3), _dot(rows, 6, 3), aa * bb - ab * ab
             if determinant <= 0:
@@ -203,7 +206,7 @@ def _fit(
     return result
 
 
-@njit(cache=True, fastmath=True)
+@njit("f8(f8[:, ::1], i8, i8)", cache=True, fastmath=True)  # typed, or each literal compiles anew
 def _dot(rows: np.ndarray, one: int, other: int) -> float:
     total = 0.0
     for k in range(rows.shape[1]):

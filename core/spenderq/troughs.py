@@ -9,6 +9,7 @@ _CIV = 1549.0
 _FASTEST = 25000.0  # km/s
 _BI_SLOWEST, _BI_WIDTH, _BI_TROUGHS = 3000.0, 2000.0, 5
 _AI_WIDTH, _AI_TROUGHS = 450.0, 17
+_RATIO, _NOISE = 0, 1  # rows of the kernel's scratch array
 
 
 def measure_troughs(
@@ -23,70 +24,69 @@ def measure_troughs(
         flux, ivar, continuum: (N, n) on `wave`.
         z: (N,).
     """
-    bi, ai, edges = _measure(wave, flux, ivar, continuum, np.array(z, "f8"))
+    lines = _CIV * (1 + z)
+    ends = np.searchsorted(wave, np.outer(lines, 1 - np.array([_FASTEST, _BI_SLOWEST, 0]) / LIGHT))
+    step = np.diff(wave, prepend=2 * wave[0] - wave[1])
+    indices = np.full((len(z), 2), np.nan)
     troughs: list[list[dict[str, float]]] = [[] for _ in z]
-    for row, number in zip(*np.nonzero(edges[:, :, 1] > 0), strict=True):
-        troughs[row].append({"v_min": edges[row, number, 0], "v_max": edges[row, number, 1]})
-    return pd.DataFrame({"BI": bi, "AI": ai, "TROUGHS": troughs})
+    scratch, found = np.empty((5, len(wave))), np.empty((_AI_TROUGHS, 3))
+    for row, (start, *stops) in enumerate(ends.tolist()):
+        pixels = wave, step, flux[row], ivar[row], continuum[row]
+        for is_ai, stop in enumerate(stops):
+            used, count = _find(*pixels, lines[row], start, stop, is_ai, scratch, found)
+            if count and np.median(scratch[_RATIO, :used]) < np.median(scratch[_NOISE, :used]):
+                count = 0  # too noisy to tell
+            if used:
+                indices[row, is_ai] = found[:count, 2].sum() if count else 0
+        troughs[row] = [{"v_min": low, "v_max": high} for low, high, _ in found[:count].tolist()]
+    return pd.DataFrame({"BI": indices[:, 0], "AI": indices[:, 1], "TROUGHS": troughs})
 
 
 @njit(cache=True)
-def _measure(
-    wave: np.ndarray, flux: np.ndarray, ivar: np.ndarray, continuum: np.ndarray, z: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    bi, ai = np.full(len(z), np.nan), np.full(len(z), np.nan)
-    edges, unused = np.zeros((len(z), _AI_TROUGHS, 2)), np.zeros((_BI_TROUGHS, 2))
-    speed, step, ratio, noise = np.empty((4, len(wave)))
-    for row in range(len(z)):
-        line, count, fast = _CIV * (1 + z[row]), 0, 0
-        for i in range(max(np.searchsorted(wave, line * (1 - _FASTEST / LIGHT)), 1), len(wave)):
-            if wave[i] >= line:
-                break
-            if ivar[row, i] > 0 and continuum[row, i] > 0:
-                speed[count] = LIGHT * (1 - wave[i] / line)
-                step[count] = LIGHT * (wave[i] - wave[i - 1]) / line
-                ratio[count] = flux[row, i] / continuum[row, i]
-                noise[count] = 1 / (np.sqrt(ivar[row, i]) * continuum[row, i])
-                count += 1
-                fast += speed[count - 1] > _BI_SLOWEST
-        if count:
-            bi[row] = _index(speed, step, ratio, noise, fast, False, unused)
-            ai[row] = _index(speed, step, ratio, noise, count, True, edges[row])
-    return bi, ai, edges
-
-
-@njit(cache=True)
-def _index(
-    speed: np.ndarray,
+def _find(
+    wave: np.ndarray,
     step: np.ndarray,
-    ratio: np.ndarray,
-    noise: np.ndarray,
-    count: int,
-    is_ai: bool,
-    edges: np.ndarray,
-) -> float:
-    """Sum the troughs among the first `count` pixels, blue to red, noting each in `edges`."""
-    width = _AI_WIDTH if is_ai else _BI_WIDTH
-    low = 1 - ratio[:count] / 0.9 - 0.5 * noise[:count] > 0
-    total, found, start = 0.0, 0, 0
-    while start < count and found < len(edges):
-        stop = start
-        while stop < count:
-            bridged = stop > start + is_ai and stop + 1 < count and low[stop + 1]
-            if not (low[stop] or (bridged and (not is_ai or low[stop - 2]))):
+    flux: np.ndarray,
+    ivar: np.ndarray,
+    continuum: np.ndarray,
+    line: float,
+    first: int,
+    last: int,
+    is_ai: int,
+    scratch: np.ndarray,
+    found: np.ndarray,
+) -> tuple[int, int]:
+    """Walk one index's window from blue to red, putting (v_min, v_max, area) into `found`.
+
+    Returns:
+        The number of good pixels, which are left in `scratch`, and of troughs.
+    """
+    ratio, noise, speed, span, low = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
+    used = 0
+    for i in range(first, last):
+        if ivar[i] > 0 and continuum[i] > 0:
+            speed[used], span[used] = LIGHT * (1 - wave[i] / line), LIGHT * step[i] / line
+            ratio[used], noise[used] = flux[i] / continuum[i], 1 / (ivar[i] ** 0.5 * continuum[i])
+            low[used] = 1 - ratio[used] / 0.9 - 0.5 * noise[used] > 0
+            used += 1
+    width, most = (_AI_WIDTH, _AI_TROUGHS) if is_ai else (_BI_WIDTH, _BI_TROUGHS)
+    count, start = 0, 0
+    while start < used and count < most:
+        stop, ratios, noises, area = start, 0.0, 0.0, 0.0
+        while stop < used:
+            bridged = stop > start + is_ai and stop + 1 < used and low[stop + 1] > 0
+            if not (low[stop] > 0 or (bridged and (not is_ai or low[stop - 2] > 0))):
                 break
+            ratios += ratio[stop]
+            noises += noise[stop]
+            if speed[start] - speed[stop] >= width:
+                area += (1 - ratio[stop] / 0.9) * span[stop]
             stop += 1
         if stop > start and speed[start] - speed[stop - 1] > width:
-            margin = 3 * noise[start:stop].mean() / np.sqrt(stop - start)
-            if not is_ai or stop == count or ratio[start:stop].mean() + margin < 0.9:
-                if not found and np.median(ratio[:count]) < np.median(noise[:count]):
-                    return 0.0  # too noisy to tell
-                area = 0.0
-                for i in range(start, stop):
-                    if speed[start] - speed[i] >= width:
-                        area += (1 - ratio[i] / 0.9) * step[i]
-                total += max(area, 0.0)
-                edges[found, 0], edges[found, 1] = speed[stop - 1], speed[start]
-                found += 1
+            is_deep = ratios + 3 * noises / (stop - start) ** 0.5 < 0.9 * (stop - start)
+            if not is_ai or stop == used or is_deep:
+                found[count, 0], found[count, 1] = speed[stop - 1], speed[start]
+                found[count, 2] = max(area, 0.0)
+                count += 1
         start = stop + 1
-    return total
+    return used, count
