@@ -39,7 +39,8 @@
       }
       model.setv(values, { sync: false });
     }
-    if (update.query != null) showQuery(update.query);
+    // The URL takes milliseconds to change, so it waits until the frame is drawn.
+    if (update.query != null) requestAnimationFrame(() => setTimeout(showQuery, 0, update.query));
     if (update.download) save(...update.download);
     if (update.visit) location.assign(update.visit);
     waiting.delete(update.answers);

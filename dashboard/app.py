@@ -5,6 +5,7 @@ import importlib
 import sys
 import threading
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from fiberscope.inspection.store import LabelStore
 from fiberscope.workspace import Workspace
 
 
-def routes(workspace: Workspace) -> dict[str, Callable[[], None]]:
+def routes(workspace: Workspace) -> dict[str, Callable[[], Any]]:
     """What `panel.serve` needs to serve `workspace`."""
     store = LabelStore(workspace)
 

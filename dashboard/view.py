@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
 from bokeh.model import Model
-from bokeh.models import ColumnDataSource, Plot
+from bokeh.models import BoxZoomTool, ColumnDataSource, Plot, WheelZoomTool
 
 from fiberscope.dashboard.bridge import Update
 from fiberscope.dashboard.desk import Desk
@@ -112,6 +112,13 @@ class Part:
 def source(*columns: str) -> ColumnDataSource:
     """An empty source, for updates to fill."""
     return ColumnDataSource({name: [] for name in columns}, syncable=False)
+
+
+def add_zoom(plot: Plot) -> None:
+    """Scrolling zooms along the wavelengths, and dragging zooms to a box."""
+    wheel, box = WheelZoomTool(dimensions="width", maintain_focus=False), BoxZoomTool()
+    plot.add_tools(wheel, box)
+    plot.toolbar.update(active_scroll=wheel, active_drag=box)
 
 
 def limits(axis_range: Any, start: float, end: float) -> tuple[Model, dict[str, Any]]:

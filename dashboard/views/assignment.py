@@ -19,7 +19,7 @@ _TEMPLATE = """
   {% endfor %}
 </table>
 {% else %}
-<p class="muted">Your share of {{ campaign.size | thousands }} spectra, as
+<p class="muted">Your share of its {{ campaign.size | thousands }} spectra, as
   <b>{{ desk.session.inspector }}</b>. You see no one else's labels here
   {{- ", nor what the scan made of a spectrum" if desk.blind }}.</p>
 {% endif %}

@@ -84,7 +84,9 @@ def picture(
     if "continuum" in layers and not isinstance(item.continuum, str):
         wave = item.merged.wave[::_SMOOTH_STEP]
         continuum, std = item.continuum.observed(wave)
-        result.curves.append(Curve(wave, continuum[0], theme.orange, 1, 1.5, sets_scale=True))
+        # Under the smoothed flux, whose narrow lines it would hide.
+        first = next(i for i, curve in enumerate(result.curves) if curve.sets_scale)
+        result.curves.insert(first, Curve(wave, continuum[0], theme.orange, 1, 2, sets_scale=True))
         if std is not None:
             result.band = Band(wave, continuum[0] - std[0], continuum[0] + std[0])
     return result

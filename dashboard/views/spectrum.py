@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from bokeh.events import DoubleTap, MouseMove
-from bokeh.models import BoxZoomTool, CustomJS, Range1d, WheelZoomTool
+from bokeh.models import CustomJS, Range1d
 
 from fiberscope.dashboard.bridge import Update, packed
 from fiberscope.dashboard.desk import Desk
@@ -13,7 +13,7 @@ from fiberscope.dashboard.library import Item
 from fiberscope.dashboard.markup import notice, render
 from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.theme import FONT
-from fiberscope.dashboard.view import View, draws, limits, source
+from fiberscope.dashboard.view import View, add_zoom, draws, limits, source
 from fiberscope.dashboard.views.compare import overlay_of
 from fiberscope.dashboard.views.curves import FLUX_LABEL, Curve, Picture, in_pixels, picture
 from fiberscope.dashboard.views.marks import Box, Marks, Name, Tick
@@ -55,14 +55,14 @@ class SpectrumPlot(View):
             x_source=plot.x_range, x_target=plot.x_range, y_source=Range1d(), y_target=plot.y_range
         )
         paint = {"color": "colour", "alpha": "alpha"}
-        frame.quad("left", "right", "top", "bottom", source=self._boxes, line_width=0, **paint)
-        plot.varea("wave", "low", "high", source=self._band, color=self.theme.orange, alpha=0.25)
         self._inset = self._figure(min_border=6)
         for axis in self._inset.axis:
             axis.ticker.desired_num_ticks = 3
         curves = {"xs": "wave", "ys": "values", "source": self._curves, "line_width": "width"}
         plot.multi_line(**curves, color="tint")
         self._inset.multi_line(**curves, **paint)
+        frame.quad("left", "right", "top", "bottom", source=self._boxes, line_width=0, **paint)
+        plot.varea("wave", "low", "high", source=self._band, color=self.theme.orange, alpha=0.25)
         frame.segment("wave", "bottom", "wave", "top", source=self._ticks, **paint)
         frame.text(
             "wave",
@@ -76,9 +76,7 @@ class SpectrumPlot(View):
             text_align="center",
             text_baseline="middle",
         )
-        wheel, box = WheelZoomTool(dimensions="width", maintain_focus=False), BoxZoomTool()
-        plot.add_tools(wheel, box)
-        plot.toolbar.update(active_scroll=wheel, active_drag=box)
+        add_zoom(plot)
         plot.js_on_event(DoubleTap, CustomJS(code="fiberscope.send('zoom')"))
         follow = CustomJS(
             args={"inset": self._inset, "curves": self._curves},

@@ -6,11 +6,9 @@ import numpy as np
 from bokeh.events import DoubleTap
 from bokeh.models import (
     BasicTickFormatter,
-    BoxZoomTool,
     CustomJS,
     FixedTicker,
     Range1d,
-    WheelZoomTool,
 )
 
 from fiberscope.dashboard import scope
@@ -19,7 +17,7 @@ from fiberscope.dashboard.desk import Desk
 from fiberscope.dashboard.markup import render
 from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.theme import FONT
-from fiberscope.dashboard.view import View, draws, limits, source
+from fiberscope.dashboard.view import View, add_zoom, draws, limits, source
 from fiberscope.lines import lines
 from fiberscope.stacking import REST_WAVE, Stack, stack_quasars
 
@@ -78,9 +76,7 @@ class StackPlot(View):
             text_align="center",
             text_baseline="top",
         )
-        wheel, box = WheelZoomTool(dimensions="width", maintain_focus=False), BoxZoomTool()
-        plot.add_tools(wheel, box)
-        plot.toolbar.update(active_scroll=wheel, active_drag=box)
+        add_zoom(plot)
         plot.js_on_event(DoubleTap, CustomJS(args={"plot": plot}, code="plot.reset.emit()"))
         self.figures = {"stack": plot}
 

@@ -39,6 +39,8 @@ def sketch(arm: Arm, suspect: tuple[float, float] | None = None) -> Markup:
         spikes = spikes[np.abs(sigmas[spikes]) > _SPIKE]
         strokes = "".join(f"M{x[i]:.1f} {y[i // size]:.0f}V{raw[i]:.0f}" for i in spikes)
         line = _path(x[::size] + _WIDTH / _BINS / 2, y)
+        zero = _HEIGHT * (0.88 + 0.7 * low / span)
+        shapes += f'<path class="zero" d="M0 {zero:.0f}H{_WIDTH}"/>'
         shapes += f'<path class="spikes" d="{strokes}"/><path d="{line}"/>'
     box = f'viewBox="0 0 {_WIDTH} {_HEIGHT}" preserveAspectRatio="none"'
     return Markup(f'<svg {box} aria-hidden="true">{shapes}</svg>')

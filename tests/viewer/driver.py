@@ -23,6 +23,7 @@ class Screen:
     def settle(self):
         """Wait until every action is answered and every view is drawn."""
         self.page.wait_for_function(_SETTLED)
+        self.page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
         return self
 
     def press(self, *keys):

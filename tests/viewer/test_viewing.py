@@ -112,7 +112,7 @@ def test_quasars_cluster_stack_bulk_tag_export_and_path(screen, served, scanned,
     members = rows[rows["CLUSTER"] == shares.idxmax()]
     page = screen.open(served.link("quasars", inspector="quentin")).page
     fit = continua(scanned, rows[rows["TARGETID"] == screen.targetid])
-    wave, drawn = screen.curves()[-1]
+    wave, drawn = screen.curves()[screen.column("spectrum", "width", "values").index(2)]
     np.testing.assert_allclose(drawn, fit.observed(wave)[0][0], rtol=1e-3)
 
     screen.click(f"{len(members)} · {shares.max():.0%} BAL")
