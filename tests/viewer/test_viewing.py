@@ -9,6 +9,8 @@ from playwright.sync_api import expect
 
 from fiberscope.quasars import continua
 from fiberscope.spectra import KEY
+from tests.serving import wait_until
+from tests.viewer.driver import PATIENCE
 
 
 def test_it_opens_on_a_candidate_with_its_reason_and_every_pixel(screen, served, scanned):
@@ -76,7 +78,7 @@ def test_tap_box_filter_and_zoom_on_the_map(screen, served, scanned):
     outermost = table.loc[table["FIBER_X"].idxmax(), ["FIBER_X", "FIBER_Y"]]
     page.mouse.click(*screen.places([outermost])[0])
     expect(page.locator("#targetid")).to_have_text(
-        str(table["TARGETID"][table["FIBER_X"].idxmax()]), timeout=60_000
+        str(table["TARGETID"][table["FIBER_X"].idxmax()]), timeout=PATIENCE
     )
 
     screen.click("Box")
@@ -155,3 +157,38 @@ def test_a_bad_link_says_what_is_wrong_and_the_page_still_works(screen, served, 
     expect(page.get_by_text(message)).to_be_visible()
     page.get_by_label("Tile or map").select_option(index=4)
     assert screen.settle().text("Place in the queue").startswith("1 of")
+
+
+def test_the_theme_and_the_name_follow_from_page_to_page(screen, served):
+    page = screen.open(served.link("inspect", inspector="Zoë; <b>")).page
+    shown = screen.targetid
+    with page.expect_navigation():
+        page.get_by_role("button", name="light and dark").click()
+    assert screen.settle().targetid == shown
+    page.get_by_role("link", name="Quasars").click()
+    expect(page.get_by_text("Latent map")).to_be_visible(timeout=PATIENCE)
+    expect(page.locator("html")).to_have_css("color-scheme", "dark")
+    expect(page.get_by_role("textbox", name="Inspector")).to_have_value("Zoë; <b>")
+
+
+def test_the_sky_image_is_asked_for_only_when_turned_on(screen, served):
+    page, asked = screen.page, []
+    page.route("**/jpeg-cutout*", lambda route: (asked.append(route.request.url), route.fulfill()))
+    screen.open(served.link("inspect", cutout=1)).press("j")
+    assert not asked
+    with page.expect_response("**/jpeg-cutout*"):
+        screen.press("Shift+G")
+    assert len(asked) == 1 and "cutout" not in page.url
+
+
+def test_a_selection_becomes_a_campaigns_sample(screen, served, scanned, store):
+    page = screen.open(served.link("inspect", tile=1001)).page
+    screen.press("+")
+    page.get_by_role("menuitem", name="Start a campaign").click()
+    page.get_by_role("textbox", name="Name", exact=True).fill("from the map")
+    page.get_by_role("button", name="Start campaign").click()
+    [campaign] = wait_until(
+        lambda: [each for each in store.campaigns() if each.name == "from the map"], "the campaign"
+    )
+    candidates = scanned.table(scanned.batches(tile=1001), where="CANDIDATE")
+    assert {key.targetid for key in store.members(campaign.id)} == set(candidates["TARGETID"])
