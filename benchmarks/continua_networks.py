@@ -2,8 +2,8 @@
 
 usage: python -m benchmarks.continua_networks WORKDIR [--quasars 10000] [--paper-epochs 20]
            [--calibrate]
-Trains one default network in full and one of the paper's briefly, and scores both on other
-quasars. Without a GPU the paper's network takes hours, even so.
+Trains the default ensemble in full and one of the paper's networks briefly, and scores both on
+other quasars. Without a GPU the paper's network takes hours, even so.
 """
 
 import argparse
@@ -100,16 +100,14 @@ def accuracy(model: Model, folder: Path) -> dict:
 def compare(workdir: Path, count: int, paper_epochs: int, calibrate: bool) -> dict:
     known, unseen = mocks(workdir / f"own-{count}", count, 1), mocks(workdir / "unseen", 2000, 2)
     figures = {"inference": inference_speed(known)}
-    paper = {"epochs": paper_epochs, "calibrate": calibrate}
+    paper = {"members": 1, "epochs": paper_epochs, "calibrate": calibrate}
     for name, options in (("default", {}), ("paper", paper)):
         steps, started = [], time.perf_counter()
 
         def progress(done, total, steps=steps):
             steps.extend([time.perf_counter()] if total else [])
 
-        model = train(
-            known, workdir / name, architecture=name, members=1, progress=progress, **options
-        )
+        model = train(known, workdir / name, architecture=name, progress=progress, **options)
         batch = model.members[0].schedule(best_device()).batch
         figures[name] = accuracy(model, unseen) | {
             "training_s": round(steps[-1] - started),
