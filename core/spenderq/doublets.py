@@ -53,9 +53,12 @@ def find_doublets(
         count = _pairs(red, signal, norm, partner, first, reddest, candidates)
         # Strongest first: a line that one doublet explains cannot be half of another.
         taken: set[int] = set()
+        tried: set[tuple[int, int]] = set()
         for _, *numbers in sorted(candidates[:count].tolist(), reverse=True):
             i, j, kind = map(int, numbers)
-            if i in taken or j in taken:
+            beside = (i - 1, kind) in tried or (i + 1, kind) in tried  # the same dip again
+            tried.add((i, kind))
+            if beside or i in taken or j in taken:
                 continue
             near = slice(max(i - _BLOCK, 0), j + _BLOCK)
             pixels = red[near], depth[near], weight[near], level[near]
