@@ -75,4 +75,4 @@ _QUIET = {"stdout": subprocess.DEVNULL, "check": True}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workdir", type=Path)
-    print(json.dumps(measure(parser.parse_known_args()[0].workdir)))
+    print(json.dumps(measure(parser.parse_args().workdir)))

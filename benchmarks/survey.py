@@ -42,5 +42,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workdir", type=Path)
     parser.add_argument("--tiles", type=int, default=14199)
-    arguments, _ = parser.parse_known_args()
+    arguments = parser.parse_args()
     print(json.dumps(measure(arguments.workdir, arguments.tiles)))

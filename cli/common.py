@@ -42,7 +42,7 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
     )
     with bar:
         task = bar.add_task(description, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        yield lambda done, total: bar.update(task, completed=done, total=total or None)
 
 
 def counted(count: int, singular: str, plural: str | None = None) -> str:
