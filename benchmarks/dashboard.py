@@ -9,9 +9,11 @@ import html
 import json
 import re
 import shutil
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,7 +35,7 @@ from tests.viewer.driver import Screen
 
 TIMER = Path(__file__).with_suffix(".js")
 MAPS = {"million": 1_000_000, "ten-million": 10_000_000}
-LABELS, REPEATS = 100, 20
+LABELS, REPEATS = 100, 40
 PAUSE = 400  # ms between one inspector's labels
 
 
@@ -211,7 +213,7 @@ def main():
             if options.only in (None, measure.__name__):
                 workspace = make(options.workdir)
                 (workspace.path / "labels.sqlite").unlink(missing_ok=True)
-                with serving(workspace) as served:
+                with redirect_stdout(sys.stderr), serving(workspace) as served:
                     time.sleep(10)  # the server compiles its kernels once it has started
                     size = {"width": 1440, "height": 900}
                     results |= measure(

@@ -5,6 +5,7 @@ import importlib
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,9 @@ def _warm_up(workspace: Workspace) -> None:
     """Do the slow imports and compiling while the user is still opening the browser."""
     raster.warm_up()
     inside(np.zeros(1), np.zeros(1), np.zeros((3, 2)))
-    if workspace.batches()["QUASARS"].any():
-        importlib.import_module("fiberscope.quasars")
+    if len(batch := workspace.batches().query("QUASARS > 0")[:1]):
+        from fiberscope.quasars import continua
+
+        with suppress(InputError):  # the page that needs the model will say what is wrong
+            continua(workspace, workspace.table(batch, where="MODEL IS NOT NULL")[:1])
     gc.freeze()  # or every full collection, which stops all pages, walks these libraries

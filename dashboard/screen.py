@@ -8,7 +8,7 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -72,6 +72,7 @@ class Screen:
                 self._tabs.setdefault(view.area, []).append(view)
         self._state = desk.blank()
         self._chrome: dict[str, str] = {}
+        self._under_way: list[Future] = []
         self._sending = threading.Lock()
         self._actor = ThreadPoolExecutor(1, "screen")
         self._helpers = ThreadPoolExecutor(3, "views")
@@ -164,8 +165,12 @@ class Screen:
                 if part.slow:
                     update.busy[part.view.name] = part in later
             self._send(update)
+        self._under_way = []
         for part in later:
-            self._helpers.submit(self._finish, part, state)
+            if part.view.patience:
+                threading.Timer(part.view.patience, self._finish, [part, state]).start()
+            else:
+                self._under_way.append(self._helpers.submit(self._finish, part, state))
 
     def _draw_chrome(self, state: State, update: Update) -> None:
         chrome = {"problem": render(_PROBLEM, problem=state.problem or state.outage)}
@@ -186,7 +191,6 @@ class Screen:
 
     def _finish(self, part: Part, state: State) -> None:
         key, update = part.key(state), Update(busy={part.view.name: False})
-        time.sleep(part.view.patience)
         with part.drawing:
             if part.wanted != key:
                 return
@@ -197,6 +201,7 @@ class Screen:
 
     def _prepare(self, now: State, ahead: State) -> None:
         """Draw a state that is likely to come, unless the user gets there first."""
+        wait(self._under_way, timeout=0.5)  # what is on screen comes first
         time.sleep(_DRAWING)
         parts = sorted(self._active(ahead), key=lambda part: part.slow)
         for view in dict.fromkeys(part.view for part in parts):

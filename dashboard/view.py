@@ -52,7 +52,7 @@ class View:
     name: ClassVar[str]
     area: ClassVar[str]
     tab: ClassVar[str] = ""
-    patience: ClassVar[float] = 0.0
+    patience: float = 0.0
     frame: ClassVar[str] = '<div data-slot="{{ name }}"></div>'
 
     def __init__(self, desk: Desk) -> None:

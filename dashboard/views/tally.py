@@ -1,5 +1,7 @@
 """The live tally, with its 95% Clopper–Pearson interval."""
 
+import time
+
 from fiberscope.dashboard.bridge import Update
 from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.view import View, draws
@@ -7,6 +9,7 @@ from fiberscope.inspection.tally import tally
 
 _GROUPS = {"program": "program", "tile": "tile", "zwarn": "ZWARN"}
 _ROWS = 50
+_PATIENCE = 0.12  # seconds: long enough for the next spectrum to be drawn first
 
 _TEMPLATE = """
 {% macro interval(count) %}
@@ -51,14 +54,17 @@ _TEMPLATE = """
 class TallyView(View):
     name = "tally"
     area = "tally"
-    patience = 0.12
+    patience = _PATIENCE
 
     @draws("labels", "group", slow=True)
     def tally(self, state: State) -> Update:
         desk, inspector = self.desk, self.desk.session.inspector
         campaign = desk.campaign.name if desk.campaign else None
         whose = inspector if campaign and not desk.settling else None
+        began = time.thread_time()
         total = tally(desk.session.store, campaign, inspector=whose, seen_by=inspector)
+        # Tens of thousands of labels are slow to count, and the server is shared.
+        self.patience = min(max(_PATIENCE, 10 * (time.thread_time() - began)), 3.0)
         group = state.options["group"] if state["group"] in _GROUPS else "program"
         rows = list(total.groups[group].items())
         return self.fill(
