@@ -1,5 +1,7 @@
 """The moves from one state of the Inspect and Quasars screens to the next."""
 
+import json
+
 import numpy as np
 import pandas as pd
 
@@ -7,13 +9,23 @@ from fiberscope.dashboard import options as url
 from fiberscope.dashboard import scope
 from fiberscope.dashboard.library import Item, Library
 from fiberscope.dashboard.scope import Queue
-from fiberscope.dashboard.snapshot import State, from_token
+from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.state import Session
 from fiberscope.errors import InputError
 from fiberscope.inspection import campaigns
 from fiberscope.points import Points
 from fiberscope.ranking import rerank
 from fiberscope.spectra import KEY, Observation
+
+
+def token(observation: Observation) -> str:
+    """An observation as text for the browser, whose numbers cannot hold a TARGETID."""
+    return json.dumps(list(map(str, observation)))
+
+
+def from_token(text: str) -> Observation:
+    production, batch, targetid, slot = json.loads(text)
+    return Observation(production, batch, int(targetid), int(slot))
 
 
 class Desk:

@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from fiberscope.dashboard import options as url
-from fiberscope.dashboard.desk import Desk
-from fiberscope.dashboard.snapshot import Labels, State, from_token
+from fiberscope.dashboard.desk import Desk, from_token
+from fiberscope.dashboard.snapshot import Labels, State
 from fiberscope.errors import InputError
 from fiberscope.inspection import campaigns
 from fiberscope.inspection.database import StoreError

@@ -1,6 +1,5 @@
 """The state of the Inspect and Quasars screens at one moment."""
 
-import json
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -127,13 +126,3 @@ class State:
         marks = np.zeros(len(self.points), bool)
         marks[list(self.points.rows_of(judged).values())] = True
         return marks[self.queue.rows]
-
-
-def token(observation: Observation) -> str:
-    """An observation as text for the browser, whose numbers cannot hold a TARGETID."""
-    return json.dumps(list(map(str, observation)))
-
-
-def from_token(text: str) -> Observation:
-    production, batch, targetid, slot = json.loads(text)
-    return Observation(production, batch, int(targetid), int(slot))

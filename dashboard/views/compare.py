@@ -6,10 +6,10 @@ import numpy as np
 from markupsafe import Markup
 
 from fiberscope.dashboard.bridge import Update
-from fiberscope.dashboard.desk import Desk
+from fiberscope.dashboard.desk import Desk, from_token, token
 from fiberscope.dashboard.library import Item
 from fiberscope.dashboard.markup import notice
-from fiberscope.dashboard.snapshot import State, from_token, token
+from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.view import View, draws
 from fiberscope.dashboard.views.thumbnail import sketch, thumbnail
 from fiberscope.errors import InputError

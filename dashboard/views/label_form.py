@@ -3,8 +3,9 @@
 import hashlib
 
 from fiberscope.dashboard.bridge import Update
+from fiberscope.dashboard.desk import token
 from fiberscope.dashboard.markup import render
-from fiberscope.dashboard.snapshot import State, token
+from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.view import View, draws
 from fiberscope.inspection.labels import CLASSES, MAX_COMMENT, VERDICTS, Label
 

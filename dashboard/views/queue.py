@@ -4,9 +4,10 @@ import numpy as np
 
 from fiberscope.dashboard import scope
 from fiberscope.dashboard.bridge import Update
+from fiberscope.dashboard.desk import token
 from fiberscope.dashboard.library import Item
 from fiberscope.dashboard.markup import render
-from fiberscope.dashboard.snapshot import PAGE, State, token
+from fiberscope.dashboard.snapshot import PAGE, State
 from fiberscope.dashboard.view import View, draws
 from fiberscope.dashboard.views.thumbnail import thumbnail
 from fiberscope.errors import InputError
