@@ -19,8 +19,8 @@ _PLACE = """
   {{ count | thousands }}{% else %}Outside the queue of {{ count | thousands }}{% endif %}</strong>
 {% if not count or done < count %}<span class="muted line">{{ done | thousands }} labelled</span>
 {% elif campaign %}
-<a class="chip done" href="campaigns?campaign={{ campaign.name | urlencode }}">All done: see how
-  the campaign stands</a>
+<a class="chip done" href="campaigns?campaign={{ campaign.name | urlencode }}">All done: see
+  the campaign</a>
 {% else %}<span class="chip done" title="The key } opens the next tile">All done</span>
 {% endif %}
 <progress value="{{ done }}" max="{{ count or 1 }}" aria-label="Labelled"></progress>
