@@ -23,10 +23,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from playwright.sync_api import sync_playwright
 
-from fiberscope.results import write_result
-from fiberscope.scanning import scan
+from fiberscope.scanning.scanner import scan
 from fiberscope.simulate.tiles import simulate_tiles
 from fiberscope.spectra import KEY
+from fiberscope.storage.results import write_result
 from fiberscope.workspace import Workspace
 from tests.browsers import find_browser
 from tests.campaigns.client import Channel, connect, visitor

@@ -19,7 +19,7 @@ from fiberscope.cli.common import (
 from fiberscope.errors import InputError
 
 if TYPE_CHECKING:
-    from fiberscope.scanning import ScanReport
+    from fiberscope.scanning.scanner import ScanReport
 
 Paths = Annotated[list[Path], Argument(help="Files, tiles' folders or whole productions.")]
 
@@ -43,19 +43,19 @@ def scan(
     force: Annotated[bool, Option("--force", help="Scan even what is done.")] = False,
 ) -> None:
     """Embed and score every batch, and reconstruct its quasars. Skips what is done."""
-    from fiberscope import scanning
+    from fiberscope.scanning import scanner
 
     options: dict[str, Any] = {"redshifts": redshifts, "model": model, "recipe": recipe}
     options |= {"seed": seed, "quasars_only": quasars_only, "force": force}
     options |= {"workers": workers, "scheduler": scheduler}
     if watch:
         console.print("Watching for new spectra. Stop with Ctrl-C.")
-        for report in scanning.watch(paths, workspace, interval=interval, **options):
+        for report in scanner.watch(paths, workspace, interval=interval, **options):
             if report.scanned or report.problems:
                 _show(report, workspace, time.strftime("at %H:%M:%S"))
     started = time.perf_counter()
     with progress_bar("Scanning") as progress:
-        report = scanning.scan(paths, workspace, progress=progress, **options)
+        report = scanner.scan(paths, workspace, progress=progress, **options)
     _show(report, workspace, f"in {time.perf_counter() - started:.1f} s")
     if report.problems:
         raise typer.Exit(1)
@@ -83,7 +83,7 @@ def _show(report: "ScanReport", workspace: Path, when: str) -> None:
 
 def relocate(paths: Paths, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
     """Point the workspace at the new place of its data, without scanning again."""
-    from fiberscope.scanning import relocate
+    from fiberscope.scanning.scanner import relocate
 
     if not (found := relocate(paths, workspace)):
         raise InputError("None of the workspace's batches is there with the same files")

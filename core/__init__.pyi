@@ -14,6 +14,8 @@ from .fetch import fetch_weights as fetch_weights
 from .inspection.accounts import Accounts as Accounts
 from .inspection.campaigns import conflicts as conflicts
 from .inspection.campaigns import create_campaign as create_campaign
+from .inspection.campaigns import discard as discard
+from .inspection.campaigns import extend as extend
 from .inspection.campaigns import hand_over as hand_over
 from .inspection.campaigns import progress as progress
 from .inspection.campaigns import queue as queue
@@ -39,12 +41,14 @@ from .inspection.tally import tally as tally
 from .intervals import clopper_pearson as clopper_pearson
 from .io.batches import find_batches as find_batches
 from .io.reading import read_batch as read_batch
-from .quasar_table import quasar_catalogue as quasar_catalogue
-from .quasars import continua as continua
-from .scanning import ScanReport as ScanReport
-from .scanning import relocate as relocate
-from .scanning import scan as scan
-from .scanning import watch as watch
+from .maps import embed as embed
+from .qa.assess import assess as assess
+from .quasars.catalogue import quasar_catalogue as quasar_catalogue
+from .quasars.continua import continua as continua
+from .scanning.scanner import ScanReport as ScanReport
+from .scanning.scanner import relocate as relocate
+from .scanning.scanner import scan as scan
+from .scanning.scanner import watch as watch
 from .simulate.healpix import simulate_quasars as simulate_quasars
 from .simulate.tiles import simulate_tiles as simulate_tiles
 from .spectra import Observation as Observation
@@ -53,6 +57,3 @@ from .spenderq.inference import Continua as Continua
 from .spenderq.training import train as train
 from .survey import Survey as Survey
 from .workspace import Workspace as Workspace
-from .maps import embed as embed
-from .inspection.campaigns import discard as discard, extend as extend
-from .qa.assess import assess as assess

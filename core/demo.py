@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
-from fiberscope.scanning import scan
+from fiberscope.scanning.scanner import scan
 from fiberscope.simulate.tiles import simulate_tiles
 from fiberscope.workspace import Workspace
 

@@ -16,14 +16,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fiberscope.batch_index import BatchIndex
 from fiberscope.columns import STORED_SCHEMA, to_frame
 from fiberscope.errors import InputError, check_format
 from fiberscope.files import PathLike, atomic
 from fiberscope.io.fits import SUFFIX
 from fiberscope.io.reading import checksums, read_rows
-from fiberscope.results import FORMAT, Record, read_record
 from fiberscope.spectra import KEY, Observation, Spectra
+from fiberscope.storage.batch_index import BatchIndex
+from fiberscope.storage.results import FORMAT, Record, read_record
 
 _FINDING_COLUMNS = "KIND PETAL FIBER_MIN FIBER_MAX COUNT WAVE_MIN WAVE_MAX REASON"
 _BATCHES_PER_CHUNK = 32

@@ -15,8 +15,8 @@ from fiberscope.dashboard.markup import html, notice
 from fiberscope.dashboard.shell import PAGES, show
 from fiberscope.dashboard.state import Session
 from fiberscope.errors import InputError
-from fiberscope.geometry import inside
 from fiberscope.inspection.store import LabelStore
+from fiberscope.viewing.geometry import inside
 from fiberscope.workspace import Workspace
 
 
@@ -49,7 +49,7 @@ def _warm_up(workspace: Workspace) -> None:
     raster.warm_up()
     inside(np.zeros(1), np.zeros(1), np.zeros((3, 2)))
     if len(batch := workspace.batches().query("QUASARS > 0")[:1]):
-        from fiberscope.quasars import continua
+        from fiberscope.quasars.continua import continua
 
         with suppress(InputError):  # the page that needs the model will say what is wrong
             continua(workspace, workspace.table(batch, where="MODEL IS NOT NULL")[:1])

@@ -13,9 +13,9 @@ from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.state import Session
 from fiberscope.errors import InputError
 from fiberscope.inspection import campaigns
-from fiberscope.points import Points
-from fiberscope.ranking import rerank
 from fiberscope.spectra import KEY, Observation
+from fiberscope.viewing.points import Points
+from fiberscope.viewing.ranking import rerank
 
 
 def token(observation: Observation) -> str:

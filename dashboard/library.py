@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 from fiberscope.dashboard.scope import batch_points
 from fiberscope.errors import InputError
 from fiberscope.io.redrock_model import RedrockModel, redrock_model
-from fiberscope.points import Points
 from fiberscope.spectra import KEY, Arm, Observation, Spectra
+from fiberscope.viewing.points import Points
 from fiberscope.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class Item:
         """SpenderQ's continuum, or why there is none."""
         if self.row.get("MODEL") is None:
             return "Continua are for quasars with 2.1 < z < 3.5"
-        from fiberscope.quasars import continua  # torch takes seconds to import
+        from fiberscope.quasars.continua import continua  # torch takes seconds to import
 
         try:
             return continua(self.workspace, pd.DataFrame([self.row]))

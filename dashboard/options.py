@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 import numpy as np
 
 from fiberscope.errors import InputError
-from fiberscope.geometry import simplify
-from fiberscope.points import Filter
+from fiberscope.viewing.geometry import simplify
+from fiberscope.viewing.points import Filter
 
 Options = Mapping[str, str]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fiberscope.dashboard.theme import Theme
-from fiberscope.points import Points
+from fiberscope.viewing.points import Points
 
 # In an image, 0 is empty, 1 is a point without a colour, and the palette begins at 2.
 _FIRST_COLOUR = 2

@@ -11,9 +11,9 @@ import pandas as pd
 from fiberscope.dashboard import options as url
 from fiberscope.dashboard.options import Options
 from fiberscope.errors import InputError
-from fiberscope.geometry import inside, nearest, stations
-from fiberscope.points import Filter, Points
 from fiberscope.spectra import KEY
+from fiberscope.viewing.geometry import inside, nearest, stations
+from fiberscope.viewing.points import Filter, Points
 from fiberscope.workspace import Workspace
 
 QUASAR_MAP = "quasars"

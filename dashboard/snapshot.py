@@ -10,8 +10,8 @@ from fiberscope.dashboard import options as url
 from fiberscope.dashboard.options import Options
 from fiberscope.dashboard.scope import Queue
 from fiberscope.inspection.labels import Label
-from fiberscope.points import Points
 from fiberscope.spectra import Observation
+from fiberscope.viewing.points import Points
 
 PAGE = 12  # thumbnails
 

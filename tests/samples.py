@@ -10,8 +10,8 @@ from fiberscope.columns import STORED_SCHEMA, conform, to_frame
 from fiberscope.io.batches import find_batches
 from fiberscope.io.desi_writer import write_coadd, write_redrock
 from fiberscope.io.reading import checksums, read_batch
-from fiberscope.results import Record, identify, summarise, write_result
 from fiberscope.spectra import Arm, Spectra
+from fiberscope.storage.results import Record, identify, summarise, write_result
 from fiberscope.workspace import Workspace
 
 FIRST_ID = 39627939372861215  # odd and above 2**53: a float cannot hold it

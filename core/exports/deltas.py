@@ -13,8 +13,8 @@ from fiberscope.errors import InputError
 from fiberscope.exports.tables import provenance
 from fiberscope.files import PathLike
 from fiberscope.io import picca
-from fiberscope.quasar_table import quasar_catalogue
-from fiberscope.quasars import continua
+from fiberscope.quasars.catalogue import quasar_catalogue
+from fiberscope.quasars.continua import continua
 from fiberscope.spectra import KEY
 from fiberscope.spenderq.forest import GRID, REGIONS, Forests, ForestStack, cut_forests
 from fiberscope.workspace import Workspace

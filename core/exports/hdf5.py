@@ -15,7 +15,7 @@ from fiberscope.errors import InputError
 from fiberscope.exports.tables import provenance
 from fiberscope.files import PathLike, atomic
 from fiberscope.io.desi_writer import FLUX_UNIT
-from fiberscope.quasar_table import quasar_catalogue
+from fiberscope.quasars.catalogue import quasar_catalogue
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
 
@@ -46,7 +46,7 @@ def _write_columns(group: h5py.Group, table: pd.DataFrame) -> None:
 
 def export_continua(workspace: PathLike | Workspace, out: PathLike, **which: Any) -> int:
     """The continuum of each observation of each quasar. `quasar_catalogue` takes the keywords."""
-    from fiberscope.quasars import continua, regrid
+    from fiberscope.quasars.continua import continua, regrid
 
     workspace = Workspace(workspace)
     quasars = quasar_catalogue(workspace, repeats=True, **which)

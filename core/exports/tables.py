@@ -8,7 +8,7 @@ import pandas as pd
 from fiberscope.columns import SPECTRA_COLUMNS
 from fiberscope.files import PathLike
 from fiberscope.io.table_writer import write_table
-from fiberscope.quasar_table import quasar_catalogue
+from fiberscope.quasars.catalogue import quasar_catalogue
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
 

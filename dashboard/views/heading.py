@@ -3,11 +3,11 @@
 import math
 from urllib.parse import quote
 
-from fiberscope.bits import FIBERSTATUS, ZWARN, bit_names, magnitude, target_classes
 from fiberscope.dashboard.bridge import Update
 from fiberscope.dashboard.library import Item
 from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.view import View, draws
+from fiberscope.viewing.bits import FIBERSTATUS, ZWARN, bit_names, magnitude, target_classes
 
 _TEMPLATE = """
 {% if item %}

@@ -15,7 +15,7 @@ from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.theme import FONT
 from fiberscope.dashboard.view import View, draws, limits, source
 from fiberscope.dashboard.views.map_controls import colouring_of, legend
-from fiberscope.geometry import nearest, stations
+from fiberscope.viewing.geometry import nearest, stations
 
 _MARKED = 400  # candidates in view, the worst first; more would hide the map
 _TAP_REACH = 16  # pixels

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fiberscope.bits import PIXEL_MASK, bit_names
 from fiberscope.dashboard.library import Item
 from fiberscope.dashboard.theme import Theme
-from fiberscope.lines import lines, trough_ranges
 from fiberscope.smoothing import flagged_ranges
+from fiberscope.viewing.bits import PIXEL_MASK, bit_names
+from fiberscope.viewing.lines import lines, trough_ranges
 
 _LETTER = 0.0075  # the width of a letter, as a share of the wavelengths in a whole plot
 _ROWS = (7, 19, 31)  # pixels from the top, for the names of lines

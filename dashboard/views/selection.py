@@ -13,7 +13,7 @@ from fiberscope.errors import InputError
 from fiberscope.exports.tables import provenance
 from fiberscope.inspection.store import MAX_SELECTION
 from fiberscope.io.table_writer import write_table
-from fiberscope.points import Points
+from fiberscope.viewing.points import Points
 
 _QUASAR_COLUMNS = ["QSO_Z", "QSO_SNR", "BI", "AI", "LATENT_OUTLIER"]
 _MAP_COLUMNS = {"UMAP_X": "MAP_X", "UMAP_Y": "MAP_Y", "CLUSTER": "CLUSTER"}

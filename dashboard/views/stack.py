@@ -18,8 +18,8 @@ from fiberscope.dashboard.markup import render
 from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.theme import FONT
 from fiberscope.dashboard.view import View, add_zoom, draws, limits, source
-from fiberscope.lines import lines
-from fiberscope.stacking import REST_WAVE, Stack, stack_quasars
+from fiberscope.viewing.lines import lines
+from fiberscope.viewing.stacking import REST_WAVE, Stack, stack_quasars
 
 SAMPLE = 150  # quasars to a stack, drawn at random: each is a read from disk
 _SHOWN = 1020.0, 2050.0  # rest Å, which most of these quasars cover

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from sklearn.manifold import trustworthiness
 
-from fiberscope import latent_map
-from fiberscope.latent_map import embed_latents, update_latent_map
+from fiberscope.quasars import latent_map
+from fiberscope.quasars.latent_map import embed_latents, update_latent_map
 from fiberscope.workspace import Workspace
 from tests.samples import store_rows
 

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from fiberscope.inspection.store import LabelStore
-from fiberscope.scanning import scan
+from fiberscope.scanning.scanner import scan
 from fiberscope.simulate.healpix import simulate_quasars
 from fiberscope.simulate.tiles import simulate_tiles
 from fiberscope.workspace import Workspace

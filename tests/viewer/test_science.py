@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import ConvexHull, Delaunay
 
-from fiberscope import bits, geometry
-from fiberscope.lines import lines, trough_ranges
 from fiberscope.smoothing import extremes, flagged_ranges, smooth, smoothed_noise
 from fiberscope.spectra import Arm
-from fiberscope.stacking import REST_WAVE, mean_spectrum, to_rest_frame
+from fiberscope.viewing import bits, geometry
+from fiberscope.viewing.lines import lines, trough_ranges
+from fiberscope.viewing.stacking import REST_WAVE, mean_spectrum, to_rest_frame
 
 
 def test_bits_in_words():

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from fiberscope.quasars import continua
+from fiberscope.quasars.continua import continua
 from fiberscope.spectra import KEY
 from tests.serving import wait_until
 from tests.viewer.driver import PATIENCE

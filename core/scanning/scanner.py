@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from fiberscope.assets import BUNDLED_MODEL
-from fiberscope.batch_scan import Settings, scan_batch
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, path_list, remove_partials
 from fiberscope.io import fits
 from fiberscope.io.batches import Batch, Problem, find_batches
 from fiberscope.io.catalogue import read_catalogue
-from fiberscope.results import identify, repoint
-from fiberscope.workers import default_workers, run_all
+from fiberscope.scanning.batch_scan import Settings, scan_batch
+from fiberscope.scanning.workers import default_workers, run_all
+from fiberscope.storage.results import identify, repoint
 from fiberscope.workspace import Workspace
 
 RECIPES = "default", "paper"
@@ -97,7 +97,7 @@ class Scanner:
         count_by_fiber(self.workspace, select_batches(self.workspace))
         if not self.workspace.batches()["QUASARS"].any():
             return ""
-        from fiberscope.latent_map import update_latent_map
+        from fiberscope.quasars.latent_map import update_latent_map
 
         return update_latent_map(self.workspace)
 

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from fiberscope.columns import to_frame
 from fiberscope.files import atomic
-from fiberscope.results import SUMMARY_SCHEMA, read_record
+from fiberscope.storage.results import SUMMARY_SCHEMA, read_record
 
 _SCHEMA = SUMMARY_SCHEMA.append(pa.field("STAMP", pa.string()))
 

@@ -11,8 +11,8 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 
 from fiberscope.inspection.labels import ANOMALY, AVERAGE, Label, key_frame, observations_of
-from fiberscope.points import Points
 from fiberscope.spectra import Observation
+from fiberscope.viewing.points import Points
 from fiberscope.workspace import Workspace
 
 RANKING_COLUMNS = [

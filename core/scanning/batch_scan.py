@@ -17,8 +17,8 @@ from fiberscope.errors import InputError
 from fiberscope.io import fits
 from fiberscope.io.batches import Batch, Problem
 from fiberscope.io.reading import checksums, is_forest_quasar, read_batch
-from fiberscope.results import Record, identify, summarise, write_result
 from fiberscope.spectra import Spectra
+from fiberscope.storage.results import Record, identify, summarise, write_result
 from fiberscope.workspace import Workspace
 
 
@@ -91,7 +91,7 @@ def _quasar_columns(spectra: Spectra, workspace: Workspace, model: str) -> pd.Da
     positions = np.flatnonzero(is_forest_quasar(spectra.targets))
     if not len(positions):
         return pd.DataFrame()
-    from fiberscope.quasars import describe_quasars
+    from fiberscope.quasars.continua import describe_quasars
 
     quasars = spectra if len(positions) == len(spectra) else spectra.take(positions)
     return describe_quasars(workspace, model, quasars).set_axis(positions)

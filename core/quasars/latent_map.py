@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 from fiberscope.files import PathLike
 from fiberscope.qa.layout import umap_layout
-from fiberscope.quasar_table import quasar_observations
+from fiberscope.quasars.observations import quasar_observations
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
 

@@ -32,7 +32,7 @@ class Stack(NamedTuple):
 
 def stack_quasars(workspace: Workspace, quasars: pd.DataFrame) -> Stack:
     """Stack the reconstructed quasars among some rows, which need only the `KEY` columns."""
-    from fiberscope.quasars import continua, regrid  # torch takes seconds to import
+    from fiberscope.quasars.continua import continua, regrid  # torch takes seconds to import
 
     rows = workspace.lookup(quasars)
     rows = rows[rows["FIT_OK"].fillna(False)].sort_values(KEY[:2], ignore_index=True)

@@ -1,0 +1,1 @@
+"""A workspace's quasars: their continua, latent map and catalogue."""

@@ -1,0 +1,1 @@
+"""The files of a workspace: a result for each batch, and their index."""

@@ -1,0 +1,1 @@
+"""What a viewer of spectra computes, apart from how it is drawn."""
