@@ -13,6 +13,8 @@ Item = TypeVar("Item")
 
 MAX_DEFAULT_WORKERS = 8  # a login node has many cores, and they are not all ours
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
+# glibc then reuses one batch's memory for the next. Fresh pages cost a tenth of a scan's time.
+_KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "2000000000"}
 
 
 def default_workers() -> int:
@@ -37,7 +39,7 @@ def run_all(
 def _processes(workers: int) -> Iterator[Executor]:
     # Unlike multiprocessing, loky does not run the user's script again in each worker. The
     # timeout lets idle workers end by themselves if this process is killed.
-    executor = loky.ProcessPoolExecutor(workers, timeout=5, env=_ONE_THREAD)
+    executor = loky.ProcessPoolExecutor(workers, timeout=5, env=_ONE_THREAD | _KEEP_MEMORY)
     try:
         yield executor
     except BrokenExecutor as error:
