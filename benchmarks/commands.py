@@ -31,12 +31,6 @@ COMMANDS = [
     "report",
     "compare fiberscope-workspace fiberscope-workspace",
     "relocate data",
-    "import-labels typed.csv",
-    "tally",
-    "export labels out.csv",
-    "export labelled-spectra out.fits",
-    "campaign create trial --random 2 --inspectors a,b,c",
-    "campaign results trial",
 ]
 
 
@@ -60,17 +54,10 @@ def measure(workdir: Path) -> dict:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         for command in COMMANDS:
-            if command.startswith("import-labels"):
-                subprocess.run([FIBERSCOPE, "export", "candidates", "c.csv"], cwd=folder, **_QUIET)
-                ids = [line.split(",")[2] for line in (folder / "c.csv").read_text().splitlines()]
-                rows = [f"{targetid},Anomaly\n" for targetid in ids[1:]]
-                (folder / "typed.csv").write_text("".join(["TARGETID,LABEL\n", *rows]))
             figures[command][size] = run(command.format(tiles=tiles, fibers=fibers), folder)
         shutil.rmtree(folder)
     return figures
 
-
-_QUIET = {"stdout": subprocess.DEVNULL, "check": True}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

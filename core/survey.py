@@ -23,6 +23,7 @@ FALSE_ALARM = 0.05  # the chance that a healthy instrument has any fiber listed
 _SHARDS = 64  # a new tile recounts one of these, not the survey
 _SUMS = ["SPECTRA", "CANDIDATES", "FOF_CANDIDATES", "PLACED", "X", "Y"]
 _GROUPS = ["PROGRAM", "FIBER", "ZWARN"]
+_TYPES = dict.fromkeys(_SUMS[:4], "int64") | dict.fromkeys([*_GROUPS[1:], *_SUMS[4:]], "float64")
 # Rows by fiber have no ZWARN, and rows by ZWARN no fiber; -1 stands for "not known".
 _COUNT = """
     SELECT PROGRAM, FIBER, ZWARN, count(*) SPECTRA,
@@ -69,9 +70,6 @@ def count_by_fiber(workspace: Workspace, batches: pd.DataFrame) -> pd.DataFrame:
     ]
     sums = pa.concat_tables(parts).group_by(_GROUPS).aggregate([(name, "sum") for name in _SUMS])
     return sums.to_pandas().rename(columns=lambda name: name.removesuffix("_sum"))
-
-
-_TYPES = dict.fromkeys(_SUMS[:4], "int64") | dict.fromkeys([*_GROUPS[1:], *_SUMS[4:]], "float64")
 
 
 def _digest(names: list[str]) -> str:

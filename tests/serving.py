@@ -77,4 +77,4 @@ def serving(workspace, *options, port=0, env=None, command=None):
         finally:
             process.terminate()
             process.wait(PATIENCE)
-            print(log.read_text())  # pytest shows it if the test failed
+            print(log.read_text(), file=sys.stderr)  # pytest shows it if the test failed

@@ -21,6 +21,11 @@ from fiberscope.spectra import Spectra
 from fiberscope.storage.results import Record, identify, summarise, write_result
 from fiberscope.workspace import Workspace
 
+_SUMMARISED = [
+    *("TARGETID", "SURVEY", "PROGRAM", "TILEID", "NIGHT", "EXPID", "RA", "DEC"),
+    *("CANDIDATE", "FOF_CANDIDATE", "MODEL"),
+]
+
 
 class Settings(NamedTuple):
     """All that decides a result besides the files. `model` and `redshifts` are content hashes."""
@@ -78,12 +83,6 @@ def _scan(batch: Batch, workspace: Workspace, settings: Settings, problems: list
     files = [str(file) for file in batch.files]
     record = Record(files, inputs, settings._asdict(), _versions(), problems, summary)
     write_result(workspace.result_path(batch.production, batch.name), table, record)
-
-
-_SUMMARISED = [
-    *("TARGETID", "SURVEY", "PROGRAM", "TILEID", "NIGHT", "EXPID", "RA", "DEC"),
-    *("CANDIDATE", "FOF_CANDIDATE", "MODEL"),
-]
 
 
 def _quasar_columns(spectra: Spectra, workspace: Workspace, model: str) -> pd.DataFrame:
