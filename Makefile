@@ -10,7 +10,7 @@ demo: .venv/without-tests
 
 test: install
 	@$(BIN)/python -m tests.browsers
-	$(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,13 +1,10 @@
 """A workspace's quasars: measuring them in a scan, and decoding their continua afterwards."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
@@ -16,6 +13,7 @@ from fiberscope.spenderq.doublets import find_doublets
 from fiberscope.spenderq.forest import cut_forests
 from fiberscope.spenderq.inference import Continua, decode, reconstruct
 from fiberscope.spenderq.model import Model, load_model
+from fiberscope.spenderq.threads import one_thread
 from fiberscope.spenderq.troughs import measure_troughs
 from fiberscope.workspace import Workspace
 
@@ -27,20 +25,9 @@ def _model(folder: Path, name: str) -> Model:
     return load_model(folder / "models" / name)
 
 
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Sums in another order would make a result depend on the machine's size."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
-
-
 def describe_quasars(workspace: Workspace, model: str, quasars: Spectra) -> pd.DataFrame:
     """The stored columns of each quasar: its fit, BAL indices, doublets and mean transmission."""
-    with _one_thread():
+    with one_thread():
         network = _model(workspace.path, model)
         starts = range(0, len(quasars), _CHUNK)
         parts = [_describe(network, quasars.take(slice(i, i + _CHUNK))) for i in starts]

@@ -5,7 +5,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -23,6 +23,7 @@ from fiberscope.spenderq.inference import describe
 from fiberscope.spenderq.model import ARCHITECTURES, FORMAT, Model, load_model, save_model
 from fiberscope.spenderq.network import LATENTS, Network
 from fiberscope.spenderq.spender import SpenderNetwork
+from fiberscope.spenderq.threads import one_thread
 from fiberscope.spenderq.thresholds import CANDIDATES, calibrate_thresholds
 from fiberscope.spenderq.trainer import Trainer
 from fiberscope.spenderq.training_set import DiskSet
@@ -78,7 +79,8 @@ def train(
     info: dict[str, Any] = {"seed": seed, "epochs": epochs, "version": version("fiberscope")}
     settings = [FORMAT, kind.name, calibrate, info, _identity(paths, redshifts)]
 
-    with _work_folder(out, settings) as folder:
+    threads = nullcontext() if kind is SpenderNetwork else one_thread()
+    with threads, _work_folder(out, settings) as folder:
 
         def batches() -> Iterator:
             count = 0
