@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 KEY = ["PRODUCTION", "BATCH", "TARGETID", "SLOT"]
+LIGHT_SPEED = 299_792.458  # km/s
 
 
 class Observation(NamedTuple):

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-LIGHT_SPEED = 299792.458  # km/s
+from fiberscope.spectra import LIGHT_SPEED
+
 CLASSES = ("GALAXY", "QSO", "STAR")
 GALAXY, QSO, STAR = range(3)
 MAX_REDSHIFT = (1.8, 6.0, 0.01)

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from fiberscope.simulate.instrument import LINE_SIGMA, WAVE
-from fiberscope.simulate.stars import LIGHT_SPEED, LOG_STEP, REST_WAVE, photosphere
+from fiberscope.simulate.stars import LOG_STEP, REST_WAVE, photosphere
+from fiberscope.spectra import LIGHT_SPEED
 
 _TEMPERATURES = [25000, 9500, 6300, 5200, 4400, 3500]
 _YOUNG = np.array([0.22, 0.30, 0.20, 0.12, 0.12, 0.04])  # shares of the light at 5500 Å

@@ -10,10 +10,9 @@ from fiberscope.errors import InputError
 from fiberscope.files import PathLike, atomic
 from fiberscope.io.desi_writer import write_coadd, write_redrock
 from fiberscope.simulate.instrument import WAVE, observe
-from fiberscope.simulate.quasar_emission import LIGHT_SPEED
 from fiberscope.simulate.quasar_templates import Templates
 from fiberscope.simulate.quasars import quasar_flux
-from fiberscope.spectra import Spectra
+from fiberscope.spectra import LIGHT_SPEED, Spectra
 
 TRUTH_WAVE = np.arange(900.0, 3000, 2)  # rest Å
 _PER_FILE = 250

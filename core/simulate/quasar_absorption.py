@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import voigt_profile
 
-from fiberscope.simulate.quasar_emission import LIGHT_SPEED
+from fiberscope.spectra import LIGHT_SPEED
 
 LYA = 1215.67
 LYMAN_LIMIT = 911.75

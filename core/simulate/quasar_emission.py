@@ -3,7 +3,8 @@
 import numba
 import numpy as np
 
-LIGHT_SPEED = 299_792.458  # km/s
+from fiberscope.spectra import LIGHT_SPEED
+
 REST = 600 * np.exp(np.arange(6600) * 120 / LIGHT_SPEED)  # 600-8400 Å in steps of 120 km/s
 
 # Rest wavelength and equivalent width (Å) near those of the SDSS composite (Vanden Berk et al.

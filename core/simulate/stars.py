@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 
 from fiberscope.simulate.instrument import WAVE
+from fiberscope.spectra import LIGHT_SPEED
 
-LIGHT_SPEED = 299792.458  # km/s
 LOG_STEP = 1e-4
 REST_WAVE = np.exp(np.arange(np.log(1200), np.log(10200), LOG_STEP))
 RARE_STARS = ("white_dwarf", "brown_dwarf", "carbon_star", "cataclysmic_variable")

@@ -4,8 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fiberscope.spectra import LIGHT_SPEED
 from fiberscope.spenderq.inputs import Residuals
-from fiberscope.spenderq.rest_frame import FOREST_BINS, LIGHT_SPEED, LYA, WAVE, WIDTH
+from fiberscope.spenderq.rest_frame import FOREST_BINS, LYA, WAVE, WIDTH
 
 _SPACING = 600.0  # km/s between trial centres
 # The km/s from the centre at which the damping wing has an optical depth of 1, for log N(H I) of

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fiberscope.spectra import LIGHT_SPEED
 from fiberscope.spenderq.inputs import Inputs, Residuals
 from fiberscope.spenderq.network import LATENTS
-from fiberscope.spenderq.rest_frame import FOREST_BINS, LIGHT_SPEED, WAVE
+from fiberscope.spenderq.rest_frame import FOREST_BINS, WAVE
 
 # A code is amplitude, tilt, curvature, a break in the far ultraviolet and redshift error, which say
 # nothing of the emission lines, then the latents that do. The tenth latent, broad absorption, is

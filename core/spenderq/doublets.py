@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from fiberscope.spenderq.troughs import LIGHT
+from fiberscope.spectra import LIGHT_SPEED
 
 DOUBLETS = {"CIV": (1548.20, 1550.78), "SiIV": (1393.76, 1402.77), "MgII": (2796.35, 2803.53)}
 THRESHOLD = 5.0  # σ, of both lines together
@@ -35,7 +35,7 @@ def find_doublets(
     lines = np.array(list(DOUBLETS.values()))
     middles = (wave[1:] + wave[:-1]) / 2
     partner = np.searchsorted(middles, wave * (lines[:, 1:] / lines[:, :1]))
-    pixel_speed = LIGHT * np.gradient(wave) / wave
+    pixel_speed = LIGHT_SPEED * np.gradient(wave) / wave
     offsets = np.arange(-_REACH, _REACH + 1)[:, None] * pixel_speed
     kernel = np.exp(-0.5 * (offsets / _FILTER_WIDTH) ** 2).astype("f4")
     firsts = np.searchsorted(wave, _BLUEST * (1 + z)).tolist()
@@ -49,7 +49,7 @@ def find_doublets(
         depth, weight, signal, norm = scratch[:, first:]
         _depth(flux[row, first:], ivar[row, first:], level, depth, weight)
         _filter(depth, weight, kernel, first, signal, norm)
-        reddest = lines[:, 0] * (1 + z[row]) * (1 + _INFALL / LIGHT)
+        reddest = lines[:, 0] * (1 + z[row]) * (1 + _INFALL / LIGHT_SPEED)
         count = _pairs(red, signal, norm, partner, first, reddest, candidates)
         # Strongest first: a line that one doublet explains cannot be half of another.
         taken: set[int] = set()
@@ -178,7 +178,7 @@ def _fit(
     for width in _WIDTHS:
         for shift in (-0.7, 0.0, 0.7):
             centre = start + shift * pixel
-            second, sigma = centre * lines[1] / lines[0], centre * width / LIGHT
+            second, sigma = centre * lines[1] / lines[0], centre * width / LIGHT_SPEED
             for k in range(len(wave)):
                 for row, at in ((5, centre), (6, second)):
                     square = ((wave[k] - at) / sigma) ** 2

@@ -4,8 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fiberscope.spectra import LIGHT_SPEED
 from fiberscope.spenderq.inputs import Residuals
-from fiberscope.spenderq.rest_frame import FOREST_BINS, LIGHT_SPEED, LYA, LYB, WAVE, WIDTH
+from fiberscope.spenderq.rest_frame import FOREST_BINS, LYA, LYB, WAVE, WIDTH
 
 _PIVOT = 3.4  # 1 + z
 _POWER = 3.5  # only a change of variable: the law is a parabola in (1 + z) to this power

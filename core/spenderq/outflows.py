@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fiberscope.spectra import LIGHT_SPEED
 from fiberscope.spenderq.inputs import Residuals
-from fiberscope.spenderq.rest_frame import EDGES, FINE_STEP, LIGHT_SPEED, WAVE, WIDTH
+from fiberscope.spenderq.rest_frame import EDGES, FINE_STEP, WAVE, WIDTH
 
 IONS = {"CIV": 1549.5, "SiIV": 1396.8, "NV": 1240.1, "Lya": 1215.67, "OVI": 1033.8}
 # Lines that only deep troughs have: the other member of a wide doublet, P V, S IV, Lyβ and C III.

@@ -3,7 +3,8 @@
 import numba
 import numpy as np
 
-LIGHT_SPEED = 299_792.458  # km/s
+from fiberscope.spectra import LIGHT_SPEED
+
 LYA = 1215.67
 LYB = 1025.72
 FINE_STEP = 300.0  # km/s

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from numba import njit
 
-LIGHT = 299792.458  # km/s
+from fiberscope.spectra import LIGHT_SPEED
+
 _CIV = 1549.0
 _FASTEST = 25000.0  # km/s
 _BI_SLOWEST, _BI_WIDTH, _BI_TROUGHS = 3000.0, 2000.0, 5
@@ -25,7 +26,9 @@ def measure_troughs(
         z: (N,).
     """
     lines = _CIV * (1 + z)
-    ends = np.searchsorted(wave, np.outer(lines, 1 - np.array([_FASTEST, _BI_SLOWEST, 0]) / LIGHT))
+    ends = np.searchsorted(
+        wave, np.outer(lines, 1 - np.array([_FASTEST, _BI_SLOWEST, 0]) / LIGHT_SPEED)
+    )
     step = np.diff(wave, prepend=2 * wave[0] - wave[1])
     indices = np.full((len(z), 2), np.nan)
     troughs: list[list[dict[str, float]]] = [[] for _ in z]
@@ -65,7 +68,10 @@ def _find(
     used = 0
     for i in range(first, last):
         if ivar[i] > 0 and continuum[i] > 0:
-            speed[used], span[used] = LIGHT * (1 - wave[i] / line), LIGHT * step[i] / line
+            speed[used], span[used] = (
+                LIGHT_SPEED * (1 - wave[i] / line),
+                LIGHT_SPEED * step[i] / line,
+            )
             ratio[used], noise[used] = flux[i] / continuum[i], 1 / (ivar[i] ** 0.5 * continuum[i])
             low[used] = 1 - ratio[used] / 0.9 - 0.5 * noise[used] > 0
             used += 1

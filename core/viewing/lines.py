@@ -6,8 +6,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from fiberscope.assets import ASSETS
+from fiberscope.spectra import LIGHT_SPEED
 
-SPEED_OF_LIGHT = 299_792.458  # km/s
 C_IV = 1549.0  # the zero of BAL velocities
 
 
@@ -45,8 +45,8 @@ def trough_ranges(troughs: Iterable[Mapping[str, Any]], z: float) -> list[tuple[
     centre = C_IV * (1 + z)
     return [
         (
-            centre * (1 - trough["v_max"] / SPEED_OF_LIGHT),
-            centre * (1 - trough["v_min"] / SPEED_OF_LIGHT),
+            centre * (1 - trough["v_max"] / LIGHT_SPEED),
+            centre * (1 - trough["v_min"] / LIGHT_SPEED),
         )
         for trough in troughs
     ]

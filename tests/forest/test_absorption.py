@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from fiberscope.spectra import Arm
 from fiberscope.spenderq.doublets import DOUBLETS, find_doublets
 from fiberscope.spenderq.forest import GRID, ForestStack, cut_forests
-from fiberscope.spenderq.troughs import LIGHT, measure_troughs
+from fiberscope.spenderq.troughs import measure_troughs
 
+LIGHT = 299792.458  # km/s
 WAVE = 3600 + 0.8 * np.arange(7781)
 
 
