@@ -22,7 +22,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.model_selection import cross_val_score
 
 from benchmarks.continua_networks import inference_speed, mocks
-from fiberscope.spenderq.doublets import DOUBLETS
+from fiberscope.spenderq.absorption.doublets import DOUBLETS
 
 _SAME_ABSORBER = 200 / 299_792.458
 

@@ -25,8 +25,8 @@ from fiberscope.simulate.healpix import simulate_quasars
 from fiberscope.spenderq.inference import decode, reconstruct
 from fiberscope.spenderq.model import Model, load_model
 from fiberscope.spenderq.network import best_device
-from fiberscope.spenderq.spender import SpenderNetwork
-from fiberscope.spenderq.training import train
+from fiberscope.spenderq.paper.spender import SpenderNetwork
+from fiberscope.spenderq.training.training import train
 
 
 def mocks(folder: Path, count: int, seed: int) -> Path:

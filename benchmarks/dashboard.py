@@ -26,8 +26,8 @@ from playwright.sync_api import sync_playwright
 from fiberscope.scanning.scanner import scan
 from fiberscope.simulate.tiles import simulate_tiles
 from fiberscope.spectra import KEY
-from fiberscope.storage.results import write_result
 from fiberscope.workspace import Workspace
+from fiberscope.workspace.results import write_result
 from tests.browsers import find_browser
 from tests.campaigns.client import Channel, connect, visitor
 from tests.serving import serving

@@ -15,8 +15,8 @@ import numpy as np
 
 import fiberscope as fs
 from benchmarks.generated import generate
-from fiberscope.inspection.estimates import Share, Unit, weighted_share
-from fiberscope.inspection.labels import observations_of
+from fiberscope.labels.estimates import Share, Unit, weighted_share
+from fiberscope.labels.label import observations_of
 from tests.serving import FIBERSCOPE
 
 

@@ -18,8 +18,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from fiberscope.io.batches import find_batches
 from fiberscope.io.reading import read_batch
-from fiberscope.qa.detector import detect
-from fiberscope.qa.embedding import NEIGHBOURS, embed_flux
+from fiberscope.qa.embedding.selection import NEIGHBOURS, embed_flux
+from fiberscope.qa.faults.detector import detect
 from fiberscope.simulate.petals import Tile, mock_tile
 from fiberscope.simulate.tiles import FAULT_SETS
 from fiberscope.spectra import Spectra

@@ -68,8 +68,8 @@ def create(
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
     """Draw a sample and deal it out to inspectors, who are blind to each other."""
-    from fiberscope.inspection import campaigns, samples
-    from fiberscope.inspection.accounts import Accounts
+    from fiberscope.campaigns import campaigns, samples
+    from fiberscope.labels.accounts import Accounts
 
     if sum(way is not None for way in (random, tiles, random_tiles, targets)) != 1:
         raise InputError(
@@ -109,7 +109,7 @@ def create(
 @app.command("list")
 def list_campaigns(workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
     """List the campaigns and how far they are."""
-    from fiberscope.inspection.campaigns import conflicts, progress
+    from fiberscope.campaigns.campaigns import conflicts, progress
 
     store, rows = open_store(workspace), []
     for c in store.campaigns():
@@ -130,7 +130,7 @@ def results(
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
     """Progress, agreement, fractions, and the extrapolation where the sample supports it."""
-    from fiberscope.inspection.results import campaign_results, parse_catalogue
+    from fiberscope.campaigns.results import campaign_results, parse_catalogue
 
     sizes = parse_catalogue(catalogue or "")
     found = campaign_results(
@@ -167,8 +167,8 @@ def table(
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
     """Write the table for a paper: counts by tile and program, with fractions and intervals."""
-    from fiberscope.inspection.paper_table import write_paper_table
-    from fiberscope.inspection.results import campaign_results, parse_catalogue
+    from fiberscope.campaigns.paper_table import write_paper_table
+    from fiberscope.campaigns.results import campaign_results, parse_catalogue
 
     found = campaign_results(
         open_store(workspace), name, catalogue=parse_catalogue(catalogue or "")
@@ -179,7 +179,7 @@ def table(
 @app.command()
 def conflicts(name: str, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
     """List the spectra that some call Anomaly and some Average."""
-    from fiberscope.inspection import campaigns
+    from fiberscope.campaigns import campaigns
 
     waiting = campaigns.conflicts(open_store(workspace), name)
     for key, votes in waiting.items():
@@ -199,8 +199,8 @@ def settle(
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
     """Rule on one spectrum. The inspectors' own labels stay."""
-    from fiberscope.inspection import campaigns
-    from fiberscope.inspection.labels import Label
+    from fiberscope.campaigns import campaigns
+    from fiberscope.labels.label import Label
 
     store = open_store(workspace)
     campaign = store.campaign(name)
@@ -216,7 +216,7 @@ def settle(
 @app.command()
 def unblind(name: str, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
     """Let everyone see all labels and the results. This cannot be taken back."""
-    from fiberscope.inspection import campaigns
+    from fiberscope.campaigns import campaigns
 
     store = open_store(workspace)
     campaigns.unblind(store, name, lead=store.campaign(name).lead)
@@ -230,7 +230,7 @@ def extend(
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
     """Carry a random draw further, for a narrower interval."""
-    from fiberscope.inspection import campaigns
+    from fiberscope.campaigns import campaigns
 
     store = open_store(workspace)
     added = campaigns.extend(store, name, more, lead=store.campaign(name).lead)
@@ -240,7 +240,7 @@ def extend(
 @app.command()
 def discard(name: str, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
     """Drop a campaign that has no labels yet."""
-    from fiberscope.inspection import campaigns
+    from fiberscope.campaigns import campaigns
 
     store = open_store(workspace)
     campaigns.discard(store, name, lead=store.campaign(name).lead)
@@ -252,7 +252,7 @@ def hand_over(
     name: str, giver: str, taker: str, workspace: WorkspaceOption = DEFAULT_WORKSPACE
 ) -> None:
     """Move what GIVER has yet to label to TAKER, who may be new to the campaign."""
-    from fiberscope.inspection import campaigns
+    from fiberscope.campaigns import campaigns
 
     store = open_store(workspace)
     moved = campaigns.hand_over(store, name, giver, taker, lead=store.campaign(name).lead)

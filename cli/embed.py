@@ -22,7 +22,7 @@ def embed(
     seed: Annotated[int, typer.Option(help="Of the layout.")] = 42,
 ) -> None:
     """Make one map of many tiles, or of a class or a range of redshift."""
-    from fiberscope import maps
+    from fiberscope.survey import maps
 
     numbers = re.findall(r"[^\s,;]+", " ".join(tiles or []))
     if wrong := [number for number in numbers if not number.isdecimal()]:

@@ -74,7 +74,7 @@ def report(
 ) -> None:
     """Write the Survey screen, for a night or a release, as one self-contained HTML file."""
     from fiberscope.dashboard.report import write_report
-    from fiberscope.survey import Survey
+    from fiberscope.survey.rates import Survey
 
     write_report(Survey(workspace, selection, night=night, production=production), out)
     console.print(f"Wrote {out}.")
@@ -86,8 +86,8 @@ def compare(
     out: Annotated[Path | None, Option(help="Also write every change to this table.")] = None,
 ) -> None:
     """List the faults that are fixed, new and persistent between two releases of the same tiles."""
-    from fiberscope.comparison import STATUSES, compare
     from fiberscope.io.table_writer import write_table
+    from fiberscope.survey.comparison import STATUSES, compare
 
     changes = compare(before, after)
     for status, meaning in STATUSES.items():

@@ -11,8 +11,8 @@ import typer
 from fiberscope.cli.common import DEFAULT_WORKSPACE, WorkspaceOption, console, counted, errors
 
 if TYPE_CHECKING:
-    from fiberscope.inspection.store import LabelStore
-    from fiberscope.inspection.tally import Tally
+    from fiberscope.labels.store import LabelStore
+    from fiberscope.labels.tally import Tally
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print everything as one JSON object.")]
 
@@ -26,7 +26,7 @@ def tally(
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
     """Count the verdicts, each spectrum once, with 95% intervals."""
-    from fiberscope.inspection import tally
+    from fiberscope.labels import tally
 
     counts = tally.tally(open_store(workspace), campaign, inspector=inspector)
     if as_json:
@@ -46,7 +46,7 @@ def import_labels(
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
     """Add a table's labels. Rows that match no spectrum, or several, are listed (exit status 1)."""
-    from fiberscope.inspection import imports
+    from fiberscope.labels import imports
 
     store = open_store(workspace)
     report = imports.import_labels(
@@ -67,7 +67,7 @@ def import_labels(
 
 
 def open_store(folder: Path) -> "LabelStore":
-    from fiberscope.inspection.store import LabelStore
+    from fiberscope.labels.store import LabelStore
 
     gc.set_threshold(200_000)  # labels are many small objects, and collecting them halves the speed
     return LabelStore(folder)

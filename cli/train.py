@@ -25,7 +25,7 @@ def train(
     ] = False,
 ) -> None:
     """Train SpenderQ on your own quasars, with no labels. Run it again to resume."""
-    from fiberscope.spenderq import training
+    from fiberscope.spenderq.training import training
 
     problems: list[str] = []
     with progress_bar("Training") as progress:

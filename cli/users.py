@@ -11,7 +11,7 @@ import typer
 from fiberscope.cli.common import DEFAULT_WORKSPACE, WorkspaceOption, console
 
 if TYPE_CHECKING:
-    from fiberscope.inspection.accounts import Accounts
+    from fiberscope.labels.accounts import Accounts
 
 app = typer.Typer(
     no_args_is_help=True, help="Manage accounts. Once there is one, `serve` asks for a password."
@@ -60,8 +60,8 @@ def list_users(workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
 
 
 def _accounts(folder: Path) -> "Accounts":
-    from fiberscope.inspection.accounts import Accounts
-    from fiberscope.inspection.database import Database, database_url
+    from fiberscope.labels.accounts import Accounts
+    from fiberscope.labels.database import Database, database_url
     from fiberscope.workspace import Workspace
 
     if not os.environ.get("DATABASE_URL"):

@@ -15,7 +15,7 @@ from fiberscope.dashboard.markup import html, notice
 from fiberscope.dashboard.shell import PAGES, show
 from fiberscope.dashboard.state import Session
 from fiberscope.errors import InputError
-from fiberscope.inspection.store import LabelStore
+from fiberscope.labels.store import LabelStore
 from fiberscope.viewing.geometry import inside
 from fiberscope.workspace import Workspace
 

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 
+from fiberscope.campaigns import campaigns
 from fiberscope.dashboard import options as url
 from fiberscope.dashboard import scope
 from fiberscope.dashboard.library import Item, Library
@@ -12,7 +13,6 @@ from fiberscope.dashboard.scope import Queue
 from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.state import Session
 from fiberscope.errors import InputError
-from fiberscope.inspection import campaigns
 from fiberscope.spectra import KEY, Observation
 from fiberscope.viewing.points import Points
 from fiberscope.viewing.ranking import rerank

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from fiberscope.campaigns import campaigns
 from fiberscope.dashboard import options as url
 from fiberscope.dashboard.desk import Desk, from_token
 from fiberscope.dashboard.snapshot import Labels, State
 from fiberscope.errors import InputError
-from fiberscope.inspection import campaigns
-from fiberscope.inspection.database import StoreError
-from fiberscope.inspection.labels import Entry, Label
+from fiberscope.labels.database import StoreError
+from fiberscope.labels.label import Entry, Label
 from fiberscope.spectra import Observation
 
 

@@ -12,7 +12,7 @@ from fiberscope.dashboard.survey_plot import Plotter
 from fiberscope.dashboard.theme import LIGHT
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, atomic
-from fiberscope.survey import Survey
+from fiberscope.survey.rates import Survey
 
 
 def write_report(survey: Survey, out: PathLike) -> None:

@@ -24,8 +24,8 @@ from fiberscope.dashboard.access.tokens import TokenDoor
 from fiberscope.dashboard.app import routes
 from fiberscope.dashboard.state import INSPECTOR_COOKIE, THEME_COOKIE
 from fiberscope.errors import InputError
-from fiberscope.inspection.accounts import Accounts
-from fiberscope.inspection.database import Database, database_url
+from fiberscope.labels.accounts import Accounts
+from fiberscope.labels.database import Database, database_url
 from fiberscope.workspace import Workspace
 
 DEFAULT_PORTS = range(5006, 5056)

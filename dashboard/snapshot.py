@@ -9,7 +9,7 @@ import numpy as np
 from fiberscope.dashboard import options as url
 from fiberscope.dashboard.options import Options
 from fiberscope.dashboard.scope import Queue
-from fiberscope.inspection.labels import Label
+from fiberscope.labels.label import Label
 from fiberscope.spectra import Observation
 from fiberscope.viewing.points import Points
 

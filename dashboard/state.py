@@ -8,7 +8,7 @@ import panel as pn
 
 from fiberscope.dashboard.access.identity import signed_in_user
 from fiberscope.dashboard.theme import LIGHT, THEMES, Theme
-from fiberscope.inspection.store import LabelStore
+from fiberscope.labels.store import LabelStore
 from fiberscope.workspace import Workspace
 
 THEME_COOKIE = "fiberscope_theme"

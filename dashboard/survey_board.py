@@ -6,11 +6,11 @@ from typing import NamedTuple
 from bokeh.embed import json_item
 from markupsafe import Markup
 
-from fiberscope.comparison import STATUSES, last_comparison
 from fiberscope.dashboard.markup import asset, render
 from fiberscope.dashboard.survey_figures import figures
 from fiberscope.dashboard.survey_plot import Plotter
 from fiberscope.intervals import clopper_pearson
+from fiberscope.survey.comparison import STATUSES, last_comparison
 
 ROWS = 100  # of each list
 SELECTION_NAMES = {

@@ -9,7 +9,7 @@ from bokeh import models
 from bokeh.plotting import figure
 
 from fiberscope.dashboard.survey_plot import RATE_LABEL, Plotter
-from fiberscope.survey import FIBERS
+from fiberscope.survey.rates import FIBERS
 
 _BATCH = ["BATCH", "PRODUCTION"]
 

@@ -11,7 +11,7 @@ from bokeh.models.annotations.legends import ColorBar
 from bokeh.plotting import figure
 
 from fiberscope.dashboard.theme import Theme
-from fiberscope.survey import Survey
+from fiberscope.survey.rates import Survey
 
 RATE_LABEL = "Flagged (%)"
 _RATE_TIP = "Flagged", "@FLAGGED of @SPECTRA: @RATE{0.00}% (@LOW{0.00}–@HIGH{0.00})"

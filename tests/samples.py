@@ -11,8 +11,8 @@ from fiberscope.io.batches import find_batches
 from fiberscope.io.desi_writer import write_coadd, write_redrock
 from fiberscope.io.reading import checksums, read_batch
 from fiberscope.spectra import Arm, Spectra
-from fiberscope.storage.results import Record, identify, summarise, write_result
 from fiberscope.workspace import Workspace
+from fiberscope.workspace.results import Record, identify, summarise, write_result
 
 FIRST_ID = 39627939372861215  # odd and above 2**53: a float cannot hold it
 GRIDS = {"B": (3600, 2751), "R": (5760, 2326), "Z": (7520, 2881)}

@@ -16,7 +16,7 @@ from fiberscope.io import picca
 from fiberscope.quasars.catalogue import quasar_catalogue
 from fiberscope.quasars.continua import continua
 from fiberscope.spectra import KEY
-from fiberscope.spenderq.forest import GRID, REGIONS, Forests, ForestStack, cut_forests
+from fiberscope.spenderq.absorption.forest import GRID, REGIONS, Forests, ForestStack, cut_forests
 from fiberscope.workspace import Workspace
 
 MIN_PIXELS = 150  # as in the SpenderQ paper

@@ -1,0 +1,1 @@
+"""The quality assessment of a batch. It knows no workspace."""

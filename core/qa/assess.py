@@ -5,9 +5,9 @@ from typing import NamedTuple
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from fiberscope.qa.detector import detect
-from fiberscope.qa.embedding import embed_flux
-from fiberscope.qa.findings import Finding
+from fiberscope.qa.embedding.selection import embed_flux
+from fiberscope.qa.faults.detector import detect
+from fiberscope.qa.faults.findings import Finding
 from fiberscope.spectra import Spectra
 
 

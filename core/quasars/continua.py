@@ -9,12 +9,12 @@ import pandas as pd
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 from fiberscope.spectra import Spectra
-from fiberscope.spenderq.doublets import find_doublets
-from fiberscope.spenderq.forest import cut_forests
+from fiberscope.spenderq.absorption.doublets import find_doublets
+from fiberscope.spenderq.absorption.forest import cut_forests
+from fiberscope.spenderq.absorption.troughs import measure_troughs
 from fiberscope.spenderq.inference import Continua, decode, reconstruct
 from fiberscope.spenderq.model import Model, load_model
 from fiberscope.spenderq.threads import one_thread
-from fiberscope.spenderq.troughs import measure_troughs
 from fiberscope.workspace import Workspace
 
 _CHUNK = 512  # quasars in memory at once, on every pixel

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from fiberscope.files import PathLike
-from fiberscope.qa.layout import umap_layout
+from fiberscope.qa.embedding.layout import umap_layout
 from fiberscope.quasars.observations import quasar_observations
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace

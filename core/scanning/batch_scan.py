@@ -18,8 +18,8 @@ from fiberscope.io import fits
 from fiberscope.io.batches import Batch, Problem
 from fiberscope.io.reading import checksums, is_forest_quasar, read_batch
 from fiberscope.spectra import Spectra
-from fiberscope.storage.results import Record, identify, summarise, write_result
 from fiberscope.workspace import Workspace
+from fiberscope.workspace.results import Record, identify, summarise, write_result
 
 _SUMMARISED = [
     *("TARGETID", "SURVEY", "PROGRAM", "TILEID", "NIGHT", "EXPID", "RA", "DEC"),

@@ -15,8 +15,8 @@ from fiberscope.io.batches import Batch, Problem, find_batches
 from fiberscope.io.catalogue import read_catalogue
 from fiberscope.scanning.batch_scan import Settings, scan_batch
 from fiberscope.scanning.workers import default_workers, run_all
-from fiberscope.storage.results import identify, repoint
 from fiberscope.workspace import Workspace
+from fiberscope.workspace.results import identify, repoint
 
 RECIPES = "default", "paper"
 _SMALL_INPUT = 200e6  # bytes: less is done before workers could start
@@ -92,7 +92,7 @@ class Scanner:
 
     def _finish(self) -> str:
         """Update what spans batches. Each step sees for itself whether it has anything to do."""
-        from fiberscope.survey import count_by_fiber, select_batches
+        from fiberscope.survey.rates import count_by_fiber, select_batches
 
         count_by_fiber(self.workspace, select_batches(self.workspace))
         if not self.workspace.batches()["QUASARS"].any():

@@ -1,0 +1,1 @@
+"""Quasar continua by SpenderQ's method. It knows no workspace."""

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from fiberscope.errors import InputError
 from fiberscope.spectra import Arm, Spectra
+from fiberscope.spenderq.absorption.outflows import against_damped, clear_of_outflows
 from fiberscope.spenderq.fit_quality import judge
 from fiberscope.spenderq.model import Model
 from fiberscope.spenderq.network import LATENTS, Fit, Network
-from fiberscope.spenderq.outflows import against_damped, clear_of_outflows
 from fiberscope.spenderq.rest_frame import to_observed
 
 

@@ -12,10 +12,10 @@ import torch
 
 from fiberscope.errors import InputError, check_format
 from fiberscope.files import PathLike, atomic
-from fiberscope.spenderq.compact import CompactNetwork
+from fiberscope.spenderq.compact.network import CompactNetwork
 from fiberscope.spenderq.network import LATENTS, Network, best_device
-from fiberscope.spenderq.published import read_checkpoint
-from fiberscope.spenderq.spender import SpenderNetwork
+from fiberscope.spenderq.paper.published import read_checkpoint
+from fiberscope.spenderq.paper.spender import SpenderNetwork
 
 FORMAT = 1
 ARCHITECTURES: dict[str, type[Network]] = {

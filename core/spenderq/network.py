@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from fiberscope.spectra import Arm
+from fiberscope.spenderq.absorption.outflows import Outflows
 from fiberscope.spenderq.inputs import Inputs, Residuals
-from fiberscope.spenderq.outflows import Outflows
 
 LATENTS = 10
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 
-from fiberscope.inspection.labels import ANOMALY, AVERAGE, Label, key_frame, observations_of
+from fiberscope.labels.label import ANOMALY, AVERAGE, Label, key_frame, observations_of
 from fiberscope.spectra import Observation
 from fiberscope.viewing.points import Points
 from fiberscope.workspace import Workspace

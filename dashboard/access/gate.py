@@ -13,7 +13,7 @@ from tornado.web import Application, OutputTransform, RedirectHandler, RequestHa
 from fiberscope.dashboard.access.identity import VISITOR
 from fiberscope.dashboard.access.origins import from_other_origin
 from fiberscope.dashboard.access.pages import Refusal
-from fiberscope.inspection.database import StoreError
+from fiberscope.labels.database import StoreError
 
 Route = tuple[type[RequestHandler], dict[str, Any]]
 

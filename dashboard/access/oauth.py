@@ -13,7 +13,7 @@ from fiberscope.dashboard.access.gate import Door, Route
 from fiberscope.dashboard.access.pages import here, remember, show
 from fiberscope.dashboard.access.passwords import SignOut
 from fiberscope.errors import InputError
-from fiberscope.inspection.accounts import Accounts
+from fiberscope.labels.accounts import Accounts
 
 # Panel's other providers show a password form of their own, or check no password at all.
 PROVIDERS = ("auth0", "azure", "azurev2", "generic", "github", "gitlab", "google", "okta")

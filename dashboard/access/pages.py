@@ -9,7 +9,7 @@ from tornado.web import RequestHandler
 from fiberscope.dashboard.markup import asset, render
 from fiberscope.dashboard.state import THEME_COOKIE
 from fiberscope.dashboard.theme import LIGHT, THEMES
-from fiberscope.inspection.accounts import SIGN_IN_DAYS
+from fiberscope.labels.accounts import SIGN_IN_DAYS
 
 
 def show(handler: RequestHandler, status: int, title: str, advice: str, form: str = "") -> None:

@@ -9,8 +9,8 @@ from tornado.web import RequestHandler
 
 from fiberscope.dashboard.access.gate import Door, Route
 from fiberscope.dashboard.access.pages import here, remember, show
-from fiberscope.inspection.accounts import Accounts
-from fiberscope.inspection.database import StoreError
+from fiberscope.labels.accounts import Accounts
+from fiberscope.labels.database import StoreError
 
 TRIES_A_MINUTE = 10
 

@@ -10,16 +10,17 @@ from urllib.parse import urlencode
 
 import panel as pn
 
+from fiberscope.campaigns import campaigns
+from fiberscope.campaigns.paper_table import write_paper_table
+from fiberscope.campaigns.results import Results, campaign_results, parse_catalogue
 from fiberscope.dashboard.bridge import Bridge, Update
 from fiberscope.dashboard.markup import asset, render
 from fiberscope.dashboard.shell import Layout
 from fiberscope.dashboard.state import Session
 from fiberscope.dashboard.views import campaign_form, campaign_report
 from fiberscope.errors import InputError
-from fiberscope.inspection import campaigns, exports
-from fiberscope.inspection.campaign import Campaign
-from fiberscope.inspection.paper_table import write_paper_table
-from fiberscope.inspection.results import Results, campaign_results, parse_catalogue
+from fiberscope.labels import exports
+from fiberscope.labels.campaign import Campaign
 
 _log = logging.getLogger(__name__)
 _ASSETS = ("campaigns.css", "morph.js", "bridge.js", "actions.js", "campaigns.js")

@@ -10,7 +10,6 @@ import param
 from markupsafe import Markup
 from panel.custom import JSComponent
 
-from fiberscope.comparison import comparison_path
 from fiberscope.dashboard.markup import notice, render
 from fiberscope.dashboard.shell import Layout
 from fiberscope.dashboard.state import Session
@@ -18,7 +17,8 @@ from fiberscope.dashboard.survey_board import SELECTION_NAMES, Board, draw_board
 from fiberscope.dashboard.survey_plot import Plotter
 from fiberscope.dashboard.theme import Theme
 from fiberscope.errors import InputError
-from fiberscope.survey import Survey
+from fiberscope.survey.comparison import comparison_path
+from fiberscope.survey.rates import Survey
 from fiberscope.workspace import Workspace
 
 _REFRESH = 5000  # ms between looks for newly scanned tiles

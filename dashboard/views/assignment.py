@@ -1,9 +1,9 @@
 """In a campaign, what stands in for the map: the task, or the votes on a conflict."""
 
+from fiberscope.campaigns.campaigns import votes_on
 from fiberscope.dashboard.bridge import Update
 from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.view import View, draws
-from fiberscope.inspection.campaigns import votes_on
 
 _TEMPLATE = """
 <div class="bar"><h1 class="line">{{ campaign.name }}</h1><span class="grow"></span>

@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
+from fiberscope.campaigns import samples
+from fiberscope.campaigns.campaigns import create_campaign
 from fiberscope.dashboard.markup import asset, render
 from fiberscope.dashboard.selections import held
 from fiberscope.dashboard.state import Session
 from fiberscope.errors import InputError
-from fiberscope.inspection import samples
-from fiberscope.inspection.accounts import Accounts
-from fiberscope.inspection.campaign import Campaign, Sample
-from fiberscope.inspection.campaigns import create_campaign
+from fiberscope.labels.accounts import Accounts
+from fiberscope.labels.campaign import Campaign, Sample
 
 MAX_UPLOAD_BYTES = 20 * 2**20
 

@@ -3,14 +3,14 @@
 import math
 from typing import NamedTuple
 
+from fiberscope.campaigns import campaigns
+from fiberscope.campaigns.paper_table import paper_table
+from fiberscope.campaigns.results import ALL, Results
 from fiberscope.dashboard.markup import asset, render
 from fiberscope.dashboard.state import Session
-from fiberscope.inspection import campaigns
-from fiberscope.inspection.accounts import Accounts
-from fiberscope.inspection.campaign import Campaign
-from fiberscope.inspection.estimates import Share
-from fiberscope.inspection.paper_table import paper_table
-from fiberscope.inspection.results import ALL, Results
+from fiberscope.labels.accounts import Accounts
+from fiberscope.labels.campaign import Campaign
+from fiberscope.labels.estimates import Share
 
 LISTED_TILES = 200
 LISTED_CONFLICTS = 50

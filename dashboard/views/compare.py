@@ -13,8 +13,8 @@ from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.view import View, draws
 from fiberscope.dashboard.views.thumbnail import sketch, thumbnail
 from fiberscope.errors import InputError
-from fiberscope.inspection.labels import observations_of
 from fiberscope.io.exposures import read_exposures
+from fiberscope.labels.label import observations_of
 from fiberscope.spectra import KEY, Arm, Observation, Spectra
 
 _SHOWN = 10

@@ -9,7 +9,7 @@ from fiberscope.dashboard.bridge import Update
 from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.view import View, draws
 from fiberscope.errors import InputError
-from fiberscope.inspection.exports import export_labelled_spectra, export_labels, export_prospect
+from fiberscope.labels.exports import export_labelled_spectra, export_labels, export_prospect
 
 FORMATS = {"csv": "CSV", "fits": "FITS", "parquet": "Parquet", "xlsx": "Excel"}
 MAX_DOWNLOAD = 500 * 2**20  # bytes; a download passes through the memory of both ends

@@ -7,7 +7,7 @@ from fiberscope.dashboard.desk import token
 from fiberscope.dashboard.markup import render
 from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.view import View, draws
-from fiberscope.inspection.labels import CLASSES, MAX_COMMENT, VERDICTS, Label
+from fiberscope.labels.label import CLASSES, MAX_COMMENT, VERDICTS, Label
 
 TAG_KEYS = {
     "arm_step": "q",

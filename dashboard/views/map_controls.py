@@ -12,7 +12,7 @@ from fiberscope.dashboard.raster import Colouring
 from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.theme import Theme
 from fiberscope.dashboard.view import View, draws
-from fiberscope.inspection.labels import VERDICTS
+from fiberscope.labels.label import VERDICTS
 
 COLOURS = {
     "SCORE": "Score",

@@ -92,7 +92,7 @@ class Marks:
     def _absorbers(self) -> None:
         if self._item.get("MODEL") is None:
             return
-        from fiberscope.spenderq.doublets import DOUBLETS
+        from fiberscope.spenderq.absorption.doublets import DOUBLETS
 
         troughs, colour = self._item.get("TROUGHS"), self._theme.sky
         ranges = trough_ranges([] if troughs is None else troughs, self._item.redshift())
@@ -111,7 +111,7 @@ class Marks:
     def _flagged_absorption(self) -> None:
         if isinstance(fit := self._item.continuum, str):
             return
-        from fiberscope.spenderq.masking import absorption_mask
+        from fiberscope.spenderq.absorption.masking import absorption_mask
 
         arm = self._item.merged
         flags = absorption_mask(arm.wave, arm.flux, arm.ivar, fit.observed(arm.wave)[0], fit.z)

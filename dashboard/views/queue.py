@@ -11,7 +11,7 @@ from fiberscope.dashboard.snapshot import PAGE, State
 from fiberscope.dashboard.view import View, draws
 from fiberscope.dashboard.views.thumbnail import thumbnail
 from fiberscope.errors import InputError
-from fiberscope.inspection.labels import ANOMALY, AVERAGE
+from fiberscope.labels.label import ANOMALY, AVERAGE
 
 _PLACE = """
 <strong role="status" aria-label="Place in the queue">

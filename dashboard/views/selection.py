@@ -11,8 +11,8 @@ from fiberscope.dashboard.view import View, draws
 from fiberscope.dashboard.views.export import FORMATS, download
 from fiberscope.errors import InputError
 from fiberscope.exports.tables import provenance
-from fiberscope.inspection.store import MAX_SELECTION
 from fiberscope.io.table_writer import write_table
+from fiberscope.labels.store import MAX_SELECTION
 from fiberscope.viewing.points import Points
 
 _QUASAR_COLUMNS = ["QSO_Z", "QSO_SNR", "BI", "AI", "LATENT_OUTLIER"]

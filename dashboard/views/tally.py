@@ -5,7 +5,7 @@ import time
 from fiberscope.dashboard.bridge import Update
 from fiberscope.dashboard.snapshot import State
 from fiberscope.dashboard.view import View, draws
-from fiberscope.inspection.tally import tally
+from fiberscope.labels.tally import tally
 
 _GROUPS = {"program": "program", "tile": "tile", "zwarn": "ZWARN"}
 _ROWS = 50

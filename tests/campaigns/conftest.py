@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from fiberscope.cli import app
-from fiberscope.inspection.store import LabelStore
+from fiberscope.labels.store import LabelStore
 from fiberscope.workspace import Workspace
 from tests.campaigns.paper import paper_workspace
 from tests.campaigns.services import Postgres

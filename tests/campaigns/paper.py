@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fiberscope.inspection.labels import Entry, Label
+from fiberscope.labels.label import Entry, Label
 from fiberscope.spectra import Observation
 from fiberscope.workspace import Workspace
 from tests.samples import FIRST_ID, store_rows

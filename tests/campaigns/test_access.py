@@ -19,8 +19,8 @@ from playwright.sync_api import expect
 
 from fiberscope.dashboard.access.browser import opened_in_browser
 from fiberscope.errors import InputError
-from fiberscope.inspection.accounts import Accounts
-from fiberscope.inspection.store import LabelStore
+from fiberscope.labels.accounts import Accounts
+from fiberscope.labels.store import LabelStore
 from tests.campaigns.client import socket_opens, visitor
 from tests.campaigns.paper import paper_workspace
 from tests.campaigns.services import nginx

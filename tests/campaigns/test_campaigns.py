@@ -4,12 +4,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from fiberscope.campaigns import campaigns, samples
+from fiberscope.campaigns.results import campaign_results
 from fiberscope.errors import InputError
-from fiberscope.inspection import campaigns, samples
-from fiberscope.inspection.exports import export_prospect, label_table
-from fiberscope.inspection.labels import observations_of
-from fiberscope.inspection.results import campaign_results
-from fiberscope.inspection.tally import tally
+from fiberscope.labels.exports import export_prospect, label_table
+from fiberscope.labels.label import observations_of
+from fiberscope.labels.tally import tally
 from tests.campaigns.paper import TABLE_2, VERDICTS, observation, store_tile
 from tests.samples import store_rows
 

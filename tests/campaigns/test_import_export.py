@@ -8,14 +8,15 @@ import pytest
 from astropy.table import Table
 from specutils import SpectrumList
 
+from fiberscope.campaigns import campaigns, samples
 from fiberscope.errors import InputError
-from fiberscope.inspection import campaigns, exports, samples
-from fiberscope.inspection.imports import ImportReport, import_labels
-from fiberscope.inspection.labels import Label, key_frame, observations_of
-from fiberscope.inspection.store import LabelStore
-from fiberscope.inspection.tally import tally
 from fiberscope.io.batches import find_batches
 from fiberscope.io.reading import read_batch
+from fiberscope.labels import exports
+from fiberscope.labels.imports import ImportReport, import_labels
+from fiberscope.labels.label import Label, key_frame, observations_of
+from fiberscope.labels.store import LabelStore
+from fiberscope.labels.tally import tally
 from fiberscope.workspace import Workspace
 from tests.campaigns.paper import observation, store_tile
 from tests.samples import quick_workspace, write_tile

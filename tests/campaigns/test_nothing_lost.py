@@ -14,11 +14,11 @@ import pytest
 from playwright.sync_api import expect
 from tornado.websocket import WebSocketClosedError
 
+from fiberscope.campaigns import campaigns, samples
 from fiberscope.dashboard.desk import token
-from fiberscope.inspection import campaigns, samples
-from fiberscope.inspection.accounts import Accounts
-from fiberscope.inspection.labels import VERDICTS, Label
-from fiberscope.inspection.store import LabelStore
+from fiberscope.labels.accounts import Accounts
+from fiberscope.labels.label import VERDICTS, Label
+from fiberscope.labels.store import LabelStore
 from tests.campaigns.client import Channel, connect, run, visitor
 from tests.samples import quick_workspace, write_tile
 from tests.serving import PATIENCE, serving
@@ -85,7 +85,7 @@ def test_fifty_kills_at_random_moments_lose_no_confirmed_label(workspace, store)
 
 
 def test_twenty_signed_in_inspectors_at_once_each_get_their_own_labels(workspace, monkeypatch):
-    monkeypatch.setattr("fiberscope.inspection.accounts._COST", (2, 1, 1))
+    monkeypatch.setattr("fiberscope.labels.accounts._COST", (2, 1, 1))
     team = [f"inspector {number}" for number in range(20)]
 
     def label_of(name, key):

@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+from fiberscope.campaigns import campaigns
 from fiberscope.dashboard.desk import token
-from fiberscope.inspection import campaigns
-from fiberscope.inspection.labels import observations_of
-from fiberscope.inspection.store import LabelStore
+from fiberscope.labels.label import observations_of
+from fiberscope.labels.store import LabelStore
 from tests.samples import quick_workspace, write_tile
 from tests.serving import PATIENCE, serving
 

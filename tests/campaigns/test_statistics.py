@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
+from fiberscope.campaigns import samples
+from fiberscope.campaigns.campaigns import create_campaign, extend
+from fiberscope.campaigns.results import campaign_results, parse_catalogue
 from fiberscope.errors import InputError
-from fiberscope.inspection import samples
-from fiberscope.inspection.campaigns import create_campaign, extend
-from fiberscope.inspection.estimates import Share, Unit, krippendorff_alpha, weighted_share
-from fiberscope.inspection.labels import key_frame
-from fiberscope.inspection.results import campaign_results, parse_catalogue
-from fiberscope.inspection.tally import tally
+from fiberscope.labels.estimates import Share, Unit, krippendorff_alpha, weighted_share
+from fiberscope.labels.label import key_frame
+from fiberscope.labels.tally import tally
 from tests.campaigns.paper import (
     CATALOGUE,
     TABLE_2,

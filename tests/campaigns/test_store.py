@@ -10,13 +10,13 @@ import sqlalchemy as sa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fiberscope.campaigns import campaigns
 from fiberscope.errors import InputError
-from fiberscope.inspection import campaigns
-from fiberscope.inspection.accounts import Accounts
-from fiberscope.inspection.database import StoreError, events, versions
-from fiberscope.inspection.labels import VERDICTS, Label, key_frame
-from fiberscope.inspection.store import LabelStore
-from fiberscope.inspection.tally import tally
+from fiberscope.labels.accounts import Accounts
+from fiberscope.labels.database import StoreError, events, versions
+from fiberscope.labels.label import VERDICTS, Label, key_frame
+from fiberscope.labels.store import LabelStore
+from fiberscope.labels.tally import tally
 from fiberscope.spectra import Observation
 from fiberscope.workspace import Workspace
 from tests.campaigns.paper import observation

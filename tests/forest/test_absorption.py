@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fiberscope.spectra import Arm
-from fiberscope.spenderq.doublets import DOUBLETS, find_doublets
-from fiberscope.spenderq.forest import GRID, ForestStack, cut_forests
-from fiberscope.spenderq.troughs import measure_troughs
+from fiberscope.spenderq.absorption.doublets import DOUBLETS, find_doublets
+from fiberscope.spenderq.absorption.forest import GRID, ForestStack, cut_forests
+from fiberscope.spenderq.absorption.troughs import measure_troughs
 
 LIGHT = 299792.458  # km/s
 WAVE = 3600 + 0.8 * np.arange(7781)

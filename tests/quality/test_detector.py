@@ -7,10 +7,10 @@ from sklearn.metrics import average_precision_score
 
 from fiberscope.io.batches import find_batches
 from fiberscope.io.reading import read_batch
-from fiberscope.qa import detector
-from fiberscope.qa.cells import windows
-from fiberscope.qa.detector import THRESHOLD, detect
-from fiberscope.qa.evidence import Account, Verdict
+from fiberscope.qa.faults import detector
+from fiberscope.qa.faults.cells import windows
+from fiberscope.qa.faults.detector import THRESHOLD, detect
+from fiberscope.qa.faults.evidence import Account, Verdict
 from fiberscope.simulate.faults import OTHER_FAULTS
 from fiberscope.simulate.galaxies import add_nebular_lines
 from fiberscope.simulate.instrument import WAVE, observe

@@ -12,10 +12,10 @@ from sklearn.manifold import trustworthiness
 from threadpoolctl import threadpool_limits
 
 from fiberscope.errors import InputError
-from fiberscope.qa import neighbours
 from fiberscope.qa.assess import assess
-from fiberscope.qa.embedding import embed_flux, group_sizes, linking_length
-from fiberscope.qa.layout import fuzzy_graph, kernel_shape, umap_layout
+from fiberscope.qa.embedding import neighbours
+from fiberscope.qa.embedding.layout import fuzzy_graph, kernel_shape, umap_layout
+from fiberscope.qa.embedding.selection import embed_flux, group_sizes, linking_length
 
 
 def parts_of(spectra):

@@ -3,14 +3,14 @@ import pytest
 from typer import Typer
 from typer.testing import CliRunner
 
-from fiberscope import maps
 from fiberscope.cli.embed import embed
 from fiberscope.errors import InputError
 from fiberscope.io.batches import find_batches
 from fiberscope.io.reading import read_batch
-from fiberscope.qa.embedding import embed_flux
+from fiberscope.qa.embedding.selection import embed_flux
 from fiberscope.simulate.tiles import simulate_tiles
 from fiberscope.spectra import Spectra
+from fiberscope.survey import maps
 from tests.samples import make_spectra, quick_workspace, write_petal
 
 

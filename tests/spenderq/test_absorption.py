@@ -11,11 +11,12 @@ from scipy.stats import binned_statistic
 
 from fiberscope.simulate.instrument import WAVE as OBSERVED
 from fiberscope.simulate.quasar_absorption import forest
-from fiberscope.spenderq import outflows, thresholds
-from fiberscope.spenderq.damped import RATES, clear_of_damped
-from fiberscope.spenderq.forest_level import continuum_level
+from fiberscope.spenderq.absorption import outflows
+from fiberscope.spenderq.absorption.damped import RATES, clear_of_damped
+from fiberscope.spenderq.absorption.masking import Thresholds, absorption_mask, deficits
+from fiberscope.spenderq.compact.forest_level import continuum_level
 from fiberscope.spenderq.inputs import Residuals
-from fiberscope.spenderq.masking import Thresholds, absorption_mask, deficits
+from fiberscope.spenderq.paper import thresholds
 from fiberscope.spenderq.rest_frame import EDGES, FOREST_BINS, WAVE, rebin
 
 

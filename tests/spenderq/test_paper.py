@@ -13,12 +13,12 @@ import torch
 from fiberscope.errors import InputError
 from fiberscope.io.reading import read_quasars
 from fiberscope.spectra import Arm
-from fiberscope.spenderq import losses, thresholds
 from fiberscope.spenderq.inference import decode, reconstruct
 from fiberscope.spenderq.model import load_model
 from fiberscope.spenderq.network import Schedule
-from fiberscope.spenderq.spender import OBSERVED, REST, SKY_PIXELS, SpenderNetwork
-from fiberscope.spenderq.training import train
+from fiberscope.spenderq.paper import losses, thresholds
+from fiberscope.spenderq.paper.spender import OBSERVED, REST, SKY_PIXELS, SpenderNetwork
+from fiberscope.spenderq.training.training import train
 
 
 @pytest.fixture

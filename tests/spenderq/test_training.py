@@ -16,15 +16,16 @@ from fiberscope.errors import InputError
 from fiberscope.io.reading import read_quasars
 from fiberscope.simulate.healpix import simulate_quasars
 from fiberscope.simulate.quasar_absorption import mean_optical_depth
-from fiberscope.spenderq import trainer
 from fiberscope.spenderq.inference import decode, reconstruct
 from fiberscope.spenderq.model import load_model
-from fiberscope.spenderq.training import train
+from fiberscope.spenderq.training import trainer
+from fiberscope.spenderq.training.training import train
 
 QUICK = {"members": 2, "epochs": 1}  # 50 steps a member
 KILLED_AT_STEP_75 = """
 import os, sys, torch
-from fiberscope.spenderq import trainer, training
+from fiberscope.spenderq.training import trainer
+from fiberscope.spenderq.training import training
 torch.set_num_threads(1)
 def progress(done, total):
     trainer.SAVE_EVERY = 0 if done == 73 else 1e9

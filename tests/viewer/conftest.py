@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from fiberscope.inspection.store import LabelStore
+from fiberscope.labels.store import LabelStore
 from fiberscope.scanning.scanner import scan
 from fiberscope.simulate.healpix import simulate_quasars
 from fiberscope.simulate.tiles import simulate_tiles

@@ -13,8 +13,8 @@ from fiberscope.dashboard.snapshot import Labels
 from fiberscope.dashboard.state import Session
 from fiberscope.dashboard.theme import LIGHT
 from fiberscope.errors import InputError
-from fiberscope.inspection.labels import Label, observations_of
-from fiberscope.inspection.store import LabelStore
+from fiberscope.labels.label import Label, observations_of
+from fiberscope.labels.store import LabelStore
 from fiberscope.workspace import Workspace
 from tests.samples import FIRST_ID, store_rows
 

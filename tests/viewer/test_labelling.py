@@ -9,10 +9,10 @@ import pandas as pd
 from playwright.sync_api import expect
 from scipy.stats import binomtest
 
-from fiberscope.inspection.campaigns import create_campaign
-from fiberscope.inspection.labels import Label
-from fiberscope.inspection.samples import tile_sample
-from fiberscope.inspection.store import LabelStore
+from fiberscope.campaigns.campaigns import create_campaign
+from fiberscope.campaigns.samples import tile_sample
+from fiberscope.labels.label import Label
+from fiberscope.labels.store import LabelStore
 from fiberscope.workspace import Workspace
 from tests.samples import quick_workspace, write_tile
 from tests.serving import serving

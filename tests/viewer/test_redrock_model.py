@@ -9,10 +9,10 @@ from fiberscope.dashboard.library import Library
 from fiberscope.dashboard.theme import LIGHT
 from fiberscope.dashboard.views.curves import picture
 from fiberscope.errors import InputError
-from fiberscope.inspection.labels import observations_of
 from fiberscope.io.desi_writer import write_coadd
 from fiberscope.io.exposures import read_exposures
 from fiberscope.io.redrock_model import redrock_model
+from fiberscope.labels.label import observations_of
 from tests.samples import make_spectra, quick_workspace, write_petal
 
 COEFFICIENTS = [2.0, -0.5, 0.25, 0.1]

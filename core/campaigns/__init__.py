@@ -1,0 +1,1 @@
+"""Inspection campaigns: samples, queues and results."""

@@ -1,0 +1,207 @@
+"""Running a campaign: starting it, each inspector's queue, conflicts, and the lead's decisions."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import NamedTuple
+
+import pandas as pd
+
+from fiberscope.campaigns.samples import larger_sample
+from fiberscope.errors import InputError
+from fiberscope.labels.accounts import Accounts
+from fiberscope.labels.campaign import Campaign, Sample
+from fiberscope.labels.consensus import Votes, count_votes
+from fiberscope.labels.label import Entry, Label, clean_name, key_frame
+from fiberscope.labels.store import LabelStore
+from fiberscope.spectra import Observation
+
+MAX_INSPECTORS = 200
+
+
+class Progress(NamedTuple):
+    inspector: str
+    done: int
+    total: int
+
+
+def create_campaign(
+    store: LabelStore,
+    name: str,
+    sample: Sample,
+    *,
+    lead: str,
+    inspectors: Iterable[str] = (),
+    views: int | None = None,
+    hide_score: bool = False,
+) -> Campaign:
+    """Start a campaign. Its sample is fixed from here on, whatever is scanned later.
+
+    Args:
+        store: Where to keep it.
+        name: A name not yet in use.
+        sample: From one of the functions of `samples`.
+        lead: Who may see everyone's labels, settle conflicts and unblind.
+        inspectors: Who inspects. By default the lead alone.
+        views: How many inspectors see each spectrum. By default two, if there are two.
+        hide_score: Keep the score, and the fault it names, from the inspectors.
+    """
+    name, lead = clean_name(name, "campaign's name"), _person(store, lead)
+    names = [_person(store, person) for person in inspectors if person.strip()] or [lead]
+    team = list({person.casefold(): person for person in names}.values())
+    if len(team) > MAX_INSPECTORS:
+        raise InputError(f"The team has {len(team):,} inspectors; the limit is {MAX_INSPECTORS}")
+    views = min(2, len(team)) if views is None else views
+    if not 1 <= views <= len(team):
+        raise InputError(f"With a team of {len(team)}, a spectrum cannot be seen by {views}")
+    details = {
+        "inspectors": team,
+        "views": views,
+        "hide_score": hide_score,
+        "design": asdict(sample.design),
+        "size": len(sample),
+    }
+    store.record("campaign", lead, name, details, sample.strata)
+    return store.campaign(name)
+
+
+def queue(store: LabelStore, name: str, inspector: str) -> pd.DataFrame:
+    """An inspector's whole share, in order, as a table with the `KEY` columns."""
+    campaign = store.campaign(name)
+    return key_frame(_shares(store, campaign)[campaign.require_member(inspector)])
+
+
+def progress(store: LabelStore, name: str) -> list[Progress]:
+    """How far each inspector is. It gives no verdict away."""
+    campaign = store.campaign(name)
+    owed = _owed(store, campaign, count_votes(store.entries(name)))
+    return [
+        Progress(person, sum(person not in owed.get(key, ()) for key in share), len(share))
+        for person, share in _shares(store, campaign).items()
+    ]
+
+
+def conflicts(store: LabelStore, name: str, *, settled: bool = False) -> dict[Observation, Votes]:
+    """The spectra, with all their verdicts in, that some call Anomaly and some Average.
+
+    Args:
+        settled: Also those on which the lead has ruled.
+    """
+    campaign, votes = store.campaign(name), count_votes(store.entries(name))
+    owed = _owed(store, campaign, votes)
+    return {
+        key: votes[key]
+        for key in store.members(campaign.id)
+        if key in votes and key not in owed and votes[key].split
+        if settled or not votes[key].ruling
+    }
+
+
+def conflict_queue(store: LabelStore, name: str, lead: str) -> pd.DataFrame:
+    """Every conflict, settled or not, as a table with the `KEY` columns."""
+    store.campaign(name).require_lead(lead, "settle its conflicts")
+    return key_frame(conflicts(store, name, settled=True))
+
+
+def votes_on(store: LabelStore, name: str, observation: Observation, lead: str) -> list[Entry]:
+    """Who said what of one spectrum, and any ruling, as far as `lead` may see."""
+    return [e for e in store.entries(name, seen_by=lead) if e.observation == observation]
+
+
+def settle(
+    store: LabelStore,
+    name: str,
+    observation: Observation,
+    label: Label | str,
+    *,
+    lead: str,
+    token: str | None = None,
+) -> int:
+    """Record the lead's ruling, which the tally then counts. The inspectors' labels stay."""
+    return store.add(
+        observation, label, inspector=lead, campaign=name, token=token, action="settle"
+    )
+
+
+def unblind(store: LabelStore, name: str, *, lead: str) -> None:
+    """Let everyone see all labels and the results. This cannot be taken back."""
+    campaign = store.campaign(name)
+    campaign.require_lead(lead, "unblind it")
+    if campaign.blind:
+        store.record("unblind", campaign.lead, campaign.name, {})
+
+
+def discard(store: LabelStore, name: str, *, lead: str) -> None:
+    """Drop a campaign that was set up wrongly and has no labels. Its name is free again."""
+    campaign = store.campaign(name)
+    campaign.require_lead(lead, "discard it")
+    if store.entries(name):
+        raise InputError(f"{campaign.name} has labels, so it cannot be discarded")
+    store.record("discard", campaign.lead, campaign.name, {})
+
+
+def extend(store: LabelStore, name: str, more: int, *, lead: str) -> int:
+    """Carry a random draw on for `more` spectra or, for random tiles, tiles of each program.
+
+    Returns:
+        The number of spectra added. They join the ends of the inspectors' queues.
+    """
+    campaign = store.campaign(name)
+    campaign.require_lead(lead, "extend it")
+    old, new = store.members(campaign.id), larger_sample(store.workspace, campaign.design, more)
+    if new.design.sizes != campaign.design.sizes or not old.keys() <= new.strata.keys():
+        raise InputError(
+            f"The workspace's {new.design.noun} have changed since {campaign.name} was drawn, "
+            "so more of them would not be the same random sample: start another campaign"
+        )
+    if len(new) == len(old):
+        raise InputError(f"{campaign.name} already has every tile")
+    details = {"design": asdict(new.design), "size": len(new)}
+    store.record("extend", campaign.lead, campaign.name, details, old | new.strata)
+    return len(new) - len(old)
+
+
+def hand_over(store: LabelStore, name: str, giver: str, taker: str, *, lead: str) -> int:
+    """Move what one inspector has yet to label to another, who may be new to the campaign.
+
+    Spectra that are already in the taker's share stay with the giver.
+
+    Returns:
+        The number of spectra moved.
+    """
+    campaign = store.campaign(name)
+    campaign.require_lead(lead, "hand work over")
+    giver = campaign.require_member(giver)
+    taker = campaign.member(taker) or _person(store, taker)
+    shares, sample = campaign.assignments(), list(store.members(campaign.id))
+    owed = _owed(store, campaign, count_votes(store.entries(name)))
+    free = set(shares[giver]) - set(shares.get(taker, ()))
+    positions = sorted(p for p in free if giver in owed.get(sample[p], ()))
+    if not positions:
+        raise InputError(f"{giver} has nothing left to label that is not in {taker}'s share too")
+    details = {"giver": giver, "taker": taker, "positions": positions}
+    store.record("handover", campaign.lead, campaign.name, details)
+    return len(positions)
+
+
+def _person(store: LabelStore, name: str) -> str:
+    """A name as its account spells it, if it has one."""
+    name = clean_name(name, "inspector's name")
+    return Accounts(store.database).find(name) or name
+
+
+def _shares(store: LabelStore, campaign: Campaign) -> dict[str, list[Observation]]:
+    sample = list(store.members(campaign.id))
+    return {name: [sample[p] for p in share] for name, share in campaign.assignments().items()}
+
+
+def _owed(
+    store: LabelStore, campaign: Campaign, votes: dict[Observation, Votes]
+) -> dict[Observation, set[str]]:
+    """For each spectrum that still waits for verdicts, whose they are."""
+    owed = defaultdict(set)
+    for person, share in _shares(store, campaign).items():
+        for key in share:
+            if key not in votes or person.casefold() not in votes[key].by_inspector:
+                owed[key].add(person)
+    return dict(owed)

@@ -1,0 +1,114 @@
+"""From a sample to the whole catalogue, where the way it was drawn allows that."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from fiberscope.labels.campaign import Campaign
+from fiberscope.labels.consensus import TIED
+from fiberscope.labels.estimates import Share, Unit, weighted_share
+from fiberscope.labels.label import ANOMALY, AVERAGE
+from fiberscope.labels.tally import Seen, group_by
+
+
+class Estimate(NamedTuple):
+    """A number of spectra, with its 95% interval."""
+
+    value: int
+    low: int
+    high: int
+
+    def __str__(self) -> str:
+        return f"{self.value:,} ({self.low:,}–{self.high:,})"
+
+
+class Extrapolation(NamedTuple):
+    """How many of a catalogue's `total` spectra would be called Anomaly, and Average.
+
+    Attributes:
+        share: The catalogue's anomaly fraction.
+        pooled_anomaly: What the sample's plain fraction and Clopper–Pearson interval would give,
+            ignoring strata and tiles. For comparison only; None where it is the same thing.
+        basis: The method and what it assumes, in words.
+    """
+
+    total: int
+    share: Share
+    anomaly: Estimate
+    average: Estimate
+    pooled_anomaly: Estimate | None
+    pooled_average: Estimate | None
+    basis: str
+
+
+def units_of(campaign: Campaign, seen: list[Seen]) -> list[Unit]:
+    """The tiles, or else the spectra, that have an Anomaly or Average verdict."""
+    decided = [spectrum for spectrum in seen if spectrum.decided]
+    if not campaign.design.whole_tiles:
+        return [Unit(s.stratum, 1, 1, s.verdict == ANOMALY) for s in decided]
+    return [
+        Unit(tile[0].stratum, len(tile), len(tile), sum(s.verdict == ANOMALY for s in tile))
+        for tile in group_by(decided, "tile").values()
+    ]
+
+
+def lone_strata(units: list[Unit]) -> list[str]:
+    """The strata with a single unit, which cannot show how units differ."""
+    return [name for name, count in Counter(unit.stratum for unit in units).items() if count < 2]
+
+
+def obstacle(campaign: Campaign, seen: list[Seen], sizes: Mapping[str, int]) -> str | None:
+    """Why this sample, as it stands, says nothing about a catalogue of these strata."""
+    design, units = campaign.design, units_of(campaign, seen)
+    sampled = {spectrum.stratum for spectrum in seen}
+    if design.method == "list":
+        return "A list or a lasso is not a random draw, so it speaks for no larger catalogue."
+    if len(seen) < campaign.size:
+        return (
+            f"{campaign.size - len(seen):,} of the sample's spectra have no verdict yet, "
+            "and those left for last may not be like the rest."
+        )
+    if tied := sum(spectrum.verdict == TIED for spectrum in seen):
+        return f"Settle the conflicts first: {tied:,} of them have no majority."
+    if sum(sizes[name] for name in sampled) <= campaign.size:
+        return f"The sample is all of the {design.noun}: the counts are the result."
+    if empty := sorted(sampled - {unit.stratum for unit in units}):
+        return f"Every verdict{f' in {empty[0]}' if empty[0] else ''} is Unsure."
+    if design.whole_tiles and (lone := lone_strata(units)):
+        return f"One {lone[0]} tile cannot show how tiles differ: each program needs at least two."
+    return None
+
+
+def extrapolate(campaign: Campaign, seen: list[Seen], sizes: Mapping[str, int]) -> Extrapolation:
+    """The estimate for the strata that the sample covers. Ask `obstacle` first."""
+    design, units = campaign.design, units_of(campaign, seen)
+    sampled = {unit.stratum for unit in units}
+    total = sum(sizes[name] for name in sampled)
+    verdicts = Counter(spectrum.verdict for spectrum in seen)
+    pooled = Share.of(verdicts[ANOMALY], verdicts[ANOMALY] + verdicts[AVERAGE])
+
+    def counts(share: Share) -> tuple[Estimate, Estimate]:
+        # The spectra that were seen are not in doubt.
+        least, most = verdicts[ANOMALY], total - verdicts[AVERAGE]
+        count, low, high = (min(max(round(total * f), least), most) for f in share[2:])
+        return Estimate(count, low, high), Estimate(total - count, total - high, total - low)
+
+    if design.method == "random":
+        basis = "From the sample's fraction and its Clopper–Pearson interval."
+    elif design.method == "stratified":
+        basis = f"Each {design.by} stratum is weighted by its size."
+    else:
+        basis = (
+            "Each program is weighted by its size, and the interval comes from the scatter "
+            f"between the {len(units)} tiles."
+        )
+    if design.method == "tiles":
+        basis += " It holds only if those tiles were picked without regard to their quality."
+    if left_out := sorted(set(sizes) - sampled):
+        basis += f" It leaves out {', '.join(left_out)}, of which the sample has no tile."
+    if unsure := len(seen) - pooled.n:
+        basis += f" It takes the {unsure:,} Unsure to be like the others."
+    if design.method == "random":
+        return Extrapolation(total, pooled, *counts(pooled), None, None, basis)
+    share = weighted_share(units, sizes)
+    return Extrapolation(total, share, *counts(share), *counts(pooled), basis)

@@ -1,0 +1,92 @@
+"""A campaign's table for a paper: a row for each tile, then each program and the whole."""
+
+import math
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from fiberscope.campaigns.results import ALL, TABLE_COLUMNS, Results
+from fiberscope.errors import InputError
+from fiberscope.files import PathLike, atomic
+from fiberscope.io.table_writer import write_table
+from fiberscope.labels.estimates import Share
+
+PRINTED_TILES = 20  # a draw across more has a spectrum or two in each, which is not worth a page
+
+_COUNTS = TABLE_COLUMNS[2:]
+_TEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{"<": "$<$", ">": "$>$", "≠": r"$\neq$", "–": "--", "…": r"\ldots{}"},
+}
+
+
+def paper_table(results: Results) -> pd.DataFrame:
+    """`results.table` with its totals (TILEID "all") and each row's FRACTION, LOW and HIGH."""
+    tiles, groups, nothing = results.table, results.tally.groups, Share.of(0, 0)
+    programs = tiles.groupby("PROGRAM", as_index=False, sort=False)[_COUNTS].sum()
+    whole = pd.DataFrame([tiles[_COUNTS].sum()]).assign(PROGRAM=ALL)
+    table = pd.concat([tiles, pd.concat([programs, whole]).assign(TILEID=ALL)], ignore_index=True)
+    counts = [
+        *map(groups["tile"].get, tiles["TILEID"]),
+        *map(groups["program"].get, programs["PROGRAM"]),
+        results.tally,
+    ]
+    table[["FRACTION", "LOW", "HIGH"]] = [(c.share if c else nothing)[2:] for c in counts]
+    return table
+
+
+def caption(results: Results) -> str:
+    """What the table shows, and how it was made."""
+    campaign, counts = results.campaign, results.tally
+    seen_by = "one inspector" if campaign.views == 1 else f"{campaign.views} inspectors"
+    method = "Korn–Graubard" if counts.weighted else "Clopper–Pearson"
+    sentences = [counts.describes, f"Each spectrum was given to {seen_by}."]
+    if not math.isnan(results.alpha):
+        sentences.append(
+            f"They agreed on {results.unanimous:,} of {results.compared:,} "
+            f"(Krippendorff's alpha {results.alpha:.2f})."
+        )
+    sentences.append(f"Fractions leave out undecided spectra; intervals are 95% {method}.")
+    if share := results.between_tiles.get(ALL):
+        sentences.append(f"Weighted by program, with the scatter between tiles: {share}.")
+    return " ".join(["Simulated data."] * results.simulated + sentences)
+
+
+def write_paper_table(results: Results, out: PathLike) -> int:
+    """Write the table as .tex, .csv, .fits, .parquet or .xlsx, and return its number of rows."""
+    table, suffix = paper_table(results), Path(out).suffix.lower()
+    if suffix not in (".tex", ".csv", ".fits", ".parquet", ".xlsx"):
+        raise InputError(f"{out}: end the name in one of .tex, .csv, .fits, .parquet, .xlsx")
+    if suffix != ".tex":
+        about = {"campaign": results.campaign.name, "caption": caption(results)}
+        return write_table(table, out, about)
+    whole_tiles = results.campaign.design.whole_tiles
+    if not whole_tiles and len(results.table) > PRINTED_TILES:
+        table = table[table["TILEID"] == ALL]
+    latex = _latex(table, caption(results), "out" if whole_tiles else "sample")
+    with atomic(out) as partial:
+        partial.write_text(latex, encoding="utf-8")
+    return len(table)
+
+
+def _escaped(text: str) -> str:
+    return re.sub(".", lambda character: _TEX.get(character[0], character[0]), text)
+
+
+def _latex(table: pd.DataFrame, caption: str, size_name: str) -> str:
+    """A plain `table`, which needs no package."""
+    heads = [rf"$N_\mathrm{{{name}}}$" for name in (size_name, "anomaly", "average", "undecided")]
+    heads = ["Program", "TILEID", *heads, r"ZWARN $\neq$ 0", r"Anomaly (\%)"]
+    lines = [r"\begin{table}", r"\centering", rf"\caption{{{_escaped(caption)}}}"]
+    lines += [r"\begin{tabular}{lrrrrrrr}", r"\hline", " & ".join(heads) + r" \\", r"\hline"]
+    first_total = (table["TILEID"] == ALL).idxmax() if (table["TILEID"] != ALL).any() else None
+    for number, *cells, fraction, low, high in table.itertuples():
+        # As in the DR2 paper, the offsets are those of the rounded percentages.
+        value, below, above = (round(100 * end, 1) for end in (fraction, low, high))
+        share = f"${value:.1f}^{{+{above - value:.1f}}}_{{-{value - below:.1f}}}$"
+        lines += [r"\hline"] * (number == first_total)
+        row = [*(_escaped(str(cell)) for cell in cells), "--" if math.isnan(value) else share]
+        lines.append(" & ".join(row) + r" \\")
+    return "\n".join([*lines, r"\hline", r"\end{tabular}", r"\end{table}", ""])

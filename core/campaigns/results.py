@@ -1,0 +1,220 @@
+"""Everything that a campaign has found so far."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from fiberscope.campaigns.campaigns import Progress, conflicts, progress
+from fiberscope.campaigns.extrapolation import (
+    Extrapolation,
+    extrapolate,
+    lone_strata,
+    obstacle,
+    units_of,
+)
+from fiberscope.errors import InputError
+from fiberscope.intervals import clopper_pearson
+from fiberscope.labels.campaign import Campaign
+from fiberscope.labels.consensus import count_votes
+from fiberscope.labels.context import contexts
+from fiberscope.labels.estimates import Share, krippendorff_alpha, size_needed, weighted_share
+from fiberscope.labels.label import ANOMALY, AVERAGE
+from fiberscope.labels.store import LabelStore
+from fiberscope.labels.tally import Seen, Tally, group_by, plain, seen_spectra, tally
+
+ALL = "all"
+TABLE_COLUMNS = ["PROGRAM", "TILEID", "N_OUT", "N_ANOMALY", "N_AVERAGE", "N_UNDECIDED", "N_ZWARN"]
+
+
+class Needed(NamedTuple):
+    """What more it would take to narrow the interval to ±`precision`.
+
+    `tiles` is None unless the sample is of whole tiles. The spectra that the sample holds but
+    that have no verdict yet count toward `spectra`.
+    """
+
+    precision: float
+    spectra: int
+    labels: int
+    tiles: int | None
+    beyond_catalogue: bool
+
+    def __str__(self) -> str:
+        goal = f"±{100 * self.precision:g}%"
+        if self.spectra == 0:
+            return f"The interval is already within {goal}."
+        tiles = "" if self.tiles is None else f"{self.tiles:,} more tiles: about "
+        more = "more " * (self.tiles is None)
+        labels = f" ({self.labels:,} labels)" * (self.labels != self.spectra)
+        beyond = ", which is more than are left to draw" * self.beyond_catalogue
+        return f"{goal} needs {tiles or 'about '}{self.spectra:,} {more}spectra{labels}{beyond}."
+
+
+@dataclass(frozen=True)
+class Results:
+    """A campaign's state and findings.
+
+    Attributes:
+        alpha: Krippendorff's alpha of the inspectors' verdicts, over the `compared` spectra
+            that have two or more, of which `unanimous` got only one kind. NaN while undefined.
+        conflicts: How many wait for the lead, who has ruled on `settled`.
+        table: A row for each tile, as in the DR2 paper's Table 2: `TABLE_COLUMNS`.
+        between_tiles: For a sample of whole tiles, by program and under "all" (weighted by
+            program), the fraction with the interval that the scatter between tiles gives.
+        needed: None where more labels would not make the sample speak for more.
+        extrapolation: None where the sample does not support one; `obstacle` then says why.
+    """
+
+    campaign: Campaign
+    tally: Tally
+    progress: list[Progress]
+    alpha: float
+    compared: int
+    unanimous: int
+    conflicts: int
+    settled: int
+    table: pd.DataFrame
+    between_tiles: dict[str, Share]
+    needed: Needed | None
+    extrapolation: Extrapolation | None
+    obstacle: str | None
+    simulated: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        """Ready for JSON."""
+        simple = ["alpha", "compared", "unanimous", "conflicts", "settled", "needed"]
+        simple += ["extrapolation", "obstacle", "simulated"]
+        return (
+            {"campaign": self.campaign.name, "size": self.campaign.size}
+            | self.tally.to_dict()
+            | {name: plain(getattr(self, name)) for name in simple}
+            | {
+                "progress": [plain(row) for row in self.progress],
+                "table": self.table.to_dict("records"),
+                "between_tiles": {name: plain(share) for name, share in self.between_tiles.items()},
+            }
+        )
+
+
+def campaign_results(
+    store: LabelStore,
+    name: str,
+    *,
+    precision: float = 0.05,
+    catalogue: Mapping[str, int] | None = None,
+    seen_by: str | None = None,
+) -> Results:
+    """Progress, agreement, fractions and, where the sample supports it, the extrapolation.
+
+    Args:
+        store: The labels.
+        name: The campaign.
+        precision: The wanted half-width of the interval: 0.05 for ±5%.
+        catalogue: For a sample of whole tiles, each program's number of candidates, if the
+            catalogue is larger than the workspace.
+        seen_by: Refuse if the campaign is still blind to this person.
+    """
+    campaign = store.campaign(name)
+    if not campaign.open_to(seen_by):
+        raise InputError(f"{campaign.name} is blind until {campaign.lead}, its lead, unblinds it")
+    if not 0.001 <= precision < 0.5:
+        raise InputError(f"The precision must be between 0.1% and 50%, not {100 * precision:g}%")
+    seen, counts = seen_spectra(store, campaign), tally(store, name)
+    sizes = _catalogue_sizes(store, campaign, catalogue) if catalogue else campaign.design.sizes
+    votes = count_votes(store.entries(name)).values()
+    compared = [spectrum.verdicts for spectrum in votes if len(spectrum.by_inspector) > 1]
+    hindrance = obstacle(campaign, seen, sizes)
+    return Results(
+        campaign=campaign,
+        tally=counts,
+        progress=progress(store, name),
+        alpha=krippendorff_alpha(compared),
+        compared=len(compared),
+        unanimous=sum(len(set(verdicts)) == 1 for verdicts in compared),
+        conflicts=len(conflicts(store, name)),
+        settled=sum(spectrum.ruling is not None for spectrum in votes),
+        table=_tile_table(store, campaign, seen),
+        between_tiles=_between_tiles(campaign, seen, sizes),
+        needed=_needed(campaign, seen, counts, sizes, precision),
+        extrapolation=None if hindrance else extrapolate(campaign, seen, sizes),
+        obstacle=hindrance,
+        simulated=store.workspace.simulated,
+    )
+
+
+def parse_catalogue(text: str) -> dict[str, int]:
+    """`dark=191411 bright=463,543` as a catalogue for `campaign_results`."""
+    pair = r"([^\s=:,;]+)\s*[=:]\s*(\d{1,3}(?:,\d{3})+|\d{1,12})(?![\d.])"
+    if re.sub(pair, "", text).strip(" ,;"):
+        raise InputError(f"Give the catalogue as dark=191411,bright=463543, not {text[:60]!r}")
+    return {name: int(count.replace(",", "")) for name, count in re.findall(pair, text)}
+
+
+def _catalogue_sizes(
+    store: LabelStore, campaign: Campaign, catalogue: Mapping[str, int]
+) -> dict[str, int]:
+    if not campaign.design.whole_tiles:
+        raise InputError(
+            f"{campaign.name} was drawn from this workspace and speaks for no other catalogue; "
+            "only a sample of whole tiles can"
+        )
+    sizes = {program.lower(): count for program, count in catalogue.items()}
+    for program, count in Counter(store.members(campaign.id).values()).items():
+        if sizes.get(program, 0) < count:
+            raise InputError(
+                f"Give the catalogue's size for {program}: at least the sample's {count}"
+            )
+    return sizes
+
+
+def _tile_table(store: LabelStore, campaign: Campaign, seen: list[Seen]) -> pd.DataFrame:
+    verdicts = {spectrum.observation: spectrum.verdict for spectrum in seen}
+    sample = [
+        Seen(key, verdicts.get(key, ""), context, "")
+        for key, context in contexts(store.workspace, store.members(campaign.id)).items()
+    ]
+    rows = []
+    for program, members in group_by(sample, "program").items():
+        for tile, spectra in group_by(members, "tile").items():
+            counts = Counter(spectrum.verdict for spectrum in spectra)
+            anomaly, average = counts[ANOMALY], counts[AVERAGE]
+            flagged = sum(bool(spectrum.context.zwarn) for spectrum in spectra)
+            size = len(spectra)
+            rows.append((program, tile, size, anomaly, average, size - anomaly - average, flagged))
+    return pd.DataFrame(rows, columns=TABLE_COLUMNS)
+
+
+def _between_tiles(
+    campaign: Campaign, seen: list[Seen], sizes: Mapping[str, int]
+) -> dict[str, Share]:
+    units = units_of(campaign, seen) if campaign.design.whole_tiles else []
+    lone = lone_strata(units)
+    shares = {
+        program: weighted_share([unit for unit in units if unit.stratum == program], sizes)
+        for program in sorted({unit.stratum for unit in units}.difference(lone))
+    }
+    return shares | {ALL: weighted_share(units, sizes)} if shares and not lone else shares
+
+
+def _needed(
+    campaign: Campaign, seen: list[Seen], counts: Tally, sizes: Mapping[str, int], precision: float
+) -> Needed | None:
+    design, units = campaign.design, units_of(campaign, seen)
+    if design.method == "list" or (design.whole_tiles and (not units or lone_strata(units))):
+        return None
+
+    def forecast(size: int) -> tuple[float, float]:
+        if design.whole_tiles or counts.weighted:
+            return weighted_share(units, sizes, size / len(units))[3:]
+        return clopper_pearson(size * (counts.fraction if counts.n else 0.5), size)
+
+    more = size_needed(forecast, len(units), precision) - len(units)
+    # Some of the further spectra will be Unsure, and a tile brings many.
+    spectra = math.ceil(more * len(seen) / len(units)) if units else more
+    tiles, beyond = more if design.whole_tiles else None, len(seen) + spectra > sum(sizes.values())
+    return Needed(precision, spectra, spectra * campaign.views, tiles, beyond)

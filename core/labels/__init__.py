@@ -1,0 +1,1 @@
+"""Labels as append-only events: their store, tallies, import and export."""

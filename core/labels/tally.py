@@ -1,0 +1,260 @@
+"""Counts of verdicts with their intervals, and a sentence on what they describe."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from fiberscope.labels.campaign import POPULATIONS, Campaign, same_person
+from fiberscope.labels.consensus import TIED, count_votes
+from fiberscope.labels.context import Context, contexts
+from fiberscope.labels.estimates import Share, Unit, weighted_share
+from fiberscope.labels.label import ANOMALY, AVERAGE, UNSURE
+from fiberscope.labels.store import LabelStore
+from fiberscope.spectra import Observation
+
+UNKNOWN = "unknown"
+
+
+class Seen(NamedTuple):
+    """A spectrum with its one verdict."""
+
+    observation: Observation
+    verdict: str
+    context: Context
+    stratum: str
+
+    @property
+    def program(self) -> str:
+        return self.context.program or UNKNOWN
+
+    @property
+    def tile(self) -> str:
+        """The tile's number, or the batch's name for spectra that are not from a tile."""
+        return self.observation.batch if self.context.tileid is None else str(self.context.tileid)
+
+    @property
+    def zwarn(self) -> str:
+        return UNKNOWN if self.context.zwarn is None else "≠ 0" if self.context.zwarn else "0"
+
+    @property
+    def decided(self) -> bool:
+        return self.verdict in (ANOMALY, AVERAGE)
+
+
+@dataclass(frozen=True)
+class Count:
+    """Spectra by verdict.
+
+    Attributes:
+        n: Anomaly plus Average. Unsure spectra and ties stand apart.
+        fraction: Of `n` that are Anomaly, between `low` and `high` at 95%. NaN when `n` is 0.
+    """
+
+    anomaly: int
+    n: int
+    fraction: float
+    low: float
+    high: float
+    unsure: int
+    tied: int
+
+    @property
+    def average(self) -> int:
+        return self.n - self.anomaly
+
+    @property
+    def inspected(self) -> int:
+        return self.n + self.unsure + self.tied
+
+    @property
+    def share(self) -> Share:
+        """Prints as `66.8% (61.8–71.4)`."""
+        return Share(self.anomaly, self.n, self.fraction, self.low, self.high)
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("n", "anomaly", "average", "unsure", "tied", "fraction", "low", "high")
+        return {name: plain(getattr(self, name)) for name in names}
+
+
+@dataclass(frozen=True)
+class Tally(Count):
+    """A `Count` of everything, and of its groups.
+
+    Attributes:
+        describes: What the fraction speaks for, in a sentence or two. Show it with the number.
+        weighted: Whether fractions are weighted by stratum, and so differ from anomaly / n.
+        groups: Under "program", "tile" and "zwarn", a count for each value; likewise under a
+            stratified campaign's own column.
+        flagged: The share of the inspected spectra with ZWARN ≠ 0.
+    """
+
+    describes: str
+    weighted: bool
+    groups: dict[str, dict[str, Count]]
+    flagged: Share
+
+    def to_dict(self) -> dict[str, Any]:
+        """Ready for JSON: NaN is None."""
+        return super().to_dict() | {
+            "describes": self.describes,
+            "weighted": self.weighted,
+            "zwarn_flagged": plain(self.flagged),
+            "groups": {
+                by: {value: count.to_dict() for value, count in counts.items()}
+                for by, counts in self.groups.items()
+            },
+        }
+
+
+def plain(value: Any) -> Any:
+    """A number or a named tuple as JSON can hold it."""
+    if hasattr(value, "_asdict"):
+        return {name: plain(item) for name, item in value._asdict().items()}
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
+def tally(
+    store: LabelStore,
+    campaign: str | None = None,
+    *,
+    inspector: str | None = None,
+    seen_by: str | None = None,
+) -> Tally:
+    """Count the labelled spectra, each once however many saw it. Bulk tags never count.
+
+    Args:
+        store: The labels.
+        campaign: Only this campaign's labels.
+        inspector: Only this person's labels.
+        seen_by: Leave out what a blind campaign keeps from this person.
+    """
+    found = store.campaign(campaign) if campaign else _sole_campaign(store, seen_by)
+    if found and not found.open_to(seen_by):
+        inspector = inspector or seen_by
+    seen = seen_spectra(store, found, inspector=inspector, seen_by=seen_by)
+
+    sizes = None
+    if not seen:
+        describes = "No spectrum has a verdict yet."
+    elif found is None:
+        describes = _describe_selection(store, seen)
+    elif inspector:
+        describes = f"{inspector}'s own labels in {found.name}, not the campaign's result."
+    else:
+        decided = {spectrum.stratum for spectrum in seen if spectrum.decided}
+        if found.design.method == "stratified" and decided == set(found.design.sizes):
+            sizes = found.design.sizes
+        describes = _describe_sample(found, seen, weighted=sizes is not None)
+
+    def count(group: list[Seen]) -> Count:
+        verdicts = Counter(spectrum.verdict for spectrum in group)
+        share = _share(group, seen, sizes, lambda s: s.decided, lambda s: s.verdict == ANOMALY)
+        return Count(*share, unsure=verdicts[UNSURE], tied=verdicts[TIED])
+
+    groups = {
+        by: {value: count(group) for value, group in group_by(seen, by).items()}
+        for by in ("program", "tile", "zwarn")
+    }
+    if found and found.design.method == "stratified" and not inspector:
+        strata = group_by(seen, "stratum")
+        groups.setdefault(found.design.by, {name: count(group) for name, group in strata.items()})
+    flagged = _share(
+        seen, seen, sizes, lambda s: s.context.zwarn is not None, lambda s: bool(s.context.zwarn)
+    )
+    return Tally(
+        **vars(count(seen)),
+        describes=describes,
+        weighted=sizes is not None,
+        groups=groups,
+        flagged=flagged,
+    )
+
+
+def _sole_campaign(store: LabelStore, seen_by: str | None) -> Campaign | None:
+    """The campaign that holds every verdict, if one does: its design then describes them."""
+    names = {entry.campaign for entry in store.entries(seen_by=seen_by) if entry.label.verdict}
+    return next((campaign for campaign in store.campaigns() if names == {campaign.name}), None)
+
+
+def seen_spectra(
+    store: LabelStore,
+    campaign: Campaign | None,
+    *,
+    inspector: str | None = None,
+    seen_by: str | None = None,
+) -> list[Seen]:
+    """The spectra that have a verdict."""
+    entries = store.entries(campaign.name if campaign else None, seen_by=seen_by)
+    if inspector:
+        entries = [
+            e for e in entries if e.action == "label" and same_person(e.inspector, inspector)
+        ]
+    votes = count_votes(entries)
+    strata = store.members(campaign.id) if campaign else {}
+    return [
+        Seen(observation, votes[observation].consensus, context, strata.get(observation, ""))
+        for observation, context in contexts(store.workspace, votes).items()
+    ]
+
+
+def group_by(seen: list[Seen], by: str) -> dict[str, list[Seen]]:
+    """Spectra by one of their attributes, with numbers in numerical order."""
+    groups = defaultdict(list)
+    for spectrum in seen:
+        groups[getattr(spectrum, by)].append(spectrum)
+    order = sorted(groups, key=lambda v: (v == UNKNOWN, v.zfill(20) if v.isdigit() else v))
+    return {value: groups[value] for value in order}
+
+
+def _share(
+    group: list[Seen],
+    sample: list[Seen],
+    sizes: Mapping[str, int] | None,
+    counts: Callable[[Seen], bool],
+    is_hit: Callable[[Seen], bool],
+) -> Share:
+    counted = list(filter(counts, group))
+    if sizes is None:
+        return Share.of(sum(map(is_hit, counted)), len(counted))
+    outside = Counter(s.stratum for s in sample if counts(s)) - Counter(s.stratum for s in counted)
+    units = [Unit(spectrum.stratum, 1, 1, is_hit(spectrum)) for spectrum in counted]
+    return weighted_share(units + [Unit(name, 1, 0, 0) for name in outside.elements()], sizes)
+
+
+def _describe_selection(store: LabelStore, seen: list[Seen]) -> str:
+    """Labels outside a campaign speak for more than themselves only if they are a full census."""
+    names = {spectrum.observation[:2] for spectrum in seen}
+    batches = store.workspace.batches()
+    keys = zip(batches["PRODUCTION"].tolist(), batches["BATCH"].tolist(), strict=True)
+    touched = [key in names for key in keys]
+    for population, column, belongs in (
+        ("candidates", "CANDIDATES", lambda context: context.candidate),
+        ("fof", "FOF_CANDIDATES", lambda context: context.fof_candidate),
+        ("all", "SPECTRA", lambda context: context.candidate is not None),
+    ):
+        if batches[column][touched].sum() == len(seen) and all(belongs(s.context) for s in seen):
+            where = "one batch" if len(names) == 1 else f"{len(names):,} batches"
+            return (
+                f"All {len(seen):,} {POPULATIONS[population]} of {where}. The interval treats "
+                "them as independent; other tiles may differ by more."
+            )
+    these = "this one labelled spectrum" if len(seen) == 1 else f"these {len(seen):,} spectra"
+    return f"Describes {these} only: not one random draw, so not the tile or the survey."
+
+
+def _describe_sample(campaign: Campaign, seen: list[Seen], *, weighted: bool) -> str:
+    design = campaign.design
+    text = f"The sample is {design.description}."
+    if len(seen) < campaign.size:
+        text += f" So far {len(seen):,} of its {campaign.size:,} spectra have a verdict."
+    if design.method == "list":
+        return f"{text} It is not a random draw, so the fraction describes these spectra only."
+    if design.whole_tiles:
+        return f"{text} The interval treats spectra as independent; tiles may differ by more."
+    if design.method == "random":
+        return f"{text} The fraction estimates that of all {sum(design.sizes.values()):,}."
+    if weighted:
+        return f"{text} Fractions are weighted by stratum, to estimate those of the whole."
+    return f"{text} Until each stratum has a verdict, the fraction describes these spectra only."

@@ -1,0 +1,1 @@
+"""Our own selection: a score and a name for each reduction fault."""

@@ -1,0 +1,1 @@
+"""What lies beneath a continuum: the forest, troughs, damped systems and doublets."""

@@ -1,0 +1,1 @@
+"""The default network, which follows the paper's idea at a fraction of its cost."""

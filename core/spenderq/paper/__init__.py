@@ -1,0 +1,1 @@
+"""The SpenderQ paper's own network, losses and published weights."""

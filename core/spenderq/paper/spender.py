@@ -1,0 +1,208 @@
+"""The paper's network: Spender (Melchior et al. 2023), laid out like the published checkpoints."""
+
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fiberscope.spectra import Arm
+from fiberscope.spenderq import rest_frame
+from fiberscope.spenderq.absorption.masking import PAPER_THRESHOLDS, Thresholds, absorption_mask
+from fiberscope.spenderq.absorption.outflows import find_outflows
+from fiberscope.spenderq.inputs import Inputs, Residuals
+from fiberscope.spenderq.network import LATENTS, Fit, Network, Schedule, TrainingSet
+from fiberscope.spenderq.paper import losses
+
+PIXEL = 0.8  # Å
+OBSERVED = 3600 + PIXEL * np.arange(7781)
+REST = np.linspace(3600 / 4.5, 9824 / 3.1, 9780)
+# First and last pixel of each stretch around a strong sky line.
+_SKY = np.array([
+    2457, 2490, 2842, 2892, 3210, 3221, 3367, 3388, 3447, 3467, 3619, 3633, 3662, 3675, 3687, 3701,
+    4075, 4089, 4122, 4135, 4150, 4163, 4182, 4196, 4546, 4565, 4589, 4614, 4640, 4656, 4670, 4687,
+    4706, 4722, 4749, 4761, 4839, 4863, 4898, 4922, 4959, 4976, 4992, 5009, 5031, 5046, 5136, 5156,
+    5181, 5210, 5236, 5254, 5257, 5289, 5298, 5372, 5383, 5423, 5432, 5505, 5513, 5545, 5562, 5589,
+    5844, 5899, 5920, 5967, 5972, 6054, 6059, 6097, 6112, 6144, 6170, 6197, 6443, 6501, 6522, 6574,
+    6577, 6667, 6672, 6714, 6729, 6766, 6793, 6824, 6863, 6888, 7126, 7185, 7208, 7364, 7370, 7416,
+    7434, 7475, 7505, 7540, 7581, 7687, 7726, 7779,
+]).reshape(-1, 2)  # fmt: skip
+SKY_PIXELS = np.concatenate([np.arange(first, last + 1) for first, last in _SKY])
+_NOISY_COPIES = 2
+
+
+def _interpolate(rows: Tensor, position: Tensor) -> Tensor:
+    """Each row (N, M) at fractional indices (N, n); zero outside."""
+    below = position.floor().clamp(0, rows.shape[1] - 2)
+    low, high = (rows.gather(1, below.long() + step) for step in (0, 1))
+    inside = (position >= 0) & (position <= rows.shape[1] - 1)
+    return torch.lerp(low, high, (position - below).to(rows)) * inside
+
+
+def _position(grid: np.ndarray, stretch: Tensor) -> Tensor:
+    """Where on an even `grid` the observed wavelengths, divided by `stretch` (N,), fall."""
+    wave = torch.as_tensor(OBSERVED, device=stretch.device) / stretch[:, None]
+    return (wave - grid[0]) / (grid[1] - grid[0])
+
+
+class _Encoder(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv1, self.conv2, self.conv3 = (
+            nn.Sequential(
+                nn.Conv1d(before, after, size, padding=size // 2),
+                nn.InstanceNorm1d(after),
+                nn.PReLU(after),
+            )
+            for before, after, size in ((1, 128, 5), (128, 256, 11), (256, 512, 21))
+        )
+        layers: list[nn.Module] = []
+        for before, after in pairwise((256, 128, 64, 32)):
+            layers += [nn.Linear(before, after), nn.PReLU(after), nn.Identity()]  # was dropout
+        self.mlp = nn.Sequential(*layers, nn.Linear(32, LATENTS))
+
+    def forward(self, flux: Tensor) -> Tensor:
+        features = nn.functional.max_pool1d(self.conv1(flux[:, None]), 5, padding=2)
+        features = nn.functional.max_pool1d(self.conv2(features), 11, padding=5)
+        values, attention = self.conv3(features).chunk(2, dim=1)
+        return self.mlp((values * attention.softmax(dim=2)).sum(dim=2))
+
+
+class SpenderNetwork(Network):
+    """A convolutional encoder of the observed flux, and a dense decoder to the rest frame."""
+
+    name = "paper"
+    rest_wave = REST
+    code_size = LATENTS
+    spread_size = _NOISY_COPIES * LATENTS + 1
+    chunk = 64
+
+    def __init__(self, thresholds: Thresholds = PAPER_THRESHOLDS) -> None:
+        super().__init__()
+        self.thresholds = thresholds
+        self.encoder, self.decoder = self._fresh()
+
+    @staticmethod
+    def _fresh() -> tuple[nn.Module, nn.ModuleDict]:
+        layers: list[nn.Module] = []
+        for before, after in pairwise((LATENTS, 64, 256, 1024, len(REST))):
+            layers += [nn.Linear(before, after), nn.LeakyReLU(), nn.Identity()]
+        return _Encoder(), nn.ModuleDict({"mlp": nn.Sequential(*layers)})
+
+    @staticmethod
+    def schedule(device: torch.device) -> Schedule:
+        # The paper's batch of 512 takes 12 GB.
+        return Schedule((1,) * 5, 800, 512 if device.type == "cuda" else 32, (1, 100), 1e-3)
+
+    @staticmethod
+    def prepare(arm: Arm, z: np.ndarray) -> Inputs:
+        # The nearest pixel, which for DESI is the same one; a wider pixel's weight is shared out.
+        pixel = np.searchsorted((arm.wave[1:] + arm.wave[:-1]) / 2, OBSERVED)
+        width = np.gradient(arm.wave)[pixel]
+        covered = np.abs(arm.wave[pixel] - OBSERVED) < 0.6 * width
+        ivar = arm.ivar[:, pixel] * (covered * PIXEL / width).astype("f4")
+        flux = np.where(ivar > 0, arm.flux[:, pixel], 0)
+        ivar[ivar <= 1e-6] = 0
+        ivar[:, SKY_PIXELS] = 0
+        window = (np.abs(OBSERVED / (1 + z[:, None]) - 1700) < 100) & (ivar > 0)
+        scale = np.ones(len(z), "f4")
+        for row in np.flatnonzero(ivar.any(axis=1)):
+            pixels = window[row] if window[row].any() else ivar[row] > 0
+            median = np.quantile(flux[row, pixels], 0.5, method="lower")
+            scale[row] = median if median > 0 else ivar[row, pixels].sum() ** -0.5
+        return Inputs.of(flux, ivar, z, scale)
+
+    def start_round(self, number: int, data: TrainingSet) -> None:
+        """Every round begins from fresh weights; only the masks carry over."""
+        device = self.device
+        self.encoder, self.decoder = self._fresh()
+        with torch.no_grad():  # starting near 1, no wavelength is stuck in the last activation
+            self.decoder.get_parameter("mlp.9.bias").add_(1)
+        self.to(device)
+
+    def _encode(self, flux: Tensor) -> Tensor:
+        with torch.autocast("cuda", torch.bfloat16, enabled=flux.is_cuda and self.training):
+            # On a CPU, a few spectra's feature maps fit in the cache.
+            parts = flux.split(len(flux) if flux.is_cuda else 4)
+            return torch.cat([self.encoder(part) for part in parts]).float()
+
+    def encode(self, inputs: Inputs) -> Tensor:
+        return self._encode(inputs.flux)
+
+    def fit(self, inputs: Inputs) -> Fit:
+        """One pass: the encoder sees no weights, so a mask could not change the continuum."""
+        code = self.encode(inputs)
+        ratios = code.new_tensor([1, 0.3, 0.3, 0, 0])
+        outflows = find_outflows(self.residuals(inputs, code), ratios)
+        return Fit(inputs, code, outflows, code.new_zeros(len(code)))
+
+    def decode(self, code: Tensor) -> Tensor:
+        return self.decoder["mlp"](code)
+
+    def observe(self, rest_model: Tensor, z: Tensor) -> Tensor:
+        """(N, 7781) rest-frame models on the observed grid; zero outside their range."""
+        return _interpolate(rest_model, _position(REST, 1 + z.double()))
+
+    def loss(self, inputs: Inputs, epoch: int, epochs: int, count: int) -> Tensor:
+        latent = self.encode(inputs)
+        rest_model = self.decode(latent)
+        weight = inputs.weight * inputs.keep
+        loss = losses.fidelity(inputs.flux, weight, self.observe(rest_model, inputs.z))
+        if slope := losses.slope_of(epoch, epochs):
+            loss += losses.similarity(latent, rest_model, torch.as_tensor(REST).to(latent), slope)
+            loss += losses.consistency(latent, self._encode(self.moved(inputs)), slope)
+        return loss
+
+    def moved(self, inputs: Inputs) -> Tensor:
+        """The flux of the same quasars at random redshifts, with more noise."""
+        z = 2.1 + 1.4 * torch.rand_like(inputs.z)
+        flux = _interpolate(inputs.flux, _position(OBSERVED, (1 + z) / (1 + inputs.z)))
+        noise = torch.rand_like(z)[:, None] * self._sigma(inputs) * torch.randn_like(flux)
+        return flux + noise * (flux != 0)
+
+    @staticmethod
+    def _sigma(inputs: Inputs) -> Tensor:
+        return torch.where(inputs.weight > 0, inputs.weight.rsqrt(), 0)
+
+    def spread(self, inputs: Inputs, code: Tensor) -> Tensor:
+        """How far fresh noise moves the latents, and the error of the normalisation."""
+        # The same noise for every spectrum, so that a result does not depend on its batch.
+        noises = np.random.default_rng(0).standard_normal((_NOISY_COPIES, len(OBSERVED)))
+        sigma = self._sigma(inputs)
+        moves = [
+            self._encode(inputs.flux + sigma * n) - code for n in torch.tensor(noises).to(code)
+        ]
+        window = (torch.as_tensor(OBSERVED).to(code) / (1 + inputs.z[:, None]) - 1700).abs() < 100
+        median_error = 1.25 * (inputs.weight * window).sum(dim=1).clamp(min=1).rsqrt()
+        return torch.cat([*moves, median_error[:, None]], dim=1)
+
+    def variance(self, code: Tensor, spread: Tensor) -> Tensor:
+        continuum = self.decode(code)
+        moved = self.decode(code[:, None] + spread[:, :-1].unflatten(1, (-1, LATENTS)))
+        return ((moved - continuum[:, None]) ** 2).mean(dim=1) + (spread[:, -1:] * continuum) ** 2
+
+    def arrays(
+        self, inputs: Inputs, code: Tensor
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Flux, weight and continuum on the observed grid, and the redshifts."""
+        model = self.observe(self.decode(code), inputs.z)
+        flux, weight, _, z, _ = (each.cpu().numpy() for each in inputs)
+        return flux, weight, model.cpu().numpy(), z
+
+    def residuals(self, inputs: Inputs, code: Tensor) -> Residuals:
+        flux, weight, model, z = self.arrays(inputs, code)
+        model = rest_frame.rebin(OBSERVED, model, weight, z)[0].clip(1e-3)
+        flux, weight = rest_frame.rebin(OBSERVED, flux, weight, z)
+        weight *= model**2
+        weight /= 1 + weight * 0.02**2
+        weight[:, : rest_frame.FOREST_BINS] = 0  # this network knows nothing of the mean forest
+        arrays = flux / model - 1, weight, np.log(model)
+        return Residuals(*(torch.from_numpy(each).to(code) for each in arrays))
+
+    def mask(self, inputs: Inputs) -> Tensor:
+        arrays = self.arrays(inputs, self.encode(inputs))
+        absorbed = absorption_mask(OBSERVED, *arrays, thresholds=self.thresholds)
+        return inputs.keep * torch.from_numpy(~absorbed).to(inputs.keep)
+
+    def latents(self, code: Tensor, outflow: Tensor) -> Tensor:
+        return code

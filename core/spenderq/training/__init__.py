@@ -1,0 +1,1 @@
+"""Training either network on a user's own quasars."""

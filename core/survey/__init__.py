@@ -1,0 +1,1 @@
+"""What spans batches: rates, comparisons of releases, and maps of many tiles."""

@@ -1,0 +1,262 @@
+"""What a scan stores, and queries over it. docs/workspace.md has the layout."""
+
+import hashlib
+import json
+import re
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fiberscope.columns import STORED_SCHEMA, to_frame
+from fiberscope.errors import InputError, check_format
+from fiberscope.files import PathLike, atomic
+from fiberscope.io.fits import SUFFIX
+from fiberscope.io.reading import checksums, read_rows
+from fiberscope.spectra import KEY, Observation, Spectra
+from fiberscope.workspace.batch_index import BatchIndex
+from fiberscope.workspace.results import FORMAT, Record, read_record
+
+_FINDING_COLUMNS = "KIND PETAL FIBER_MIN FIBER_MAX COUNT WAVE_MIN WAVE_MAX REASON"
+_BATCHES_PER_CHUNK = 32
+
+
+class Workspace:
+    """A folder of results. It may be shared by threads, and sees scans that run meanwhile.
+
+    Where a method takes `batches`, that is any frame with PRODUCTION and BATCH columns, such as
+    some rows of `batches()`; None means all.
+
+    Args:
+        path: The folder.
+        create: Make it if it is not a workspace yet.
+    """
+
+    def __init__(self, path: "PathLike | Workspace", create: bool = False) -> None:
+        self.path: Path = path.path if isinstance(path, Workspace) else Path(path).absolute()
+        marker = self.path / "workspace.json"
+        if not marker.is_file():
+            if not create:
+                raise InputError(f"{path}: not a workspace; make one with `fiberscope scan`")
+            with atomic(marker) as partial:
+                partial.write_text(json.dumps({"format": FORMAT}))
+        try:
+            check_format(f"The workspace {path}", json.loads(marker.read_text())["format"], FORMAT)
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{marker} is damaged, or is not fiberscope's") from error
+        self._index = _batch_index(self.path)
+
+    def __repr__(self) -> str:
+        return f"Workspace({str(self.path)!r})"
+
+    @property
+    def simulated(self) -> bool:
+        """Whether any batch came from `fiberscope simulate`."""
+        return bool(self.batches()["SIMULATED"].any())
+
+    def batches(
+        self, *, tile: int | None = None, night: int | None = None, production: str | None = None
+    ) -> pd.DataFrame:
+        """A row for each scanned batch, with its counts; or for those of one tile, night, ..."""
+        batches = self._index.read()
+        for name, value in {"TILEID": tile, "NIGHT": night, "PRODUCTION": production}.items():
+            if value is not None:
+                batches = batches[batches[name].eq(value).fillna(False)]
+        return batches
+
+    def findings(self, batches: pd.DataFrame | None = None) -> pd.DataFrame:
+        """Faults shared by a petal or a run of fibers, a row for each."""
+        listed, about = self.batches(), ["PRODUCTION", "BATCH", "TILEID", "NIGHT"]
+        if batches is not None:
+            listed = listed.merge(batches[KEY[:2]].drop_duplicates())
+        rows = [
+            {name: batch[name] for name in about} | {k.upper(): v for k, v in finding.items()}
+            for batch in listed[listed["FINDINGS"] != "[]"].to_dict("records")
+            for finding in json.loads(batch["FINDINGS"])
+        ]
+        return pd.DataFrame(rows, columns=about + _FINDING_COLUMNS.split()).convert_dtypes()
+
+    def result_path(self, production: str, batch: str) -> Path:
+        return self.path / "batches" / f"{quote(batch, '')}@{quote(production, '')}.parquet"
+
+    def record(self, production: str, batch: str) -> Record:
+        """A batch's input files, settings and library versions."""
+        return read_record(self.result_path(production, batch))
+
+    def sql(
+        self, query: str, params: Any = (), batches: pd.DataFrame | None = None, **frames: Any
+    ) -> pd.DataFrame:
+        """Run DuckDB SQL over the view `spectra`, and over any `frames` by their names."""
+        names = (self.batches() if batches is None else batches)[KEY[:2]].drop_duplicates()
+        paths = [self.result_path(*name) for name in names.to_numpy().tolist()]
+        literals = ", ".join(_sql_path(path) for path in paths if path.exists())
+        with _database().cursor() as cursor:
+            if literals:
+                source = f"read_parquet([{literals}], hive_partitioning = false)"
+                cursor.execute(f"CREATE TEMP VIEW spectra AS FROM {source}")
+            else:
+                cursor.register("spectra", STORED_SCHEMA.empty_table())
+            for name, frame in frames.items():
+                cursor.register(name, pa.Table.from_pandas(frame, preserve_index=False))
+            return to_frame(cursor.sql(query, params=params or None).to_arrow_table())
+
+    def table(
+        self,
+        batches: pd.DataFrame | None = None,
+        *,
+        columns: Sequence[str] | None = None,
+        where: str | None = None,
+        params: Any = (),
+    ) -> pd.DataFrame:
+        """Stored rows. `where` is SQL, with a `?` for each of `params`."""
+        query = f"SELECT {_sql_columns(columns)} FROM spectra WHERE {where or 'true'}"
+        return self.sql(query, params, batches)
+
+    def chunks(self, batches: pd.DataFrame | None = None, **query: Any) -> Iterator[pd.DataFrame]:
+        """`table`, some batches at a time. There is always a first chunk, if an empty one."""
+        names = (self.batches() if batches is None else batches)[KEY[:2]].drop_duplicates()
+        for start in range(0, max(len(names), 1), _BATCHES_PER_CHUNK):
+            yield self.table(names.iloc[start : start + _BATCHES_PER_CHUNK], **query)
+
+    def lookup(self, keys: pd.DataFrame, columns: Sequence[str] | None = None) -> pd.DataFrame:
+        """The stored rows of `keys` (the `KEY` columns), in order; unknown ones are left out."""
+        wanted = keys[KEY].assign(position=np.arange(len(keys)))
+        wanted = wanted.astype(dict(zip(KEY, [str, str, "int64", "int64"], strict=True)))
+        chosen = _sql_columns(columns and list(dict.fromkeys([*KEY, *columns])), "spectra.")
+        joined = f"spectra JOIN wanted USING ({', '.join(KEY)})"
+        return self.sql(f"SELECT {chosen} FROM {joined} ORDER BY position", (), keys, wanted=wanted)
+
+    def find(self, targetids: Iterable[int], columns: Sequence[str] | None = None) -> pd.DataFrame:
+        """Every observation of these targets, in any batch."""
+        ids = np.unique(np.array(list(targetids), "int64"))
+        batches = self.batches().dropna(subset="TARGETID_MIN")
+        low, high = (batches[name].to_numpy("int64") for name in ("TARGETID_MIN", "TARGETID_MAX"))
+        possible = batches[np.searchsorted(ids, low) < np.searchsorted(ids, high, "right")]
+        query = f"SELECT {_sql_columns(columns)} FROM spectra WHERE TARGETID IN (FROM wanted)"
+        order = 'ORDER BY PRODUCTION, BATCH, "INDEX"'
+        return self.sql(f"{query} {order}", (), possible, wanted=pd.DataFrame({"id": ids}))
+
+    def load(self, rows: pd.DataFrame) -> Spectra:
+        """Read spectra of one batch from their FITS files; `rows` needs only the `KEY` columns.
+
+        Raises:
+            InputError: A file is gone, or no longer holds the spectrum that was scanned.
+        """
+        keys = [Observation(*key) for key in zip(*(rows[n].tolist() for n in KEY), strict=True)]
+        if len({key[:2] for key in keys}) != 1:
+            raise ValueError("load takes rows of exactly one batch: group by PRODUCTION and BATCH")
+        files, places = self._locate(keys)
+        numbers, positions, expected = zip(*places, strict=True)
+        for path in (files[number] for number in set(numbers)):
+            if not path.exists():
+                raise InputError(
+                    f"{path} is gone. If the data moved, run `fiberscope relocate NEW_FOLDER`"
+                )
+        arms = read_rows(files, numbers, positions)
+        if len(changed := np.flatnonzero(checksums(arms) != expected)):
+            path = files[numbers[changed[0]]]
+            raise InputError(f"{path} has changed since it was scanned: scan it again")
+        return Spectra(arms, rows.reset_index(drop=True))
+
+    def source(self, row: Any) -> Path:
+        """The FITS file of one row (a mapping with the `KEY` columns)."""
+        files, [place] = self._locate([Observation.of(row)])
+        return files[place[0]]
+
+    def _locate(self, keys: list[Observation]) -> tuple[list[Path], list[tuple[int, int, int]]]:
+        path = self.result_path(*keys[0][:2])
+        try:
+            status = path.stat()
+            files, places = _places(path, (status.st_mtime_ns, status.st_ino))
+            return files, [places[key[2:]] for key in keys]
+        except (FileNotFoundError, KeyError) as error:
+            raise InputError(
+                f"The spectrum is not in the present scan of batch {keys[0].batch}: scan it again "
+                "with the files and settings that had it"
+            ) from error
+
+    def refuse_input(self, out: PathLike) -> None:
+        """Raise if writing to `out` would replace a file that was scanned."""
+        out = Path(out)
+        if out.exists() and SUFFIX.search(out.name):
+            for name in self.batches()[KEY[:2]].to_numpy().tolist():
+                record = self.record(*name)
+                twins = {Path(file).with_name(out.name) for file in record.files}
+                if out.name in record.inputs and out.resolve() in {t.resolve() for t in twins}:
+                    raise InputError(f"{out} is one of the scanned files: choose another name")
+
+    def keep(self, folder: str, content: bytes) -> str:
+        """Store a model or a catalogue under the hash of its content, and return that."""
+        name = hashlib.sha256(content).hexdigest()[:16]
+        if not (self.path / folder / name).exists():
+            with atomic(self.path / folder / name) as partial:
+                partial.write_bytes(content)
+        return name
+
+    def save_map(self, name: str, frame: pd.DataFrame, info: dict[str, Any]) -> None:
+        """Store an embedding that spans batches: the `KEY` columns, UMAP_X, UMAP_Y and any more."""
+        table = pa.Table.from_pandas(frame, preserve_index=False)
+        with atomic(self._map_path(name)) as partial:
+            pq.write_table(table.replace_schema_metadata({"fiberscope": json.dumps(info)}), partial)
+
+    def maps(self) -> list[str]:
+        return sorted(unquote(path.stem) for path in self.path.glob("maps/[!.]*.parquet"))
+
+    def map(self, name: str) -> pd.DataFrame:
+        return to_frame(self._map_file(name).read())
+
+    def map_info(self, name: str) -> dict[str, Any]:
+        return json.loads(self._map_file(name).metadata.metadata[b"fiberscope"])
+
+    def _map_path(self, name: str) -> Path:
+        return self.path / "maps" / f"{quote(name, '').replace('.', '%2E')}.parquet"
+
+    def _map_file(self, name: str) -> pq.ParquetFile:
+        if name not in self.maps():
+            raise InputError(
+                f"No map named {name!r}; there are: {', '.join(self.maps()) or 'none'}"
+            )
+        return pq.ParquetFile(self._map_path(name))
+
+
+@lru_cache(maxsize=8)
+def _batch_index(folder: Path) -> BatchIndex:
+    return BatchIndex(folder / "batches", folder / "cache/batches.parquet")
+
+
+@cache
+def _database() -> duckdb.DuckDBPyConnection:
+    # A result file is replaced in place, so DuckDB may not keep its bytes from query to query.
+    settings: dict[str, Any] = {
+        "enable_external_file_cache": False,
+        "autoinstall_known_extensions": False,
+        "temp_directory": tempfile.gettempdir(),
+    }
+    return duckdb.connect(config=settings)
+
+
+def _sql_path(path: Path) -> str:
+    """A path as a literal that DuckDB will not take for a pattern."""
+    return "'" + re.sub(r"([*?\[])", r"[\1]", str(path)).replace("'", "''") + "'"
+
+
+def _sql_columns(columns: Sequence[str] | None, prefix: str = "") -> str:
+    if unknown := set(columns or []) - set(STORED_SCHEMA.names):
+        raise InputError(f"No column named {min(unknown)}")
+    return ", ".join(f'{prefix}"{name}"' for name in columns or STORED_SCHEMA.names)
+
+
+@lru_cache(maxsize=32)
+def _places(path: Path, stamp: Any) -> tuple[list[Path], dict[tuple, tuple[int, int, int]]]:
+    """A batch's files, and (FILE, ROW, CHECKSUM) by (TARGETID, SLOT)."""
+    table = pq.ParquetFile(path).read(["TARGETID", "SLOT", "FILE", "ROW", "CHECKSUM"])
+    rows = zip(*(column.to_numpy().tolist() for column in table.columns), strict=True)
+    return [Path(file) for file in read_record(path).files], {row[:2]: row[2:] for row in rows}
