@@ -3,4 +3,4 @@
 from pathlib import Path
 
 ASSETS = Path(__file__).parent
-BUNDLED_MODEL = ASSETS / "quasars.safetensors"
+BUNDLED_MODEL = ASSETS / "data/quasars.safetensors"

@@ -1,7 +1,6 @@
 """The dashboard's pages, by URL."""
 
 import gc
-import importlib
 import sys
 import threading
 from collections.abc import Callable
@@ -10,14 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from fiberscope.dashboard import raster
-from fiberscope.dashboard.markup import html, notice
-from fiberscope.dashboard.shell import PAGES, show
-from fiberscope.dashboard.state import Session
+from fiberscope.dashboard.campaigns import page as campaigns_page
+from fiberscope.dashboard.inspect import page as inspect_page
+from fiberscope.dashboard.inspect import quasars_page, raster
+from fiberscope.dashboard.runtime.markup import html, notice
+from fiberscope.dashboard.runtime.session import Session
+from fiberscope.dashboard.runtime.shell import PAGES, show
+from fiberscope.dashboard.survey import page as survey_page
 from fiberscope.errors import InputError
 from fiberscope.labels.store import LabelStore
 from fiberscope.viewing.geometry import inside
 from fiberscope.workspace import Workspace
+
+_BUILDERS = {
+    "survey": survey_page.page,
+    "inspect": inspect_page.page,
+    "quasars": quasars_page.page,
+    "campaigns": campaigns_page.page,
+}
 
 
 def routes(workspace: Workspace) -> dict[str, Callable[[], Any]]:
@@ -25,12 +34,10 @@ def routes(workspace: Workspace) -> dict[str, Callable[[], Any]]:
     store = LabelStore(workspace)
 
     def route(name: str) -> Callable[[], None]:
-        page = importlib.import_module(f"fiberscope.dashboard.pages.{name}").page
-
         def build() -> None:
             session = Session.of_request(workspace, store)
             try:
-                content = page(session)
+                content = _BUILDERS[name](session)
             except InputError as error:
                 content = html("{{ text }}", text=notice("This page cannot open", str(error)))
             show(session, name, content)

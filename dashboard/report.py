@@ -6,10 +6,10 @@ from importlib.metadata import version
 from bokeh.resources import Resources
 from markupsafe import Markup
 
-from fiberscope.dashboard.markup import asset, render
-from fiberscope.dashboard.survey_board import SELECTION_NAMES, draw_board
-from fiberscope.dashboard.survey_plot import Plotter
-from fiberscope.dashboard.theme import LIGHT
+from fiberscope.dashboard.plot.survey_plot import Plotter
+from fiberscope.dashboard.runtime.markup import asset, render
+from fiberscope.dashboard.runtime.theme import LIGHT
+from fiberscope.dashboard.survey.overview import SELECTION_NAMES, draw_board
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, atomic
 from fiberscope.survey.rates import Survey
@@ -24,16 +24,18 @@ def write_report(survey: Survey, out: PathLike) -> None:
     # Not `render_js`, which would add links to the scripts of any Panel component in memory.
     library = Resources("inline", components=["bokeh"]).js_raw
     page = render(
-        asset("report.html"),
+        asset("survey/report.html"),
         title=survey.title,
         selection=SELECTION_NAMES[survey.selection],
         simulated=survey.batches["SIMULATED"].any(),
         version=version("fiberscope"),
         today=date.today(),
-        styles=Markup(LIGHT.css_variables()) + asset("controls.css") + asset("survey.css"),
+        styles=Markup(LIGHT.css_variables())
+        + asset("shell/controls.css")
+        + asset("survey/survey.css"),
         library=Markup("".join(f"<script>{code}</script>" for code in library)),
         board=draw_board(Plotter(survey, LIGHT, linked=False)),
-        script=asset("survey.js"),
+        script=asset("survey/survey.js"),
     )
     with atomic(out) as partial:
         partial.write_text(page, encoding="utf-8")

@@ -16,13 +16,13 @@ import panel as pn
 from bokeh.server.server import Server
 from tornado.ioloop import IOLoop, PeriodicCallback
 
-from fiberscope.dashboard.access.browser import opened_in_browser
-from fiberscope.dashboard.access.gate import Door, Gate, GateAuth
-from fiberscope.dashboard.access.oauth import OAuthDoor, read_allowed
-from fiberscope.dashboard.access.passwords import PasswordDoor
-from fiberscope.dashboard.access.tokens import TokenDoor
 from fiberscope.dashboard.app import routes
-from fiberscope.dashboard.state import INSPECTOR_COOKIE, THEME_COOKIE
+from fiberscope.dashboard.auth.browser import opened_in_browser
+from fiberscope.dashboard.auth.gate import Door, Gate, GateAuth
+from fiberscope.dashboard.auth.oauth import OAuthDoor, read_allowed
+from fiberscope.dashboard.auth.passwords import PasswordDoor
+from fiberscope.dashboard.auth.tokens import TokenDoor
+from fiberscope.dashboard.runtime.session import INSPECTOR_COOKIE, THEME_COOKIE
 from fiberscope.errors import InputError
 from fiberscope.labels.accounts import Accounts
 from fiberscope.labels.database import Database, database_url

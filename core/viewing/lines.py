@@ -22,7 +22,7 @@ class Line(NamedTuple):
 
 @cache
 def _all_lines() -> list[Line]:
-    with (ASSETS / "lines.csv").open(encoding="utf-8") as file:
+    with (ASSETS / "data/lines.csv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     return [Line(row["kind"], row["name"], float(row["wave"]), row["major"] == "1") for row in rows]
 

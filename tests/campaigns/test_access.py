@@ -17,7 +17,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from fiberscope.dashboard.access.browser import opened_in_browser
+from fiberscope.dashboard.auth.browser import opened_in_browser
 from fiberscope.errors import InputError
 from fiberscope.labels.accounts import Accounts
 from fiberscope.labels.store import LabelStore

@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 from tornado.websocket import WebSocketClosedError
 
 from fiberscope.campaigns import campaigns, samples
-from fiberscope.dashboard.desk import token
+from fiberscope.dashboard.inspect.navigator import token
 from fiberscope.labels.accounts import Accounts
 from fiberscope.labels.label import VERDICTS, Label
 from fiberscope.labels.store import LabelStore

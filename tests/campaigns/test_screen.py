@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from fiberscope.campaigns import campaigns
-from fiberscope.dashboard.desk import token
+from fiberscope.dashboard.inspect.navigator import token
 from fiberscope.labels.label import observations_of
 from fiberscope.labels.store import LabelStore
 from tests.samples import quick_workspace, write_tile

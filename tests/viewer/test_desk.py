@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fiberscope.dashboard import options
-from fiberscope.dashboard.desk import Desk
-from fiberscope.dashboard.raster import Colouring, Window, rasterise
-from fiberscope.dashboard.snapshot import Labels
-from fiberscope.dashboard.state import Session
-from fiberscope.dashboard.theme import LIGHT
+from fiberscope.dashboard.inspect import options
+from fiberscope.dashboard.inspect.navigator import Desk
+from fiberscope.dashboard.inspect.raster import Colouring, Window, rasterise
+from fiberscope.dashboard.inspect.state import Labels
+from fiberscope.dashboard.runtime.session import Session
+from fiberscope.dashboard.runtime.theme import LIGHT
 from fiberscope.errors import InputError
 from fiberscope.labels.label import Label, observations_of
 from fiberscope.labels.store import LabelStore

@@ -5,9 +5,9 @@ import pytest
 from astropy.io import fits
 from astropy.table import Table
 
-from fiberscope.dashboard.library import Library
-from fiberscope.dashboard.theme import LIGHT
-from fiberscope.dashboard.views.curves import picture
+from fiberscope.dashboard.inspect.spectrum_cache import Library
+from fiberscope.dashboard.inspect.views.curves import picture
+from fiberscope.dashboard.runtime.theme import LIGHT
 from fiberscope.errors import InputError
 from fiberscope.io.desi_writer import write_coadd
 from fiberscope.io.exposures import read_exposures

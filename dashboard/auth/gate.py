@@ -1,0 +1,125 @@
+"""The one check that every request passes: pages, websockets and static files alike."""
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from typing import Any
+
+from bokeh.server.auth_provider import AuthProvider
+from tornado.httputil import HTTPHeaders, HTTPMessageDelegate, HTTPServerRequest
+from tornado.iostream import IOStream
+from tornado.web import Application, OutputTransform, RedirectHandler, RequestHandler
+
+from fiberscope.dashboard.auth.identity import VISITOR
+from fiberscope.dashboard.auth.origins import from_other_origin
+from fiberscope.dashboard.auth.pages import Refusal
+from fiberscope.labels.database import StoreError
+
+Route = tuple[type[RequestHandler], dict[str, Any]]
+
+log = logging.getLogger(__name__)
+
+
+class Door(ABC):
+    """A way of proving who one is."""
+
+    cookie = "fiberscope"
+
+    @abstractmethod
+    def visitor(self, request: HTTPServerRequest) -> str | None:
+        """The visitor's name, "" for one who may enter without a name, or None for a stranger."""
+
+    @abstractmethod
+    def route(self, request: HTTPServerRequest, visitor: str | None) -> Route | None:
+        """The door's own answer, if any. A stranger always gets one."""
+
+    def secret_of(self, request: HTTPServerRequest) -> str:
+        cookie = request.cookies.get(self.cookie)
+        return cookie.value if cookie else ""
+
+
+class Gate:
+    """Takes over an application's routing, so that no handler can be reached unchecked.
+
+    Args:
+        application: What to guard.
+        door: How visitors prove who they are.
+        public_host: The host and port in the browser's address, if a proxy hides them.
+        prefix: The path in that address, as /fiberscope, if the proxy passes it on.
+    """
+
+    def __init__(
+        self, application: Application, door: Door, public_host: str = "", prefix: str = ""
+    ) -> None:
+        self._application = application
+        self._door = door
+        self._public_host = public_host
+        self._prefix = prefix
+        self._sockets: dict[IOStream, HTTPServerRequest] = {}
+        self._find_inside = application.find_handler
+        application.find_handler = self._find_handler  # type: ignore[method-assign, assignment]
+        application.add_transform(_ProtectiveHeaders)
+
+    async def drop_departed(self) -> None:
+        """Close the open pages of those who have signed out or lost their account."""
+        self._sockets = {s: request for s, request in self._sockets.items() if not s.closed()}
+        try:
+            for stream, request in list(self._sockets.items()):
+                if await asyncio.to_thread(self._door.visitor, request) is None:
+                    stream.close()
+        except StoreError:
+            return  # each open page reports this itself
+
+    def _find_handler(self, request: HTTPServerRequest, **options: Any) -> HTTPMessageDelegate:
+        if route := self._route(request):
+            return self._application.get_handler_delegate(request, *route)
+        if request.path.endswith("/ws"):
+            self._sockets[request.connection.stream] = request  # type: ignore[union-attr]
+        return self._find_inside(request, **options)
+
+    def _route(self, request: HTTPServerRequest) -> Route | None:
+        if self._prefix and request.path == self._prefix:
+            return RedirectHandler, {"url": f"{self._prefix}/", "permanent": False}
+        if self._prefix and request.path.startswith(f"{self._prefix}/"):
+            request.path = request.path.removeprefix(self._prefix)
+        # autoload.js is how another site would embed a page.
+        if from_other_origin(request, self._public_host) or request.path.endswith("autoload.js"):
+            log.warning(
+                "Refused a request from a page of %r. If that is this dashboard behind a proxy, "
+                "have the proxy pass on the Host header, or give serve its address with --url.",
+                request.headers.get("Origin", "another origin"),
+            )
+            return _refusal(403, "Refused", "Other sites may not use this dashboard.")
+        try:
+            visitor = self._door.visitor(request)
+        except StoreError as error:
+            log.warning("%s", error)
+            return _refusal(503, "The database is not answering", "Reload in a moment.")
+        setattr(request, VISITOR, visitor)
+        return self._door.route(request, visitor)
+
+
+def _refusal(status: int, title: str, advice: str) -> Route:
+    return Refusal, {"status": status, "title": title, "advice": advice}
+
+
+class GateAuth(AuthProvider):
+    """Tells Panel whom the gate let in, so that it keeps each session to its owner."""
+
+    @property
+    def get_user(self) -> Any:
+        return lambda handler: getattr(handler.request, VISITOR) or "token"
+
+    @property
+    def login_url(self) -> str:
+        return "/"
+
+
+class _ProtectiveHeaders(OutputTransform):
+    def transform_first_chunk(
+        self, status_code: int, headers: HTTPHeaders, chunk: bytes, finishing: bool
+    ) -> tuple[int, HTTPHeaders, bytes]:
+        headers["Content-Security-Policy"] = "frame-ancestors 'self'"
+        headers["Referrer-Policy"] = "same-origin"
+        headers["X-Content-Type-Options"] = "nosniff"
+        return status_code, headers, chunk

@@ -1,0 +1,200 @@
+"""The moves from one state of the Inspect and Quasars screens to the next."""
+
+import json
+
+import numpy as np
+import pandas as pd
+
+from fiberscope.campaigns import campaigns
+from fiberscope.dashboard.inspect import options as url
+from fiberscope.dashboard.inspect import queues
+from fiberscope.dashboard.inspect.queues import Queue
+from fiberscope.dashboard.inspect.spectrum_cache import Item, Library
+from fiberscope.dashboard.inspect.state import State
+from fiberscope.dashboard.runtime.session import Session
+from fiberscope.errors import InputError
+from fiberscope.spectra import KEY, Observation
+from fiberscope.viewing.points import Points
+from fiberscope.viewing.ranking import rerank
+
+
+def token(observation: Observation) -> str:
+    """An observation as text for the browser, whose numbers cannot hold a TARGETID."""
+    return json.dumps(list(map(str, observation)))
+
+
+def from_token(text: str) -> Observation:
+    production, batch, targetid, slot = json.loads(text)
+    return Observation(production, batch, int(targetid), int(slot))
+
+
+class Desk:
+    """Makes the next `State`. Its `on_NAME` methods are actions of the page.
+
+    Args:
+        session: The visitor.
+        kind: "inspect" or "quasars".
+    """
+
+    def __init__(self, session: Session, kind: str) -> None:
+        self.session, self.workspace, self.kind = session, session.workspace, kind
+        name = session.arguments.get("campaign") if kind == "inspect" else None
+        self.campaign = session.store.campaign(name) if name else None
+        self.settling = bool(self.campaign and session.arguments.get("conflicts"))
+        self.blind = bool(self.campaign and self.campaign.hide_score and not self.settling)
+        self.library = Library(self.workspace, blind=self.blind)
+
+    def item(self, state: State) -> Item | None:
+        return self.library.item(state.current) if state.current else None
+
+    def blank(self) -> State:
+        """A screen with no spectra, which keeps the URL as it came."""
+        nothing = Points(self.workspace, self.workspace.table(pd.DataFrame(columns=KEY)))
+        arguments = self.session.arguments
+        kept = {name: arguments[name] for name in (*url.SOURCE, "theme") if name in arguments}
+        return State(kept, nothing, Queue(np.empty(0, int)))
+
+    def open(self, state: State) -> State:
+        """The state that the page's URL describes."""
+        options = url.tidy(self.session.arguments)
+        named = {name: options.pop(name) for name in url.SPECTRUM if name in options}
+        if self.campaign:
+            allowed = ("campaign", "conflicts", *url.DISPLAY, *url.PER_SPECTRUM)
+            options = {name: text for name, text in options.items() if name in allowed}
+        elif self.kind == "quasars":
+            options = url.tidy(options | dict.fromkeys(url.SOURCE, "") | {"map": queues.QUASAR_MAP})
+        elif text := self.session.arguments.get("goto"):
+            return self.on_goto(state.but(options=options), text)
+        elif not set(options) & {*url.SOURCE, *url.QUEUE}:
+            if "targetid" in named:
+                return self.on_goto(state.but(options=options), named["targetid"])
+            options |= queues.first_batch(self.workspace)
+        state = self._load(state, options)
+        if "targetid" not in named:
+            return state
+        try:
+            state = self.show(state, self._find(state, named))
+        except InputError as error:
+            return state.but(problem=str(error))
+        return state.but(
+            options=dict(state.options) | {n: options[n] for n in url.PER_SPECTRUM if n in options}
+        )
+
+    def change(self, state: State, **changes: str) -> State:
+        """Set options; an empty value removes one."""
+        if self.campaign and set(changes) & {*url.SOURCE, *url.QUEUE}:
+            raise InputError(
+                "A campaign's queue is fixed. Choose Inspect in the header to leave it"
+            )
+        options = url.tidy({**state.options, **changes})
+        moved = {name for name in url.KNOWN if options.get(name) != state.options.get(name)}
+        refiltered = queues.is_wide(options) and moved & {*url.FILTERS, "show"}
+        if refiltered or moved & set(url.SOURCE) or changes.get("show") == "":
+            return self._load(state, options)
+        state = state.but(options=options)
+        return self.requeue(state) if moved & set(url.QUEUE) else state
+
+    def requeue(self, state: State) -> State:
+        """Make the queue afresh, and go to its first spectrum without a verdict."""
+        state = state.but(queue=queues.make_queue(state.points, state.options))
+        if state["order"] == "labels":
+            rows = rerank(self.workspace, state.points, state.queue.rows, state.labels.of)
+            state = state.but(queue=Queue(rows))
+        return self.at(state, int(state.done().argmin()) if len(state.queue) else 0)
+
+    def at(self, state: State, position: int) -> State:
+        position = max(0, min(position, len(state.queue) - 1))
+        found = state.points.observations(state.queue.rows[position : position + 1])
+        return self._onto(state.but(position=position), found[0] if found else None)
+
+    def step(self, state: State, by: int) -> State:
+        """Move along the queue, or back into it after stepping aside."""
+        return self.at(state, state.position + by * state.in_queue)
+
+    def show(self, state: State, observation: Observation) -> State:
+        """Go to a spectrum, in the queue or not."""
+        row = state.points.rows_of([observation]).get(observation)
+        position = state.queue.position(row)
+        if position is not None:
+            return self.at(state, position)
+        if self.campaign:
+            raise InputError(f"TARGETID {observation.targetid} is not in your campaign queue")
+        return self._onto(state, observation)
+
+    def on_set(self, state: State, **changes: str) -> State:
+        return self.change(state, **changes)
+
+    def on_dismiss(self, state: State) -> State:
+        return state.but(outage="")
+
+    def on_step(self, state: State, by: str) -> State:
+        return self.step(state, int(by))
+
+    def on_show(self, state: State, spectrum: str) -> State:
+        return self.show(state, from_token(spectrum))
+
+    def on_goto(self, state: State, goto: str) -> State:
+        """Go to a tile, a batch or a TARGETID: on this map if it is here, else in its batch."""
+        text, batches = goto.strip(), self.workspace.batches()
+        if self.kind == "inspect" and not self.campaign:
+            if text in set(batches["BATCH"]):
+                return self.visit(state, batch=text)
+            if (tile := text.lower().removeprefix("tile").strip()) in set(
+                map(str, batches["TILEID"])
+            ):
+                return self.visit(state, tile=tile)
+        targetid = url.whole_number("".join(text.replace(",", " ").split()), "TARGETID or tile")
+        found = self._find(state, {"targetid": str(targetid)})
+        if self.kind == "inspect" and not self.campaign and not state.points.rows_of([found]):
+            state = self.visit(state, batch=found.batch, production=found.production)
+        return self.show(state, found)
+
+    def visit(self, state: State, **source: str) -> State:
+        """Open another batch or map, leaving the filters and the selection behind."""
+        kept = {name: text for name, text in state.options.items() if name in url.DISPLAY}
+        return self._load(state, url.tidy(kept | source))
+
+    def _load(self, state: State, options: dict[str, str]) -> State:
+        if self.campaign:
+            queue_of = campaigns.conflict_queue if self.settling else campaigns.queue
+            keys = queue_of(self.session.store, self.campaign.name, self.session.inspector)
+            points = Points(self.workspace, keys)
+        else:
+            options = queues.name_batch(self.workspace, options)
+            by_default = "show" not in options
+            if by_default:
+                narrowed = set(options) & {"fiber", "zwarn", "spectype", *url.SELECTION}
+                options["show"] = "all" if narrowed or self.kind == "quasars" else "candidates"
+            points = queues.load_points(self.workspace, options)
+            if by_default and not points.passing(url.filters(options)).any():
+                return self._load(state, options | {"show": "all"})
+        return self.requeue(state.but(options=options, points=points, window=None, obstacle=""))
+
+    def _find(self, state: State, named: dict[str, str]) -> Observation:
+        """The observation that the URL's options name, preferring one on the map."""
+        targetid = int(named["targetid"])
+        rows = np.flatnonzero(state.points.column("TARGETID") == targetid)
+        found = state.points.observations(rows)
+        if "in_batch" in named:
+            place = named.get("in_production", ""), named["in_batch"]
+            found = [each for each in found if each[:2] == place] or [
+                each for each in self._anywhere(targetid) if each[:2] == place
+            ]
+        found = found or self._anywhere(targetid)[::-1]
+        if not found:
+            raise InputError(
+                f"No tile or TARGETID {targetid} has been scanned here. Spectra with a bad fiber "
+                "status, and sky fibers, are not scanned"
+            )
+        return next((each for each in found if str(each.slot) == named.get("slot")), found[0])
+
+    def _anywhere(self, targetid: int) -> list[Observation]:
+        return [
+            Observation.of(row) for row in self.workspace.find([targetid], KEY).to_dict("records")
+        ]
+
+    def _onto(self, state: State, observation: Observation | None) -> State:
+        if observation == state.current:
+            return state
+        options = {n: text for n, text in state.options.items() if n not in url.PER_SPECTRUM}
+        return state.but(current=observation, options=options, zoom=(None, 0))

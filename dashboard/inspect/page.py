@@ -1,0 +1,41 @@
+"""Inspect: a map, a queue, the spectrum, its label and the tally. A new view is one more line."""
+
+from fiberscope.dashboard.inspect.navigator import Desk
+from fiberscope.dashboard.inspect.screen import Screen
+from fiberscope.dashboard.inspect.view import View
+from fiberscope.dashboard.inspect.views import compare
+from fiberscope.dashboard.inspect.views.assignment import Assignment
+from fiberscope.dashboard.inspect.views.export import Export
+from fiberscope.dashboard.inspect.views.heading import Heading
+from fiberscope.dashboard.inspect.views.label_form import LabelForm
+from fiberscope.dashboard.inspect.views.map import MapView
+from fiberscope.dashboard.inspect.views.map_controls import MapControls
+from fiberscope.dashboard.inspect.views.picker import Picker
+from fiberscope.dashboard.inspect.views.queue import QueueView
+from fiberscope.dashboard.inspect.views.selection import Selection
+from fiberscope.dashboard.inspect.views.spectrum import SpectrumPlot
+from fiberscope.dashboard.inspect.views.spectrum_controls import SpectrumControls
+from fiberscope.dashboard.inspect.views.tally import TallyView
+from fiberscope.dashboard.runtime.session import Session
+from fiberscope.dashboard.runtime.shell import Layout
+
+MAP_VIEWS: list[type[View]] = [Picker, MapControls, MapView, Selection]
+VIEWS: list[type[View]] = [
+    QueueView,
+    Heading,
+    SpectrumPlot,
+    SpectrumControls,
+    LabelForm,
+    compare.Neighbours,
+    compare.Similar,
+    compare.Observations,
+    compare.Exposures,
+    TallyView,
+    Export,
+]
+
+
+def page(session: Session) -> Layout:
+    desk = Desk(session, "inspect")
+    # A map would give the scores away, and invite leaving the sample's random order.
+    return Screen(desk, [*([Assignment] if desk.campaign else MAP_VIEWS), *VIEWS]).layout()

@@ -1,0 +1,149 @@
+"""One page's store of recently read spectra, and the one place that keeps a campaign blind."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fiberscope.dashboard.inspect.queues import batch_points
+from fiberscope.errors import InputError
+from fiberscope.io.redrock_model import RedrockModel, redrock_model
+from fiberscope.spectra import KEY, Arm, Observation, Spectra
+from fiberscope.viewing.points import Points
+from fiberscope.workspace import Workspace
+
+if TYPE_CHECKING:
+    from fiberscope.spenderq.inference import Continua
+
+# What would tell a blind inspector what the scan thought of a spectrum.
+JUDGEMENTS = (
+    *("SCORE", "CANDIDATE", "KIND", "REASON", "WAVE_MIN", "WAVE_MAX", "NOVELTY"),
+    *("UMAP_X", "UMAP_Y", "FOF_SIZE", "FOF_CANDIDATE"),
+    *("LATENT_OUTLIER", "BAL_PROBABILITY", "BI", "AI", "TROUGHS"),
+)
+_NO_COLUMNS = pd.DataFrame(index=[0])  # an item's columns are in its row
+_KEPT = 96  # spectra, of about 200 kB each
+
+
+@dataclass(eq=False)
+class Item:
+    """One spectrum with what is stored about it.
+
+    Attributes:
+        row: Its stored columns; None for null.
+        spectra: Its pixels, or None if they cannot be read, for the reason in `problem`.
+        extras: What views have worked out from it and want to keep.
+    """
+
+    workspace: Workspace
+    observation: Observation
+    row: dict[str, Any]
+    spectra: Spectra | None = None
+    problem: str = ""
+    extras: dict[str, Any] = field(default_factory=dict)
+
+    def get(self, column: str) -> Any:
+        return self.row.get(column)
+
+    def redshift(self, trial: str = "") -> float:
+        """The trial redshift if one is given, else the catalogue's, else 0."""
+        return float(trial.replace(",", ".")) if trial else self.get("Z") or 0.0
+
+    @cached_property
+    def merged(self) -> Arm:
+        assert self.spectra is not None
+        return self.spectra.merged()
+
+    @cached_property
+    def model(self) -> RedrockModel | str:
+        """Redrock's model, or why there is none."""
+        try:
+            source = self.workspace.source(self.row)
+            return redrock_model(source, self.observation.targetid, self.row["ROW"])
+        except InputError as error:
+            return str(error)
+
+    @cached_property
+    def continuum(self) -> "Continua | str":
+        """SpenderQ's continuum, or why there is none."""
+        if self.row.get("MODEL") is None:
+            return "Continua are for quasars with 2.1 < z < 3.5"
+        from fiberscope.quasars.continua import continua  # torch takes seconds to import
+
+        try:
+            return continua(self.workspace, pd.DataFrame([self.row]))
+        except InputError as error:
+            return str(error)
+
+
+@lru_cache(maxsize=32)
+def _stored_table(path: Path, modified: int) -> pa.Table:
+    """A page of thumbnails can touch a dozen batches, and this is a third of a query's cost."""
+    return pq.ParquetFile(path).read(use_threads=False)
+
+
+class Library:
+    """Safe to share between a page's threads.
+
+    Args:
+        workspace: Where the spectra are.
+        blind: Whether to withhold the `JUDGEMENTS`.
+    """
+
+    def __init__(self, workspace: Workspace, *, blind: bool) -> None:
+        self._workspace = workspace
+        self._withheld = dict.fromkeys(JUDGEMENTS if blind else ())
+        self._items: dict[Observation, Item] = {}
+        self._keeping = threading.Lock()
+
+    def item(self, observation: Observation) -> Item:
+        return self.items([observation])[0]
+
+    def items(self, observations: Iterable[Observation]) -> list[Item]:
+        wanted = list(observations)
+        found = {each: item for each in wanted if (item := self._items.get(each))}
+        for _, group in groupby(sorted(set(wanted) - set(found)), key=lambda each: each[:2]):
+            found |= {item.observation: item for item in self._read(list(group))}
+        with self._keeping:
+            older = [pair for pair in self._items.items() if pair[0] not in found]
+            read = [pair for pair in found.items() if not pair[1].problem]
+            self._items = dict((older + read)[-_KEPT:])
+        return [found[each] for each in wanted]
+
+    def known(self, observations: Iterable[Observation]) -> bool:
+        """Whether all of them are at hand, with no file to read."""
+        return all(each in self._items for each in observations)
+
+    def batch(self, observation: Observation) -> Points:
+        return batch_points(self._workspace, observation.production, observation.batch)
+
+    def _read(self, observations: list[Observation]) -> list[Item]:
+        """Spectra of one batch."""
+        items = [Item(self._workspace, each, {}) for each in observations]
+        try:
+            spectra = self._workspace.load(pd.DataFrame(observations, columns=KEY))
+        except InputError as error:
+            if len(items) > 1:  # one bad file must not hide the spectra of the others
+                return [item for each in observations for item in self._read([each])]
+            items[0].problem = str(error)
+            return items
+        path = self._workspace.result_path(*observations[0][:2])
+        table = _stored_table(path, path.stat().st_mtime_ns)
+        ids = [each.targetid for each in observations]
+        found = table.take(np.flatnonzero(np.isin(table["TARGETID"].to_numpy(), ids))).to_pylist()
+        rows = {Observation.of(row): row for row in found}
+        for index, item in enumerate(items):
+            # NaN is the one value that differs from itself.
+            row = {name: v if v == v else None for name, v in rows[item.observation].items()}
+            item.row = row | self._withheld
+            arms = {name: arm.take([index]) for name, arm in spectra.arms.items()}
+            item.spectra = Spectra(arms, _NO_COLUMNS)
+        return items

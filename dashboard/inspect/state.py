@@ -1,0 +1,128 @@
+"""The state of the Inspect and Quasars screens at one moment."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from fiberscope.dashboard.inspect import options as url
+from fiberscope.dashboard.inspect.options import Options
+from fiberscope.dashboard.inspect.queues import Queue
+from fiberscope.labels.label import Label
+from fiberscope.spectra import Observation
+from fiberscope.viewing.points import Points
+
+PAGE = 12  # thumbnails
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The inspector's own labels, as of the store's `version`."""
+
+    of: Mapping[Observation, Label] = field(default_factory=dict)
+    version: int = 0
+
+    def verdict(self, observation: Observation | None) -> str | None:
+        return label.verdict if observation and (label := self.of.get(observation)) else None
+
+
+@dataclass(frozen=True)
+class State:
+    """Everything that is on screen. It never changes, so views can draw it on any thread.
+
+    Attributes:
+        options: Those of the URL, apart from the spectrum's name.
+        position: The place in the queue.
+        current: The spectrum shown: the one at `position`, unless the user has stepped aside.
+        window: The map's x and y limits, if the user has moved them.
+        pixels: The map's width and height, and the screen's pixel ratio.
+        zoom: The wavelengths asked for (None for all), and a count of such requests.
+        cutout: Whether to load the sky image. No URL can ask for it, as it comes from outside.
+        status: What was last confirmed.
+        problem: Why the last action failed.
+        outage: Why the label database does not answer.
+        obstacle: Why the page could not open.
+    """
+
+    options: Options
+    points: Points
+    queue: Queue
+    position: int = 0
+    current: Observation | None = None
+    labels: Labels = field(default_factory=Labels)
+    window: tuple[float, ...] | None = None
+    pixels: tuple[int, int, float] | None = None
+    zoom: tuple[tuple[float, float] | None, int] = (None, 0)
+    cutout: bool = False
+    status: str = ""
+    problem: str = ""
+    outage: str = ""
+    obstacle: str = ""
+
+    def but(self, **changes: Any) -> "State":
+        return replace(self, **changes)
+
+    def __getitem__(self, name: str) -> Hashable:
+        """An attribute, or else an option ("" if it is not set)."""
+        return getattr(self, name) if hasattr(self, name) else self.options.get(name, "")
+
+    @property
+    def layers(self) -> frozenset[str]:
+        return frozenset(self.options.get("layers", url.LAYERS).split(","))
+
+    @property
+    def smoothing(self) -> float:
+        chosen = url.number(self.options, "smooth", 0, 100)
+        return url.SMOOTHING if chosen is None else chosen
+
+    @property
+    def rest_z(self) -> str | None:
+        """None in the observed frame; in the rest frame, the trial redshift or ""."""
+        return self.options.get("z", "") if "rest" in self.layers else None
+
+    @property
+    def unmoved(self) -> bool:
+        return self.window is None
+
+    @property
+    def labels_shown(self) -> Labels | None:
+        """The labels, if they colour the map."""
+        return self.labels if self.options.get("colour", "").upper() == "LABEL" else None
+
+    @property
+    def label(self) -> Label | None:
+        return self.labels.of.get(self.current) if self.current else None
+
+    @property
+    def page(self) -> tuple[Observation, ...]:
+        """The queue's spectra whose thumbnails are shown."""
+        first = self.position - self.position % PAGE
+        return tuple(self.points.observations(self.queue.rows[first : first + PAGE]))
+
+    @property
+    def in_queue(self) -> bool:
+        here = self.queue.rows[self.position : self.position + 1]
+        return [self.current] == self.points.observations(here)
+
+    @property
+    def choice(self) -> tuple[tuple[str, str], ...]:
+        """The options that choose the map and the queue."""
+        return tuple(pair for pair in self.options.items() if pair[0] in url.SOURCE + url.QUEUE)
+
+    @property
+    def query(self) -> str:
+        options = dict(self.options)
+        if self.current:
+            production, batch, targetid, slot = self.current
+            options |= {"targetid": str(targetid), "slot": str(slot)}
+            if (production, batch) != (self["production"], self["batch"]):
+                options |= {"in_batch": batch, "in_production": production}
+        return url.query(options)
+
+    def done(self) -> np.ndarray:
+        """For each place in the queue, whether its spectrum has a verdict."""
+        judged = (each for each, label in self.labels.of.items() if label.verdict)
+        marks = np.zeros(len(self.points), bool)
+        marks[list(self.points.rows_of(judged).values())] = True
+        return marks[self.queue.rows]

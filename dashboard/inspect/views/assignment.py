@@ -1,0 +1,40 @@
+"""In a campaign, what stands in for the map: the task, or the votes on a conflict."""
+
+from fiberscope.campaigns.campaigns import votes_on
+from fiberscope.dashboard.inspect.state import State
+from fiberscope.dashboard.inspect.view import View, draws
+from fiberscope.dashboard.runtime.bridge import Update
+
+_TEMPLATE = """
+<div class="bar"><h1 class="line">{{ campaign.name }}</h1><span class="grow"></span>
+  <a href="campaigns?campaign={{ campaign.name | urlencode }}">Progress and results</a></div>
+{% if desk.settling %}
+<p class="muted">You are settling conflicts. Your verdict overrules the inspectors'.</p>
+<table aria-label="Votes">
+  {% for vote in votes %}
+  <tr><td>{{ vote.inspector }}</td>
+    <td class="{{ vote.label.verdict }}"><b>{{ vote.label.verdict }}</b></td>
+    <td class="muted">{{ (vote.label.tags + (vote.label.comment,)) | select | join("; ") }}</td>
+  </tr>
+  {% endfor %}
+</table>
+{% else %}
+<p class="muted">Your share of its {{ campaign.size | thousands }} spectra, as
+  <b>{{ desk.session.inspector }}</b>. You see no one else's labels here
+  {{- ", nor what the scan made of a spectrum" if desk.blind }}.</p>
+{% endif %}
+"""
+
+
+class Assignment(View):
+    name = "assignment"
+    area = "map"
+
+    @draws("current")
+    def task(self, state: State) -> Update:
+        desk, votes = self.desk, []
+        assert desk.campaign is not None
+        if desk.settling and state.current:
+            session = desk.session
+            votes = votes_on(session.store, desk.campaign.name, state.current, session.inspector)
+        return self.fill(_TEMPLATE, desk=desk, campaign=desk.campaign, votes=votes)

@@ -1,0 +1,167 @@
+"""Spectra to compare with the one on screen. A click lays one over it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from markupsafe import Markup
+
+from fiberscope.dashboard.inspect.navigator import Desk, from_token, token
+from fiberscope.dashboard.inspect.spectrum_cache import Item
+from fiberscope.dashboard.inspect.state import State
+from fiberscope.dashboard.inspect.view import View, draws
+from fiberscope.dashboard.inspect.views.thumbnail import sketch, thumbnail
+from fiberscope.dashboard.runtime.bridge import Update
+from fiberscope.dashboard.runtime.markup import notice
+from fiberscope.errors import InputError
+from fiberscope.io.exposures import read_exposures
+from fiberscope.labels.label import observations_of
+from fiberscope.spectra import KEY, Arm, Observation, Spectra
+
+_SHOWN = 10
+
+_TEMPLATE = """
+<ul class="thumbnails" aria-label="{{ title }}" data-keys="Compare">
+{% for card in cards %}
+<li><button class="thumbnail" data-action="overlay" data-overlay="{{ card.name }}"
+  aria-pressed="{{ (card.name == overlay) | lower }}"
+  title="Lay over the spectrum: {{ card.hint }}">
+  {{ card.sketch }}<span><span class="line">{{ card.caption }}</span></span></button>
+  {% if card.opens %}<button class="quiet open" data-action="show" data-spectrum="{{ card.name }}"
+    aria-label="Open {{ card.hint }}" title="Open this spectrum">↗</button>{% endif %}</li>
+{% endfor %}
+<li hidden><button data-action="overlay" data-overlay="{{ following }}" data-key="O"
+  title="Lay the next of these over the spectrum"></button></li>
+</ul>
+"""
+
+
+class Card(NamedTuple):
+    """`name` is an observation's token, or an exposure's number."""
+
+    name: str
+    sketch: Markup
+    caption: str
+    hint: str
+    opens: bool
+
+
+def overlay_of(desk: Desk, item: Item, name: str) -> Arm | None:
+    """The pixels of the card called `name`; None if there is no such spectrum."""
+    try:
+        if name.isdecimal():
+            return _exposures(item)[int(name)].merged()
+        other = desk.library.item(from_token(name))
+    except (InputError, IndexError, TypeError, ValueError):
+        return None
+    return None if other.spectra is None else other.merged
+
+
+def _exposures(item: Item) -> list[Spectra]:
+    if "exposures" not in item.extras:
+        coadd = item.workspace.source(item.row)
+        item.extras["exposures"] = read_exposures(coadd, item.observation.targetid)
+    return item.extras["exposures"]
+
+
+class _Comparison(View):
+    area = "beside"
+    nothing: str
+
+    def cards(self, item: Item) -> list[Card]:
+        raise NotImplementedError
+
+    def on_overlay(self, state: State, overlay: str) -> State:
+        return self.desk.change(state, overlay="" if overlay == state["overlay"] else overlay)
+
+    @draws("current", "overlay", slow=True)
+    def thumbnails(self, state: State) -> Update:
+        item = self.desk.item(state)
+        if item is None or item.spectra is None:
+            return self.fill("")
+        try:
+            cards, why = self.cards(item), self.nothing
+        except InputError as error:
+            cards, why = [], str(error)
+        if not cards:
+            return Update(html={self.name: notice("None to compare", why)})
+        names = ["", *(card.name for card in cards), ""]
+        following = names[
+            names.index(str(state["overlay"])) + 1 if state["overlay"] in names else 1
+        ]
+        return self.fill(
+            _TEMPLATE, title=self.tab, cards=cards, overlay=state["overlay"], following=following
+        )
+
+    def _cards(self, observations: list[Observation], caption: str) -> list[Card]:
+        """`caption` is a format of stored columns."""
+        return [
+            Card(
+                token(other.observation),
+                thumbnail(other),
+                caption.format_map({k: "" if v is None else v for k, v in other.row.items()})
+                if other.row
+                else "",
+                f"TARGETID {other.observation.targetid} in {other.observation.batch}",
+                opens=not self.desk.campaign,
+            )
+            for other in self.desk.library.items(observations)
+        ]
+
+
+class Neighbours(_Comparison):
+    name = "neighbours"
+    tab = "Neighbouring fibers"
+    nothing = "The file names no fiber, or no other fiber of this petal was scanned."
+
+    def cards(self, item: Item) -> list[Card]:
+        if item.get("FIBER") is None:
+            return []
+        batch = self.desk.library.batch(item.observation)
+        offset = batch.numbers("FIBER") - item.get("FIBER")
+        beside = np.isfinite(offset) & (offset != 0)
+        for name in ("PETAL", "TILEID", "EXPID"):
+            if item.get(name) is not None:
+                beside &= (batch.column(name) == item.get(name)).to_numpy(bool, na_value=False)
+        rows = np.flatnonzero(beside)
+        rows = rows[np.argsort(np.abs(offset[rows]), kind="stable")[:_SHOWN]]
+        return self._cards(batch.observations(rows[np.argsort(offset[rows])]), "Fiber {FIBER}")
+
+
+class Similar(_Comparison):
+    name = "similar"
+    tab = "Most similar"
+    nothing = "This batch holds no other spectrum."
+
+    def cards(self, item: Item) -> list[Card]:
+        rows = item.get("SIMILAR")
+        batch = self.desk.library.batch(item.observation)
+        return self._cards(batch.observations([] if rows is None else rows), "{SPECTYPE} {FIBER}")
+
+
+class Observations(_Comparison):
+    name = "observations"
+    tab = "Other observations"
+    nothing = "No other scanned batch holds this target."
+
+    def cards(self, item: Item) -> list[Card]:
+        found = observations_of(item.workspace.find([item.observation.targetid], KEY))
+        others = [each for each in found if each != item.observation]
+        return self._cards(others[-4 * _SHOWN :], "{BATCH} {EXPID} {PRODUCTION}")
+
+
+class Exposures(_Comparison):
+    name = "exposures"
+    tab = "Exposures"
+    nothing = "The files of single exposures do not hold this target."
+
+    def cards(self, item: Item) -> list[Card]:
+        cards = []
+        for number, exposure in enumerate(_exposures(item)):
+            [row] = exposure.targets.to_dict("records")
+            caption = (
+                f"{row.get('EXPID', number + 1)}{' flagged' if row.get('FIBERSTATUS') else ''}"
+            )
+            hint = f"exposure {caption}, night {row.get('NIGHT', 'unknown')}"
+            drawing = sketch(exposure.merged())
+            cards.append(Card(str(number), drawing, caption, hint, opens=False))
+        return cards

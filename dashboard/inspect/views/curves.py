@@ -1,0 +1,174 @@
+"""The curves of one spectrum: data, noise, model and continuum, as flux or relative to a fit."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from fiberscope.dashboard.inspect.spectrum_cache import Item
+from fiberscope.dashboard.runtime.theme import Theme
+from fiberscope.smoothing import smooth, smoothed_noise
+from fiberscope.spectra import Arm
+
+PLOTS = {"flux": "Flux", "ratio": "Flux / continuum", "residual": "Residuals"}
+FLUX_LABEL = "Flux (10⁻¹⁷ erg/s/cm²/Å)"
+_SMOOTH_STEP = 4  # pixels between the points of a curve that has no fine detail
+
+
+class Curve(NamedTuple):
+    """`sets_scale` curves must fit in the plot; the others may run off it."""
+
+    wave: np.ndarray
+    values: np.ndarray
+    colour: str
+    alpha: float = 1.0
+    width: float = 1.0
+    sets_scale: bool = False
+
+
+class Band(NamedTuple):
+    wave: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+@dataclass
+class Picture:
+    """What to draw, in observed Å, back to front. `note` says why it is not what was asked for."""
+
+    label: str = FLUX_LABEL
+    curves: list[Curve] = field(default_factory=list)
+    band: Band | None = None
+    note: str = ""
+
+    def limits(self, first: float, last: float) -> tuple[float, float]:
+        """Values that frame the curves between two wavelengths, with room above for names."""
+        parts = [
+            c.values[(c.wave >= first) & (c.wave <= last)] for c in self.curves if c.sets_scale
+        ]
+        values = np.concatenate([np.zeros(1), *parts])
+        values = values[np.isfinite(values)]
+        low, high = np.percentile(values, [0.5, 99.5])
+        # An emission line is worth its full height; the noise at an arm's end is not.
+        span = max(high - low, 1e-6)
+        low, high = min(low, 0), min(values.max(), high + 1.2 * span)
+        span = max(high, 0) - low or 1.0
+        return float(low - 0.1 * span), float(max(high, 0) + 0.2 * span)
+
+
+def picture(
+    item: Item, theme: Theme, plot: str, layers: frozenset[str], smoothing: float, z: float
+) -> Picture:
+    """Draw `item`, whose pixels must be at hand. `smoothing` is in Å; the model moves to `z`."""
+    assert item.spectra is not None
+    arms = item.spectra.arms if "arms" in layers else {"": item.merged}
+    result, note = Picture(), ""
+    if plot == "ratio":
+        if isinstance(item.continuum, str):
+            note = item.continuum
+        else:
+            return _relative(item, arms, theme, layers, smoothing, z, ratio=True)
+    elif plot == "residual":
+        if isinstance(item.model, str) and isinstance(item.continuum, str):
+            note = f"Residuals need a model. {item.model}"
+        else:
+            return _relative(item, arms, theme, layers, smoothing, z, ratio=False)
+    result.note = note
+    _add_data(result, arms, theme, layers, smoothing)
+    if "model" in layers and not isinstance(item.model, str):
+        for name, arm in arms.items():
+            sigma = in_pixels(smoothing, arm)
+            model = smooth(_model_on(item, name, arm, z), _model_weights(arm), sigma)
+            wave, model = arm.wave[:: _step(sigma)], model[:: _step(sigma)]
+            result.curves.append(Curve(wave, model, theme.text, 0.85, sets_scale=True))
+    if "continuum" in layers and not isinstance(item.continuum, str):
+        wave = item.merged.wave[::_SMOOTH_STEP]
+        continuum, std = item.continuum.observed(wave)
+        # Under the smoothed flux, whose narrow lines it would hide.
+        first = next(i for i, curve in enumerate(result.curves) if curve.sets_scale)
+        result.curves.insert(first, Curve(wave, continuum[0], theme.orange, 1, 2, sets_scale=True))
+        if std is not None:
+            result.band = Band(wave, continuum[0] - std[0], continuum[0] + std[0])
+    return result
+
+
+def in_pixels(smoothing: float, arm: Arm) -> float:
+    """A σ in Å as a number of the arm's pixels, at its middle."""
+    middle = len(arm.wave) // 2
+    return round(float(smoothing / (arm.wave[middle] - arm.wave[middle - 1])), 3)
+
+
+def _step(sigma: float) -> int:
+    """Pixels between a smoothed curve's points. At half a σ, a spike keeps 97% of its height."""
+    return max(int(sigma / 2), 1)
+
+
+def _add_data(
+    result: Picture, arms: dict[str, Arm], theme: Theme, layers: frozenset[str], smoothing: float
+) -> None:
+    colours = {"B": theme.blue, "R": theme.green, "Z": theme.purple}
+    behind, front = [], []
+    for name, arm in arms.items():
+        flux, ivar, colour = arm.flux[0], arm.ivar[0], colours.get(name, theme.blue)
+        sigma = in_pixels(smoothing, arm)
+        step = _step(sigma)
+        if "pixels" in layers and smoothing:
+            behind.append(Curve(arm.wave, smooth(flux, ivar, 0), colour, 0.18))
+        if "noise" in layers:
+            noise = smoothed_noise(ivar, sigma)
+            front.append(Curve(arm.wave[::step], noise[::step], theme.muted, 0.75))
+        even = smooth(flux, ivar, sigma)
+        front.append(Curve(arm.wave[::step], even[::step], colour, sets_scale=True))
+    result.curves += behind + front
+
+
+def _relative(
+    item: Item,
+    arms: dict[str, Arm],
+    theme: Theme,
+    layers: frozenset[str],
+    smoothing: float,
+    z: float,
+    *,
+    ratio: bool,
+) -> Picture:
+    """Flux over the continuum, or flux minus the model (failing that, the continuum)."""
+    use_model = not ratio and not isinstance(item.model, str)
+    changed = {}
+    for name, arm in arms.items():
+        if use_model:
+            fit = _model_on(item, name, arm, z)
+        else:
+            assert not isinstance(item.continuum, str)
+            fit = item.continuum.observed(arm.wave)[0][0]
+        usable = fit > 0 if ratio else np.isfinite(fit)
+        fit = np.where(usable, fit, 1)
+        flux, ivar = (arm.flux / fit, arm.ivar * fit**2) if ratio else (arm.flux - fit, arm.ivar)
+        changed[name] = Arm(arm.wave, flux, ivar * usable, arm.mask)
+    against = "model" if use_model else "continuum"
+    result = Picture(PLOTS["ratio"] if ratio else f"Flux − {against} (10⁻¹⁷ erg/s/cm²/Å)")
+    _add_data(result, changed, theme, layers, smoothing)
+    ends = item.merged.wave[[0, -1]]
+    level = Curve(ends, np.full(2, float(ratio)), theme.text if use_model else theme.orange, 1, 1.5)
+    result.curves.append(level)
+    return result
+
+
+def _model_on(item: Item, name: str, arm: Arm, z: float) -> np.ndarray:
+    """(n,) redrock's model on an arm's pixels, moved to redshift `z`."""
+    assert not isinstance(item.model, str)
+    parts = item.model.arms
+    # A trial redshift that is not given arrives as the catalogue's, which may not be redrock's.
+    shift = 1.0 if z == item.redshift() else (1 + z) / (1 + item.model.z)
+    if shift == 1 and name in parts:
+        wave, flux = parts[name]
+    else:
+        wave, flux = (np.concatenate(values) for values in zip(*parts.values(), strict=True))
+        order = np.argsort(wave, kind="stable")
+        wave, flux = wave[order], flux[order]
+    return np.interp(arm.wave, wave * shift, flux, np.nan, np.nan)
+
+
+def _model_weights(arm: Arm) -> np.ndarray:
+    """The data's weights, but never quite zero, so that the model runs on through masks."""
+    return np.maximum(arm.ivar[0], 1e-12)

@@ -1,0 +1,143 @@
+"""What is marked on a spectrum: lines, masks, the suspect region, and a quasar's absorption."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fiberscope.dashboard.inspect.spectrum_cache import Item
+from fiberscope.dashboard.runtime.theme import Theme
+from fiberscope.smoothing import flagged_ranges
+from fiberscope.viewing.bits import PIXEL_MASK, bit_names
+from fiberscope.viewing.lines import lines, trough_ranges
+
+_LETTER = 0.0075  # the width of a letter, as a share of the wavelengths in a whole plot
+_ROWS = (7, 19, 31)  # pixels from the top, for the names of lines
+_SPECIES = {"CIV": "C IV", "SiIV": "Si IV", "MgII": "Mg II"}
+
+
+class Box(NamedTuple):
+    """A shaded range of observed Å. Heights run from 0 at the plot's foot to 1 at its top."""
+
+    left: float
+    right: float
+    colour: str
+    alpha: float
+    bottom: float = 0.0
+    top: float = 1.0
+
+
+class Tick(NamedTuple):
+    """An upright line at an observed wavelength."""
+
+    wave: float
+    colour: str
+    alpha: float
+    bottom: float
+    top: float
+
+
+class Name(NamedTuple):
+    """Text that sits `down` pixels below a height."""
+
+    wave: float
+    height: float
+    down: int
+    text: str
+    colour: str
+
+
+class Marks:
+    """The boxes, ticks and names for `item`, whose pixels must be at hand, at redshift `z`."""
+
+    def __init__(self, item: Item, theme: Theme, layers: frozenset[str], z: float) -> None:
+        self.boxes: list[Box] = []
+        self.ticks: list[Tick] = []
+        self.names: list[Name] = []
+        self._item, self._theme = item, theme
+        self._first, self._last = item.merged.wave[[0, -1]]
+        self._suspect_region()
+        if "masks" in layers:
+            self._masks()
+        if "absorbers" in layers:
+            self._absorbers()
+        if "flagged" in layers:
+            self._flagged_absorption()
+        self._lines(layers, z)
+
+    def _suspect_region(self) -> None:
+        left, right = self._item.get("WAVE_MIN"), self._item.get("WAVE_MAX")
+        if left is None or right is None:
+            return
+        colour = self._theme.anomaly
+        self.boxes += [Box(left, right, colour, 0.07), Box(left, right, colour, 0.9, top=0.012)]
+        name = (self._item.get("KIND") or "suspect").replace("_", " ")
+        self.names.append(Name((left + right) / 2, 0, -14, name, colour))
+
+    def _masks(self) -> None:
+        assert self._item.spectra is not None
+        colour, widest = self._theme.muted, 0.02 * (self._last - self._first)
+        for arm in self._item.spectra.arms.values():
+            for left, right in flagged_ranges(arm.wave, arm.ivar[0] == 0):
+                height = 1 if right - left > widest / 5 else 0.03
+                self.boxes.append(
+                    Box(left, right, colour, 0.13 if height == 1 else 0.6, top=height)
+                )
+                # A tick stays visible where the box is narrower than a pixel of the screen.
+                self.ticks.append(Tick((left + right) / 2, colour, 0.9, 0, 0.03))
+                if right - left > widest:
+                    bits = np.bitwise_or.reduce(arm.mask[0, (arm.wave > left) & (arm.wave < right)])
+                    text = ", ".join(bit_names(bits, PIXEL_MASK)[:2]) or "masked"
+                    self.names.append(Name((left + right) / 2, 0, -26, text, colour))
+
+    def _absorbers(self) -> None:
+        if self._item.get("MODEL") is None:
+            return
+        from fiberscope.spenderq.absorption.doublets import DOUBLETS
+
+        troughs, colour = self._item.get("TROUGHS"), self._theme.sky
+        ranges = trough_ranges([] if troughs is None else troughs, self._item.redshift())
+        self.boxes += [Box(left, right, colour, 0.2, top=0.84) for left, right in ranges]
+        if ranges:
+            self.names.append(
+                Name(float(np.mean(ranges)), 0.82, 0, "C IV trough", self._theme.blue)
+            )
+        absorbers = self._item.get("ABSORBERS")
+        for count, absorber in enumerate([] if absorbers is None else absorbers):
+            pair = np.array(DOUBLETS[absorber["species"]]) * (1 + absorber["z"])
+            self.ticks += [Tick(wave, self._theme.red, 1, 0.66, 0.74) for wave in pair]
+            text = f"{_SPECIES.get(absorber['species'], absorber['species'])} {absorber['z']:.3f}"
+            self.names.append(Name(pair.mean(), 0.74, -8 - 12 * (count % 2), text, self._theme.red))
+
+    def _flagged_absorption(self) -> None:
+        if isinstance(fit := self._item.continuum, str):
+            return
+        from fiberscope.spenderq.absorption.masking import absorption_mask
+
+        arm = self._item.merged
+        flags = absorption_mask(arm.wave, arm.flux, arm.ivar, fit.observed(arm.wave)[0], fit.z)
+        for left, right in flagged_ranges(arm.wave, flags[0]):
+            self.boxes.append(Box(left, right, self._theme.orange, 0.9, 0.018, 0.04))
+
+    def _lines(self, layers: frozenset[str], z: float) -> None:
+        theme, knows_z = self._theme, z != 0 or self._item.get("Z") is not None
+        colours = {"emission": theme.muted, "absorption": theme.red} if knows_z else {}
+        chosen = [
+            (line, colour)
+            for kind, colour in (colours | {"sky": theme.yellow}).items()
+            for line in lines(kind, z, minor="minor" in layers)
+            if kind in layers and self._first <= line.wave <= self._last
+        ]
+        letter = _LETTER * (self._last - self._first)
+        placed: list[Name] = []
+        # Major lines choose their rows first; a close pair shares a name; OH has too many lines.
+        for line, colour in sorted(chosen, key=lambda pair: (not pair[0].major, pair[0].kind)):
+            self.ticks.append(Tick(line.wave, colour, 0.25, 0, 0.94))
+            near = [
+                name
+                for name in placed
+                if abs(name.wave - line.wave) < letter * (len(name.text + line.name) / 2 + 0.5)
+            ]
+            free = [row for row in _ROWS if all(name.down != row for name in near)]
+            if free and line.name != "OH" and all(name.text != line.name for name in near):
+                placed.append(Name(line.wave, 1, free[0], line.name, colour))
+        self.names += placed

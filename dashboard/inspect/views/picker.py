@@ -1,0 +1,119 @@
+"""Choosing what is on the map, and filtering it."""
+
+import json
+from typing import Any
+
+import pandas as pd
+
+from fiberscope.dashboard.inspect import options as url
+from fiberscope.dashboard.inspect import queues
+from fiberscope.dashboard.inspect.state import State
+from fiberscope.dashboard.inspect.view import View, draws
+from fiberscope.dashboard.runtime.bridge import Update
+
+_LISTED = 150  # batches on each side of this one; the search box reaches the rest
+
+_FIELDS = {
+    "kind": ("Fault kind", "arm_step"),
+    "spectype": ("Class", "GALAXY, QSO or STAR"),
+    "zwarn": ("ZWARN", "0, flagged or a value"),
+    "petal": ("Petal", "3, or 0-4"),
+    "fiber": ("Fiber", "250, or 10-40"),
+    "program": ("Program", "dark or bright"),
+    "night": ("Night", "20220101, or a range"),
+}
+
+_TEMPLATE = """
+<div class="bar" data-keys="Map">
+  {% if sources %}
+  <select class="grow source" name="source" data-action="source" aria-label="Tile or map">
+    {% if here not in sources %}<option value="" selected>Choose a tile</option>{% endif %}
+    {% for value, title in sources.items() %}
+    <option value="{{ value }}" {{ "selected" if value == here }}>{{ title }}</option>
+    {% endfor %}
+  </select>
+  <button hidden data-action="batch" data-by="-1" data-key="{" title="Previous tile"></button>
+  <button hidden data-action="batch" data-by="1" data-key="}" title="Next tile"></button>
+  <select name="show" data-action="set" aria-label="Show" data-key="'"
+    title="Candidates, or all spectra">
+    {% for name, title in shows.items() %}
+    <option value="{{ name }}" {{ "selected" if name == state["show"] }}>{{ title }}</option>
+    {% endfor %}
+  </select>
+  {% else %}
+  <h2 class="grow">Latent map <small>{{ state.points | length | thousands }} quasars</small></h2>
+  {% endif %}
+  <button popovertarget="filters" data-key=";" title="Filter">Filter ▾</button>
+  <form id="filters" class="menu" popover data-submit="set" aria-label="Filters" autocomplete="off">
+    {% for name, (title, example) in fields.items() %}
+    <label>{{ title }}<input name="{{ name }}" value="{{ state[name] }}" placeholder="{{ example }}"
+      list="{{ name }}-values" maxlength="60" {{ "autofocus" if loop.first }}></label>
+    <datalist id="{{ name }}-values">
+      {% for value in suggestions.get(name, []) %}<option>{{ value }}</option>{% endfor %}
+    </datalist>
+    {% endfor %}
+    <button class="primary">Apply</button>
+  </form>
+</div>
+"""
+
+
+def _value(**source: Any) -> str:
+    return json.dumps(source)
+
+
+def _title(batch: dict[Any, Any], with_production: bool) -> str:
+    plain = (
+        pd.notna(batch["TILEID"]) and batch["BATCH"] == f"{batch['TILEID']}-thru{batch['NIGHT']}"
+    )
+    parts = [f"Tile {batch['TILEID']}", str(batch["NIGHT"])] if plain else [batch["BATCH"]]
+    parts += [batch["PROGRAM"], batch["PRODUCTION"] * with_production]
+    return " · ".join(part for part in parts if isinstance(part, str) and part)
+
+
+class Picker(View):
+    name = "picker"
+    area = "map"
+
+    def on_source(self, state: State, source: str) -> State:
+        return self.desk.visit(state, **json.loads(source))
+
+    def on_batch(self, state: State, by: str) -> State:
+        batches, place = self._batches(state)
+        batch = batches.iloc[0 if place is None else (place + int(by)) % len(batches)]
+        return self.desk.visit(state, batch=batch["BATCH"], production=batch["PRODUCTION"])
+
+    @draws("choice", "points")
+    def picker(self, state: State) -> Update:
+        suggestions = {"spectype": ["GALAXY", "QSO", "STAR"], "zwarn": ["0", "flagged"]}
+        if "batch" in state.options and state.points.has("KIND"):
+            suggestions["kind"] = sorted(state.points.column("KIND").dropna().unique())
+        here = _value(batch=state["batch"], production=state["production"])
+        if state["map"] or queues.is_wide(state.options):
+            here = _value(map=state["map"])
+        return self.fill(
+            _TEMPLATE,
+            state=state,
+            sources=self._sources(state) if self.desk.kind == "inspect" else {},
+            here=here,
+            shows=url.SHOW,
+            fields=_FIELDS,
+            suggestions=suggestions,
+        )
+
+    def _batches(self, state: State) -> tuple[pd.DataFrame, int | None]:
+        """All batches in order, and the place of this one."""
+        batches = self.desk.workspace.batches().sort_values(["TILEID", "BATCH"], ignore_index=True)
+        same = (batches["BATCH"] == state["batch"]) & (batches["PRODUCTION"] == state["production"])
+        return batches, int(same.argmax()) if same.any() else None
+
+    def _sources(self, state: State) -> dict[str, str]:
+        batches, place = self._batches(state)
+        sources = {_value(map=""): f"All {len(batches):,} batches"}
+        sources |= {_value(map=name): f"Map: {name}" for name in self.desk.workspace.maps()}
+        several = batches["PRODUCTION"].nunique() > 1
+        first = max((place or 0) - _LISTED, 0)
+        for batch in batches.iloc[first : first + 2 * _LISTED].to_dict("records"):
+            value = _value(batch=batch["BATCH"], production=batch["PRODUCTION"])
+            sources[value] = _title(batch, several)
+        return sources

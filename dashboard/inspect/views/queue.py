@@ -1,0 +1,126 @@
+"""The queue: where the inspector is in it, and a page of thumbnails."""
+
+import numpy as np
+
+from fiberscope.dashboard.inspect import queues
+from fiberscope.dashboard.inspect.navigator import token
+from fiberscope.dashboard.inspect.spectrum_cache import Item
+from fiberscope.dashboard.inspect.state import PAGE, State
+from fiberscope.dashboard.inspect.view import View, draws
+from fiberscope.dashboard.inspect.views.thumbnail import thumbnail
+from fiberscope.dashboard.runtime.bridge import Update
+from fiberscope.dashboard.runtime.markup import render
+from fiberscope.errors import InputError
+from fiberscope.labels.label import ANOMALY, AVERAGE
+
+_PLACE = """
+<strong role="status" aria-label="Place in the queue">
+  {%- if not count %}Empty{% elif state.in_queue %}{{ (state.position + 1) | thousands }} of
+  {{ count | thousands }}{% else %}Outside the queue of {{ count | thousands }}{% endif %}</strong>
+{% if not count or done < count %}<span class="muted line">{{ done | thousands }} labelled</span>
+{% elif campaign %}
+<a class="chip done" href="campaigns?campaign={{ campaign.name | urlencode }}">All done: see
+  the campaign</a>
+{% else %}<span class="chip done" title="The key } opens the next tile">All done</span>
+{% endif %}
+<progress value="{{ done }}" max="{{ count or 1 }}" aria-label="Labelled"></progress>
+"""
+
+_ORDER = """
+<select name="order" data-action="set" aria-label="Order">
+  {% if order == "labels" %}<option value="labels" selected>Like my Anomalies</option>{% endif %}
+  {% for name, (title, _, _) in orders.items() %}
+  <option value="{{ name }}" {{ "selected" if name == order }}>{{ title }}</option>
+  {% endfor %}
+</select>
+<button class="quiet" data-action="rerank" data-key="g"
+  title="Re-rank by your labels so far">Re-rank</button>
+"""
+
+_THUMBNAILS = """
+<ul class="thumbnails" aria-label="Queue">
+{% for spectrum, id, drawing, caption, verdict, current in cards %}
+<li><button class="thumbnail {{ verdict }}" data-action="show" data-spectrum="{{ spectrum }}"
+  aria-label="TARGETID {{ id }}" title="{{ id }} {{ verdict }}"
+  {% if current %}aria-current="true"{% endif %}>{{ drawing }}
+  <span><span class="line">{{ caption }}</span><b>{{ verdict }}</b></span></button></li>
+{% endfor %}
+</ul>
+"""
+
+
+class QueueView(View):
+    name = "queue"
+    area = "list"
+    frame = """
+    <div class="bar" data-keys="Move">
+      <span class="bar grow" data-slot="place"></span><span class="bar" data-slot="order"></span>
+      <button class="icon" data-action="step" data-by="-1" data-key="k ArrowLeft" data-repeats
+        aria-label="Previous" title="Previous spectrum">‹</button>
+      <button class="icon" data-action="step" data-by="1" data-key="j ArrowRight" data-repeats
+        aria-label="Next" title="Next spectrum">›</button>
+      <button hidden data-action="page" data-by="-1" data-key="PageUp"
+        title="Previous page"></button>
+      <button hidden data-action="page" data-by="1" data-key="PageDown" title="Next page"></button>
+      <button hidden data-action="unlabelled" data-key="n" title="Next without a label"></button>
+    </div>
+    <div class="pages" data-slot="queue"></div>
+    """
+
+    def on_page(self, state: State, by: str) -> State:
+        return self.desk.at(state, (state.position // PAGE + int(by)) * PAGE)
+
+    def on_unlabelled(self, state: State) -> State:
+        waiting = np.flatnonzero(~state.done())
+        if not len(waiting):
+            return state.but(status="Every spectrum in the queue has a label")
+        later = waiting[waiting > state.position]
+        return self.desk.at(state, int(later[0] if len(later) else waiting[0]))
+
+    def on_rerank(self, state: State) -> State:
+        if not any(label.verdict in (ANOMALY, AVERAGE) for label in state.labels.of.values()):
+            raise InputError("Label a few spectra Anomaly or Average first: they set the new order")
+        return self.desk.requeue(self.desk.change(state, order="labels"))
+
+    @draws("queue", "position", "current", "labels")
+    def place(self, state: State) -> Update:
+        values = {"count": len(state.queue), "done": int(state.done().sum())}
+        return Update(
+            html={"place": render(_PLACE, state=state, campaign=self.desk.campaign, **values)}
+        )
+
+    @draws("choice")
+    def order(self, state: State) -> Update:
+        if self.desk.campaign:
+            return Update()
+        order = "labels" if state["order"] == "labels" else queues.order_name(state.options)
+        return Update(html={"order": render(_ORDER, order=order, orders=queues.ORDERS)})
+
+    def is_ready(self, state: State) -> bool:
+        return self.desk.library.known(state.page)
+
+    def prepare(self, state: State) -> None:
+        for item in self.desk.library.items(self.desk.step(state, 2).page):
+            thumbnail(item)
+
+    @draws("page", "current", "labels", slow=True)
+    def thumbnails(self, state: State) -> Update:
+        cards = [
+            (
+                token(item.observation),
+                item.observation.targetid,
+                thumbnail(item),
+                self._caption(item),
+                state.labels.verdict(item.observation) or "",
+                item.observation == state.current,
+            )
+            for item in self.desk.library.items(state.page)
+        ]
+        return self.fill(_THUMBNAILS, cards=cards)
+
+    def _caption(self, item: Item) -> str:
+        if self.desk.kind == "quasars" and item.get("BAL_PROBABILITY") is not None:
+            fitted = "" if item.get("FIT_OK") else " not fitted"
+            return f"z {item.redshift():.2f} BAL {item.get('BAL_PROBABILITY'):.0%}{fitted}"
+        score = "" if item.get("SCORE") is None else f"{item.get('SCORE'):.1f}"
+        return f"{score} {item.get('KIND') or item.get('SPECTYPE') or ''}".replace("_", " ")

@@ -1,0 +1,198 @@
+"""The spectrum's plot, with every pixel drawn, and the inset that magnifies it."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from bokeh.events import DoubleTap, MouseMove
+from bokeh.models import CustomJS, Range1d
+
+from fiberscope.dashboard.inspect.navigator import Desk
+from fiberscope.dashboard.inspect.spectrum_cache import Item
+from fiberscope.dashboard.inspect.state import State
+from fiberscope.dashboard.inspect.view import View, add_zoom, draws, limits, source
+from fiberscope.dashboard.inspect.views.compare import overlay_of
+from fiberscope.dashboard.inspect.views.curves import FLUX_LABEL, Curve, Picture, in_pixels, picture
+from fiberscope.dashboard.inspect.views.marks import Box, Marks, Name, Tick
+from fiberscope.dashboard.runtime.bridge import Update, packed
+from fiberscope.dashboard.runtime.markup import notice, render
+from fiberscope.dashboard.runtime.theme import FONT
+from fiberscope.smoothing import smooth
+
+_INSET_REACH = 60.0  # Å on each side of the pointer
+
+
+def _columns(rows: Sequence[NamedTuple], kind: Any, stretch: float) -> dict[str, Any]:
+    """Rows as a Bokeh source's columns, with wavelengths divided by `stretch`."""
+    columns = {name: [getattr(row, name) for row in rows] for name in kind._fields}
+    for name in {"wave", "left", "right"} & set(columns):
+        columns[name] = [value / stretch for value in columns[name]]
+    return columns
+
+
+class SpectrumPlot(View):
+    name = "spectrum"
+    area = "spectrum"
+    frame = """
+    <div class="plot" role="img" aria-label="Spectrum" data-root="spectrum"></div>
+    <div id="inset" role="img" aria-label="Zoom inset" data-root="inset" hidden></div>
+    <div class="cover" data-slot="spectrum"></div><output id="readout"></output>
+    """
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self._curves = source("wave", "values", "colour", "alpha", "tint", "width")
+        self._band = source("wave", "low", "high")
+        self._boxes, self._ticks, self._names = (source(*k._fields) for k in (Box, Tick, Name))
+        self._plot = plot = self._figure(
+            x_axis_label="Observed wavelength (Å)",
+            y_axis_label=FLUX_LABEL,
+            min_border_left=58,
+            min_border_top=2,
+        )
+        # Marks keep their height whatever the flux axis does.
+        frame = plot.subplot(
+            x_source=plot.x_range, x_target=plot.x_range, y_source=Range1d(), y_target=plot.y_range
+        )
+        paint = {"color": "colour", "alpha": "alpha"}
+        self._inset = self._figure(min_border=6)
+        for axis in self._inset.axis:
+            axis.ticker.desired_num_ticks = 3
+        curves = {"xs": "wave", "ys": "values", "source": self._curves, "line_width": "width"}
+        plot.multi_line(**curves, color="tint")
+        self._inset.multi_line(**curves, **paint)
+        frame.quad("left", "right", "top", "bottom", source=self._boxes, line_width=0, **paint)
+        plot.varea("wave", "low", "high", source=self._band, color=self.theme.orange, alpha=0.25)
+        frame.segment("wave", "bottom", "wave", "top", source=self._ticks, **paint)
+        frame.text(
+            "wave",
+            "height",
+            "text",
+            source=self._names,
+            y_offset="down",
+            text_color="colour",
+            text_font={"value": FONT},
+            text_font_size="11px",
+            text_align="center",
+            text_baseline="middle",
+        )
+        add_zoom(plot)
+        plot.js_on_event(DoubleTap, CustomJS(code="fiberscope.send('zoom')"))
+        follow = CustomJS(
+            args={"inset": self._inset, "curves": self._curves},
+            code="fiberscope.followPointer(cb_obj.x, inset, curves)",
+        )
+        plot.js_on_event(MouseMove, follow)
+        self.figures = {"spectrum": plot, "inset": self._inset}
+
+    def _figure(self, **options: Any) -> Any:
+        ranges = {
+            "x_range": Range1d(start=3600, end=9824, syncable=False),
+            "y_range": Range1d(syncable=False),
+        }
+        figure = self.theme.figure(**ranges, lod_threshold=None, **options)
+        figure.xgrid.visible = False
+        return figure
+
+    def on_zoom(self, state: State, to: str = "") -> State:
+        """Show the suspect region, or else the whole spectrum."""
+        item, span = self.desk.item(state), None
+        if to and item and item.get("WAVE_MIN") is not None:
+            left, right = item.get("WAVE_MIN"), item.get("WAVE_MAX")
+            margin = max(0.25 * (right - left), 150)
+            span = left - margin, right + margin
+        return state.but(zoom=(span, state.zoom[1] + 1))
+
+    @draws("current", "plot", "layers", "smooth", "z", "overlay", "obstacle", "choice")
+    def curves(self, state: State) -> Update:
+        item = self.desk.item(state)
+        if item is None or item.spectra is None:
+            sources = (self._curves, self._band, self._boxes, self._ticks, self._names)
+            return Update(
+                html={self.name: self._excuse(state, item)},
+                models=[(each, {"data": {name: [] for name in each.data}}) for each in sources],
+                hidden={"inset": True},
+            )
+        drawn, stretch = self._picture(state, item), self._stretch(state, item)
+        marks = Marks(item, self.theme, state.layers, item.redshift(state.options.get("z", "")))
+        curves = _columns(drawn.curves, Curve, stretch)
+        curves |= {name: packed(curves[name]) for name in ("wave", "values")}
+        # Opaque, since a translucent line grows darker wherever it crosses itself.
+        curves["tint"] = [self.theme.tint(c.colour, c.alpha) for c in drawn.curves]
+        curves["alpha"] = [max(alpha, 0.5) for alpha in curves["alpha"]]  # for the inset
+        wave, low, high = drawn.band or np.empty((3, 0))
+        known = np.isfinite(low)
+        band = {"wave": wave / stretch, "low": low, "high": high}
+        band = {name: values[known].astype("f4") for name, values in band.items()}
+        frame = "Observed" if state.rest_z is None else "Rest"
+        note = render("{% if note %}<p>{{ note }}</p>{% endif %}", note=drawn.note)
+        return Update(
+            html={self.name: note},
+            hidden={"inset": "inset" not in state.layers},
+            models=[
+                (self._curves, {"data": curves}),
+                (self._band, {"data": band}),
+                (self._boxes, {"data": _columns(marks.boxes, Box, stretch)}),
+                (self._ticks, {"data": _columns(marks.ticks, Tick, stretch)}),
+                (self._names, {"data": _columns(marks.names, Name, stretch)}),
+                (self._plot.xaxis[0], {"axis_label": f"{frame} wavelength (Å)"}),
+                (self._plot.yaxis[0], {"axis_label": drawn.label}),
+            ],
+        )
+
+    @draws("current", "plot", "rest_z", "zoom")
+    def ranges(self, state: State) -> Update:
+        """Apart from the curves, so that smoothing or a new layer keeps the user's zoom."""
+        item = self.desk.item(state)
+        if item is None or item.spectra is None:
+            return Update()
+        drawn, stretch = self._picture(state, item), self._stretch(state, item)
+        first, last = state.zoom[0] or item.merged.wave[[0, -1]] + [-20, 20]
+        centre = _point_of_interest(item)
+        near = centre - _INSET_REACH, centre + _INSET_REACH
+        return Update(
+            models=[
+                limits(self._plot.x_range, first / stretch, last / stretch),
+                limits(self._plot.y_range, *drawn.limits(first, last)),
+                limits(self._inset.x_range, near[0] / stretch, near[1] / stretch),
+                limits(self._inset.y_range, *drawn.limits(*near)),
+            ]
+        )
+
+    def _picture(self, state: State, item: Item) -> Picture:
+        plot, overlay = state.options.get("plot", "flux"), state.options.get("overlay")
+        z = item.redshift(state.options.get("z", ""))
+        settings = plot, state.layers, state.smoothing, z
+        made_for, drawn = item.extras.get("picture", (None, None))
+        if made_for != (settings, overlay):
+            drawn = picture(item, self.theme, *settings)
+            if (
+                overlay
+                and drawn.label == FLUX_LABEL
+                and (other := overlay_of(self.desk, item, overlay))
+            ):
+                flux = smooth(other.flux[0], other.ivar[0], in_pixels(state.smoothing, other))
+                drawn.curves.append(Curve(other.wave, flux, self.theme.red))
+            item.extras["picture"] = (settings, overlay), drawn
+        return drawn
+
+    def _stretch(self, state: State, item: Item) -> float:
+        return 1.0 if state.rest_z is None else 1 + item.redshift(state.rest_z)
+
+    def _excuse(self, state: State, item: Item | None) -> str:
+        if item:
+            return notice("This spectrum cannot be read", item.problem)
+        if state.obstacle:
+            return notice("There is nothing to show", state.obstacle)
+        if self.desk.campaign:
+            return notice("Your queue is empty", "The Campaigns screen has the progress.")
+        return notice("No spectrum is selected", "Lasso some on the map, or remove a filter.")
+
+
+def _point_of_interest(item: Item) -> float:
+    """The middle of the suspect region, else the most significant peak."""
+    if item.get("WAVE_MIN") is not None:
+        return (item.get("WAVE_MIN") + item.get("WAVE_MAX")) / 2
+    arm = item.merged
+    narrow, broad = (smooth(arm.flux[0], arm.ivar[0], sigma) for sigma in (2, 30))
+    return float(arm.wave[np.nan_to_num((narrow - broad) * np.sqrt(arm.ivar[0])).argmax()])

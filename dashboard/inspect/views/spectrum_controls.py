@@ -1,0 +1,111 @@
+"""The switches under the spectrum, which are also its legend."""
+
+from typing import NamedTuple
+
+from fiberscope.dashboard.inspect.state import State
+from fiberscope.dashboard.inspect.view import View, draws
+from fiberscope.dashboard.inspect.views.curves import PLOTS
+from fiberscope.dashboard.runtime.bridge import Update
+
+
+class Layer(NamedTuple):
+    """`colour` is the theme's name for that of its legend."""
+
+    title: str
+    key: str
+    hint: str
+    colour: str = ""
+
+
+LAYERS = {
+    "arms": Layer("Arms", "A", "Arms apart, or merged"),
+    "pixels": Layer("Pixels", "P", "Unsmoothed pixels"),
+    "noise": Layer("Noise", "N", "Noise (1σ, after smoothing)", "muted"),
+    "masks": Layer("Masks", "K", "Masked pixels", "faint"),
+    "model": Layer("Model", "M", "Redrock's model", "text"),
+    "continuum": Layer("Continuum", "C", "Quasar continuum, with its 1σ band", "orange"),
+    "flagged": Layer("Flagged", "F", "Absorption that the continuum ignores", "orange"),
+    "absorbers": Layer("Absorbers", "D", "Doublets and C IV troughs", "sky"),
+    "emission": Layer("Emission", "E", "Emission lines"),
+    "absorption": Layer("Absorption", "B", "Absorption lines"),
+    "minor": Layer("Minor", "L", "Minor lines too"),
+    "sky": Layer("Sky", "S", "Sky lines", "yellow"),
+}
+SMOOTHINGS = (0, 1, 2, 4, 6, 10, 15, 20, 30)  # Å
+
+_TEMPLATE = """
+{% macro toggle(name, title, key, hint, colour="") %}
+<button class="quiet {{ 'absent' if name in absent }}" data-action="toggle" data-layer="{{ name }}"
+  data-key="{{ key }}" aria-pressed="{{ (name in state.layers) | lower }}"
+  title="{{ hint }}{{ '. ' ~ absent[name] if name in absent }}">
+  {%- if colour %}<i style="background: var(--{{ colour }})"></i>{% endif %}{{ title }}</button>
+{%- endmacro %}
+<div class="bar layers" role="toolbar" aria-label="Layers" data-keys="Layers">
+  {% for name, layer in layers.items() %}{{ toggle(name, *layer) }}{% endfor %}
+</div>
+<div class="bar" role="toolbar" aria-label="Spectrum controls" data-keys="Spectrum">
+  <select name="plot" data-action="set" aria-label="Plot">
+    {% for name, title in plots.items() %}
+    <option value="{{ name }}" {{ "selected" if name == state["plot"] }}>{{ title }}</option>
+    {% endfor %}
+  </select>
+  <button hidden data-action="plot" data-key="p" title="Flux, flux / continuum, residuals"></button>
+  <label>Smooth <input type="range" name="smooth" data-action="set" min="0" max="30"
+    value="{{ state.smoothing }}" title="Gaussian σ, weighted by inverse variance"></label>
+  <output class="muted">{{ "%g Å" % state.smoothing }}</output>
+  <button hidden data-action="smooth" data-by="-1" data-key="[" title="Smooth less"></button>
+  <button hidden data-action="smooth" data-by="1" data-key="]" title="Smooth more"></button>
+  <label>z <input id="trial-z" name="z" data-action="set" data-key="z" inputmode="decimal"
+    aria-label="Trial redshift" autocomplete="off" value="{{ '%.4f' % z }}"></label>
+  <input class="grow" type="range" name="z" data-action="set" min="0" step="0.001"
+    max="{{ 5 if z <= 5 else 20 }}" value="{{ '%.3f' % z }}" aria-label="Redshift slider">
+  {% for by, key, hint in [(-0.0002, ",", "Lower z a little"), (0.0002, ".", "Raise z a little"),
+    (-0.005, "<", "Lower z"), (0.005, ">", "Raise z")] %}
+  <button hidden data-action="nudge" data-by="{{ by }}" data-key="{{ key }}" data-repeats
+    title="{{ hint }}"></button>
+  {% endfor %}
+  <button class="quiet" data-action="set" data-z="" data-key="=" {{ "disabled" if not state["z"] }}
+    title="Back to the catalogue's redshift">Reset z</button>
+  {{ toggle("rest", "Rest frame", "R", "Rest or observed frame") }}
+  {{ toggle("inset", "Inset", "I", "Zoom inset, which follows the pointer") }}
+  <button class="quiet" data-action="zoom" data-key="h"
+    title="Whole spectrum (drag or scroll to zoom)">Unzoom</button>
+</div>
+"""
+
+
+class SpectrumControls(View):
+    name = "controls"
+    area = "spectrum"
+
+    def on_toggle(self, state: State, layer: str) -> State:
+        return self.desk.change(state, layers=",".join(sorted(state.layers ^ {layer})) or "none")
+
+    def on_plot(self, state: State) -> State:
+        names = list(PLOTS)
+        following = dict(zip(names, names[1:] + names[:1], strict=True))
+        return self.desk.change(state, plot=following.get(state.options.get("plot", ""), names[1]))
+
+    def on_smooth(self, state: State, by: str) -> State:
+        further = [s for s in SMOOTHINGS[:: int(by)] if (s - state.smoothing) * int(by) > 0]
+        return self.desk.change(state, smooth=str(further[0])) if further else state
+
+    def on_nudge(self, state: State, by: str) -> State:
+        """Move the trial redshift by a step in ln(1 + z), which looks the same at any z."""
+        z = self._redshift(state)
+        return self.desk.change(state, z=f"{max(z + float(by) * (1 + z), -0.1):.4f}")
+
+    @draws("current", "plot", "layers", "smooth", "z")
+    def switches(self, state: State) -> Update:
+        absent = {}
+        if (item := self.desk.item(state)) and item.spectra is not None:
+            if "model" in state.layers and isinstance(item.model, str):
+                absent["model"] = item.model
+            if isinstance(item.continuum, str):
+                absent |= dict.fromkeys(["continuum", "flagged", "absorbers"], item.continuum)
+        z = self._redshift(state)
+        return self.fill(_TEMPLATE, state=state, layers=LAYERS, plots=PLOTS, absent=absent, z=z)
+
+    def _redshift(self, state: State) -> float:
+        item = self.desk.item(state)
+        return item.redshift(state.options.get("z", "")) if item else 0.0

@@ -1,0 +1,1 @@
+"""Figures for notebooks, the Survey screen and the report."""

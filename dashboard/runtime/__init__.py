@@ -1,0 +1,1 @@
+"""What every screen shares: the visitor, the frame, the theme and the channel to the page."""

@@ -1,0 +1,45 @@
+"""What every page knows about its visitor."""
+
+import getpass
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+import panel as pn
+
+from fiberscope.dashboard.auth.identity import signed_in_user
+from fiberscope.dashboard.runtime.theme import LIGHT, THEMES, Theme
+from fiberscope.labels.store import LabelStore
+from fiberscope.workspace import Workspace
+
+THEME_COOKIE = "fiberscope_theme"
+INSPECTOR_COOKIE = "fiberscope_inspector"
+
+
+@dataclass(frozen=True)
+class Session:
+    """One open page.
+
+    Attributes:
+        inspector: Who labels: the signed-in user, else the name in the URL or typed in the
+            header, else the account that runs the server.
+        arguments: The URL's query.
+    """
+
+    workspace: Workspace
+    store: LabelStore
+    inspector: str
+    signed_in: bool
+    arguments: dict[str, str]
+    theme: Theme
+
+    @classmethod
+    def of_request(cls, workspace: Workspace, store: LabelStore) -> "Session":
+        """The session of the request that Panel is serving."""
+        query = pn.state.session_args.items()
+        arguments = {name: values[-1].decode(errors="replace") for name, values in query}
+        cookies = pn.state.cookies
+        user = signed_in_user()
+        named = arguments.get("inspector") or unquote(cookies.get(INSPECTOR_COOKIE, ""))
+        inspector = user or named.strip() or getpass.getuser()
+        theme = THEMES.get(arguments.get("theme") or cookies.get(THEME_COOKIE, ""), LIGHT)
+        return cls(workspace, store, inspector, user is not None, arguments, theme)

@@ -1,0 +1,82 @@
+"""The frame around every page: header, navigation, help and the connection banner."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import panel as pn
+from bokeh.models import CustomJS, LayoutDOM
+from markupsafe import Markup
+from panel.theme import Design, Inherit
+from panel.viewable import Viewable
+
+from fiberscope.dashboard.runtime.markup import asset, render
+from fiberscope.dashboard.runtime.session import Session
+
+PAGES = ("survey", "inspect", "quasars", "campaigns")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A page laid out in HTML of its own, for when Panel's rows and columns are too slow.
+
+    Attributes:
+        body: The HTML. An element with `data-root="NAME"` receives `roots[NAME]`.
+        assets: Names of the style sheets and scripts that the page needs.
+    """
+
+    body: Markup
+    roots: dict[str, Viewable | LayoutDOM]
+    assets: tuple[str, ...] = ()
+
+
+class _Design(Design):
+    """Carries our styles into the shadow DOM of every Panel component."""
+
+    modifiers: ClassVar = {
+        Viewable: {
+            "stylesheets": [Inherit, str(asset("shell/controls.css") + asset("shell/widgets.css"))]
+        }
+    }
+
+
+def show(session: Session, name: str, content: Viewable | Layout) -> None:
+    """Fill the visitor's document with the whole page called `name`, around `content`."""
+    if not isinstance(content, Layout):
+        body = Markup('<div class="scrolling" data-root="page"></div>')
+        content = Layout(body, {"page": content})
+    names = (
+        "shell/controls.css",
+        "shell/shell.css",
+        "shell/shell.js",
+        "shell/keys.js",
+        *content.assets,
+    )
+    frame = render(
+        asset("shell/header.html"), session=session, page=name, pages=PAGES, body=content.body
+    )
+    panels = {key: root for key, root in content.roots.items() if isinstance(root, Viewable)}
+    template = pn.Template(str(asset("shell/shell.html")), items=panels)
+    if "page" in content.roots:
+        template.design = _Design
+    variables = {
+        "page_title": f"{name.title()} · fiberscope",
+        "page_theme": session.theme.name,
+        "page_frame": frame,
+        "page_styles": [session.theme.css_variables()]
+        + [asset(name) for name in names if name.endswith(".css")],
+        "page_scripts": [asset(name) for name in names if name.endswith(".js")],
+        "page_icon": asset("shell/logo.svg"),
+    }
+    for variable, value in variables.items():
+        template.add_variable(variable, value)
+    document = pn.state.curdoc
+    assert document is not None
+    # A reload restores the view from the URL, even from a server that has restarted.
+    document.config.update(reconnect_session=False, notify_connection_status=False)
+    document.js_on_event("connection_lost", CustomJS(code="fiberscope.connectionLost()"))
+    with document.models.freeze():  # or Bokeh walks every model again for each root
+        for key, root in content.roots.items():
+            if isinstance(root, LayoutDOM):
+                root.name = key
+                document.add_root(root)
+        template.server_doc(document, title=str(variables["page_title"]), location=False)
