@@ -29,9 +29,9 @@ from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
 from fiberscope.workspace.results import write_result
 from tests.browsers import find_browser
-from tests.campaigns.client import Channel, connect, visitor
+from tests.dashboard.client import Channel, connect, visitor
+from tests.dashboard.inspect.driver import Screen
 from tests.serving import serving
-from tests.viewer.driver import Screen
 
 TIMER = Path(__file__).with_suffix(".js")
 MAPS = {"million": 1_000_000, "ten-million": 10_000_000}

@@ -23,7 +23,7 @@ from fiberscope.qa.faults.detector import detect
 from fiberscope.simulate.petals import Tile, mock_tile
 from fiberscope.simulate.tiles import FAULT_SETS
 from fiberscope.spectra import Spectra
-from tests.quality.planting import plant, real_desi
+from tests.qa.planting import plant, real_desi
 
 TILES = 4  # half dark, half bright
 

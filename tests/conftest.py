@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.browsers import ADVICE, find_browser
 
+pytest_plugins = ["tests.labels.fixtures", "tests.spenderq.fixtures"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -1,6 +1,7 @@
 """Tiny DESI files, and workspaces that hold chosen values without the cost of a scan."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from fiberscope.spectra import Arm, Spectra
 from fiberscope.workspace import Workspace
 from fiberscope.workspace.results import Record, identify, summarise, write_result
 
+FORMATS = Path(__file__).with_name("formats")  # what past releases wrote: never make it anew
 FIRST_ID = 39627939372861215  # odd and above 2**53: a float cannot hold it
 GRIDS = {"B": (3600, 2751), "R": (5760, 2326), "Z": (7520, 2881)}
 

@@ -10,7 +10,7 @@ from fiberscope.errors import InputError
 from fiberscope.labels.exports import export_prospect, label_table
 from fiberscope.labels.label import observations_of
 from fiberscope.labels.tally import tally
-from tests.campaigns.paper import TABLE_2, VERDICTS, observation, store_tile
+from tests.labels.paper import TABLE_2, VERDICTS, observation, store_tile
 from tests.samples import store_rows
 
 TEAM = ["ana", "ben", "chen"]

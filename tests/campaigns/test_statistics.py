@@ -16,7 +16,7 @@ from fiberscope.errors import InputError
 from fiberscope.labels.estimates import Share, Unit, krippendorff_alpha, weighted_share
 from fiberscope.labels.label import key_frame
 from fiberscope.labels.tally import tally
-from tests.campaigns.paper import (
+from tests.labels.paper import (
     CATALOGUE,
     TABLE_2,
     TILES,

@@ -12,8 +12,9 @@ from fiberscope.errors import InputError
 from fiberscope.spectra import Arm, Spectra
 from fiberscope.spenderq.inference import decode, reconstruct
 from fiberscope.spenderq.model import load_model, save_model
+from tests.samples import FORMATS
 
-SAMPLE = Path(__file__).with_name("format-1.safetensors")  # never remake it or its answers
+SAMPLE = FORMATS / "model-1.safetensors"  # never remake it or its answers
 
 
 def plain_quasar():

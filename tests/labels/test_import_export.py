@@ -18,7 +18,7 @@ from fiberscope.labels.label import Label, key_frame, observations_of
 from fiberscope.labels.store import LabelStore
 from fiberscope.labels.tally import tally
 from fiberscope.workspace import Workspace
-from tests.campaigns.paper import observation, store_tile
+from tests.labels.paper import observation, store_tile
 from tests.samples import quick_workspace, write_tile
 
 ONE, TWO, THREE = (observation(1406, fiber) for fiber in range(3))

@@ -21,12 +21,12 @@ from fiberscope.dashboard.auth.browser import opened_in_browser
 from fiberscope.errors import InputError
 from fiberscope.labels.accounts import Accounts
 from fiberscope.labels.store import LabelStore
-from tests.campaigns.client import socket_opens, visitor
-from tests.campaigns.paper import paper_workspace
-from tests.campaigns.services import nginx
+from tests.dashboard.client import socket_opens, visitor
+from tests.labels.paper import paper_workspace
+from tests.services import nginx
 from tests.serving import FIBERSCOPE, PATIENCE, free_port, serving, wait_until
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 PASSWORD = "correct horse"
 PATHS = ["", "inspect", "campaigns", "survey", "inspect/metadata", "static/js/bokeh.min.js", "x"]
 UPGRADE = (

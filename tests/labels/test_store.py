@@ -3,7 +3,6 @@ import os
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -19,7 +18,8 @@ from fiberscope.labels.store import LabelStore
 from fiberscope.labels.tally import tally
 from fiberscope.spectra import Observation
 from fiberscope.workspace import Workspace
-from tests.campaigns.paper import observation
+from tests.labels.paper import observation
+from tests.samples import FORMATS
 
 ONE, TWO = observation(1406, 0), observation(1406, 1)
 HOSTILE = "Robert'); DROP TABLE fiberscope_events;-- <b>%s :x \\ Å😀"
@@ -208,7 +208,7 @@ def test_a_database_that_would_not_last_or_work_is_refused(workspace, url):
 def test_format_1_opens_whole(workspace):
     """labels-format-1.sql is a dump of a database that the first release wrote. Never remake it."""
     with closing(sqlite3.connect(workspace.path / "labels.sqlite")) as database:
-        database.executescript(Path(__file__).with_name("labels-format-1.sql").read_text("utf-8"))
+        database.executescript((FORMATS / "labels-1.sql").read_text("utf-8"))
     store = LabelStore(workspace)
     assert store.own("zoë") == {ONE: Label("Anomaly", ("BAL", "DLA"), "Å, “odd”", 2.5, "QSO", 3)}
     assert [(e.observation, e.label.tags) for e in store.bulk_entries()] == [(TWO, ("faint",))]

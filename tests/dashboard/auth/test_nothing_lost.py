@@ -19,7 +19,7 @@ from fiberscope.dashboard.inspect.navigator import token
 from fiberscope.labels.accounts import Accounts
 from fiberscope.labels.label import VERDICTS, Label
 from fiberscope.labels.store import LabelStore
-from tests.campaigns.client import Channel, connect, run, visitor
+from tests.dashboard.client import Channel, connect, run, visitor
 from tests.samples import quick_workspace, write_tile
 from tests.serving import PATIENCE, serving
 
@@ -64,9 +64,9 @@ def test_fifty_kills_at_random_moments_lose_no_confirmed_label(workspace, store)
                 killing = killing or asyncio.get_running_loop().call_later(*kill)
         assert killing
 
-    words = [sys.executable, "-m", "tests.campaigns.killable", workspace.path]
+    words = [sys.executable, "-m", "tests.dashboard.killable", workspace.path]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(words, cwd=Path(__file__).parents[2], process_group=0, **pipes) as parent:
+    with subprocess.Popen(words, cwd=Path(__file__).parents[3], process_group=0, **pipes) as parent:
         try:
             for _ in range(50):
                 print(file=parent.stdin, flush=True)

@@ -14,9 +14,9 @@ from fiberscope.campaigns.samples import tile_sample
 from fiberscope.labels.label import Label
 from fiberscope.labels.store import LabelStore
 from fiberscope.workspace import Workspace
+from tests.dashboard.inspect.driver import PATIENCE
 from tests.samples import quick_workspace, write_tile
 from tests.serving import serving
-from tests.viewer.driver import PATIENCE
 
 VERDICTS = {"a": "Anomaly", "s": "Average", "d": "Unsure"}
 

@@ -1,17 +1,10 @@
 import numpy as np
 import pytest
-import torch
 
 from fiberscope.assets import BUNDLED_MODEL
 from fiberscope.simulate.healpix import mock_quasars, simulate_quasars
 from fiberscope.spenderq.inference import reconstruct
 from fiberscope.spenderq.model import load_model
-
-
-@pytest.fixture(scope="session", autouse=True)
-def one_thread():
-    """Threads that wait for each other are very slow on a loaded machine."""
-    torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session")

@@ -6,8 +6,8 @@ from typer.testing import CliRunner
 from fiberscope.cli import app
 from fiberscope.labels.store import LabelStore
 from fiberscope.workspace import Workspace
-from tests.campaigns.paper import paper_workspace
-from tests.campaigns.services import Postgres
+from tests.labels.paper import paper_workspace
+from tests.services import Postgres
 
 
 @pytest.fixture(scope="session")

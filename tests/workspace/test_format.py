@@ -1,19 +1,17 @@
-"""`format-1` is a workspace that release 0.1 wrote. Never make it anew: it must go on opening."""
+"""`workspace-1` is a workspace that release 0.1 wrote. Never make it anew: it must go on opening."""
 
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import fiberscope
-
-HERE = Path(__file__).parent
+from tests.samples import FORMATS
 
 
 def test_a_version_1_workspace_opens_whole(tmp_path):
-    workspace = fiberscope.Workspace(shutil.copytree(HERE / "format-1", tmp_path / "w"))
-    workspace.keep("models", (HERE.parent / "spenderq/format-1.safetensors").read_bytes())
+    workspace = fiberscope.Workspace(shutil.copytree(FORMATS / "workspace-1", tmp_path / "w"))
+    workspace.keep("models", (FORMATS / "model-1.safetensors").read_bytes())
     rows = workspace.table()
     assert rows["TARGETID"].tolist() == [39627939382861215 + 2 * row for row in range(4)]
     assert rows["SCORE"].tolist() == pytest.approx([1.0458, 1.0470, 0.9770, 1.4311], abs=1e-4)

@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 
 from fiberscope.quasars.continua import continua
 from fiberscope.spectra import KEY
+from tests.dashboard.inspect.driver import PATIENCE
 from tests.serving import wait_until
-from tests.viewer.driver import PATIENCE
 
 
 def test_it_opens_on_a_candidate_with_its_reason_and_every_pixel(screen, served, scanned):

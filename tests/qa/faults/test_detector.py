@@ -17,7 +17,7 @@ from fiberscope.simulate.instrument import WAVE, observe
 from fiberscope.simulate.petals import Tile, mock_tile
 from fiberscope.simulate.stars import RARE_STARS, star_flux
 from fiberscope.spectra import Arm, Spectra
-from tests.quality.planting import plant, real_desi
+from tests.qa.planting import plant, real_desi
 
 
 def one(flux=1.0, z=0.3, spectype="GALAXY"):

@@ -20,6 +20,7 @@ from fiberscope.spenderq.inference import decode, reconstruct
 from fiberscope.spenderq.model import load_model
 from fiberscope.spenderq.training import trainer
 from fiberscope.spenderq.training.training import train
+from tests.samples import FORMATS
 
 QUICK = {"members": 2, "epochs": 1}  # 50 steps a member
 KILLED_AT_STEP_75 = """
@@ -89,7 +90,7 @@ def test_a_full_disk_loses_neither_the_old_model_nor_the_work(
     few_quasars, unbroken, tmp_path, monkeypatch
 ):
     out, steps, write = tmp_path / "model", [0], Path.write_bytes
-    shutil.copy(old := Path(__file__).with_name("format-1.safetensors"), out)
+    shutil.copy(old := FORMATS / "model-1.safetensors", out)
 
     def fills_up(path, content):
         if steps[-1] > 85:

@@ -7,8 +7,8 @@ from fiberscope.scanning.scanner import scan
 from fiberscope.simulate.healpix import simulate_quasars
 from fiberscope.simulate.tiles import simulate_tiles
 from fiberscope.workspace import Workspace
+from tests.dashboard.inspect.driver import Screen
 from tests.serving import serving
-from tests.viewer.driver import Screen
 
 
 @pytest.fixture(scope="session")
