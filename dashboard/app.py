@@ -21,7 +21,7 @@ from fiberscope.labels.store import LabelStore
 from fiberscope.viewing.geometry import inside
 from fiberscope.workspace import Workspace
 
-_BUILDERS = {
+_BUILDERS: dict[str, Callable[[Session], Any]] = {
     "survey": survey_page.page,
     "inspect": inspect_page.page,
     "quasars": quasars_page.page,

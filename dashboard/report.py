@@ -9,7 +9,7 @@ from markupsafe import Markup
 from fiberscope.dashboard.plot.survey_plot import Plotter
 from fiberscope.dashboard.runtime.markup import asset, render
 from fiberscope.dashboard.runtime.theme import LIGHT
-from fiberscope.dashboard.survey.overview import SELECTION_NAMES, draw_board
+from fiberscope.dashboard.survey.overview import SELECTION_NAMES, draw_overview
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, atomic
 from fiberscope.survey.rates import Survey
@@ -34,7 +34,7 @@ def write_report(survey: Survey, out: PathLike) -> None:
         + asset("shell/controls.css")
         + asset("survey/survey.css"),
         library=Markup("".join(f"<script>{code}</script>" for code in library)),
-        board=draw_board(Plotter(survey, LIGHT, linked=False)),
+        overview=draw_overview(Plotter(survey, LIGHT, linked=False)),
         script=asset("survey/survey.js"),
     )
     with atomic(out) as partial:

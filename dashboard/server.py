@@ -18,10 +18,10 @@ from tornado.ioloop import IOLoop, PeriodicCallback
 
 from fiberscope.dashboard.app import routes
 from fiberscope.dashboard.auth.browser import opened_in_browser
-from fiberscope.dashboard.auth.gate import Door, Gate, GateAuth
-from fiberscope.dashboard.auth.oauth import OAuthDoor, read_allowed
-from fiberscope.dashboard.auth.passwords import PasswordDoor
-from fiberscope.dashboard.auth.tokens import TokenDoor
+from fiberscope.dashboard.auth.gate import Authenticator, Gate, GateAuth
+from fiberscope.dashboard.auth.oauth import OAuthAuthenticator, read_allowed
+from fiberscope.dashboard.auth.passwords import PasswordAuthenticator
+from fiberscope.dashboard.auth.tokens import TokenAuthenticator
 from fiberscope.dashboard.runtime.session import INSPECTOR_COOKIE, THEME_COOKIE
 from fiberscope.errors import InputError
 from fiberscope.labels.accounts import Accounts
@@ -69,7 +69,7 @@ def serve(
     if url and (public.scheme not in ("http", "https") or not public.netloc):
         raise InputError(f"--url {url} must be a whole address, as https://example.org/fiberscope/")
     address = address or ("0.0.0.0" if hosted else "127.0.0.1")
-    door = _choose_door(workspace, allow, url, hosted)
+    authenticator = _choose_authenticator(workspace, allow, url, hosted)
 
     # It warns each time that someone closes a tab while the page is being updated.
     logging.getLogger("bokeh.server.views.ws").setLevel(logging.ERROR)
@@ -78,8 +78,8 @@ def serve(
         server = _listen(workspace, address, port)
         # Browsers share cookies between the ports of a host, so each server needs its own name.
         own = "" if hosted else f"{socket.gethostname()} {server.port}"
-        door.cookie = f"fiberscope_{hashlib.sha256(own.encode()).hexdigest()[:8]}"
-        gate = Gate(server._tornado, door, public.netloc, public.path.rstrip("/"))
+        authenticator.cookie = f"fiberscope_{hashlib.sha256(own.encode()).hexdigest()[:8]}"
+        gate = Gate(server._tornado, authenticator, public.netloc, public.path.rstrip("/"))
         # Bokeh wants a fixed list of origins; the gate compares with the host that was asked for.
         server._tornado.websocket_origins.add("*")
         PeriodicCallback(gate.drop_departed, 5000).start()
@@ -88,7 +88,11 @@ def serve(
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-        query = f"?token={quote(door.token, safe='')}" if isinstance(door, TokenDoor) else ""
+        query = (
+            f"?token={quote(authenticator.token, safe='')}"
+            if isinstance(authenticator, TokenAuthenticator)
+            else ""
+        )
         link = (url or _own_url(address, server.port)) + query
         announce(f"fiberscope is at {link}")
         if hub := os.environ.get("JUPYTERHUB_SERVICE_PREFIX"):
@@ -100,11 +104,13 @@ def serve(
     asyncio.run(run())
 
 
-def _choose_door(workspace: Workspace, allow: str | None, url: str | None, hosted: bool) -> Door:
+def _choose_authenticator(
+    workspace: Workspace, allow: str | None, url: str | None, hosted: bool
+) -> Authenticator:
     accounts = Accounts(Database(database_url(workspace.path)))
     if allow or pn.config.oauth_provider:
-        return OAuthDoor(accounts, read_allowed(allow or ""), url)
-    return PasswordDoor(accounts) if hosted or accounts.names() else TokenDoor()
+        return OAuthAuthenticator(accounts, read_allowed(allow or ""), url)
+    return PasswordAuthenticator(accounts) if hosted or accounts.names() else TokenAuthenticator()
 
 
 def _listen(workspace: Workspace, address: str, port: int | None) -> Server:

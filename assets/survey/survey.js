@@ -1,10 +1,10 @@
-// Draws the plots of a survey board (see survey_board.py), top first, so that the page fills at once.
-async function drawSurvey(board, plots) {
-  const places = board.querySelectorAll(".plot");
+// Draws the plots of a survey overview (see survey_overview.py), top first, so that the page fills at once.
+async function drawSurvey(overview, plots) {
+  const places = overview.querySelectorAll(".plot");
   const views = [];
   for (const [number, plot] of JSON.parse(plots).entries()) {
     await new Promise((resolve) => setTimeout(resolve));
-    if (!places[number].isConnected) break; // a newer board has taken over
+    if (!places[number].isConnected) break; // a newer overview has taken over
     views.push(...(await Bokeh.embed.embed_item(plot, places[number])));
     places[number].dataset.drawn = "";
   }
@@ -14,8 +14,8 @@ async function drawSurvey(board, plots) {
 let surveyViews = Promise.resolve([]);
 
 function showSurvey(html, plots) {
-  const board = document.getElementById("survey");
+  const overview = document.getElementById("survey");
   surveyViews.then((views) => views.forEach((view) => view.remove()));
-  board.innerHTML = html;
-  surveyViews = drawSurvey(board, plots);
+  overview.innerHTML = html;
+  surveyViews = drawSurvey(overview, plots);
 }

@@ -20,7 +20,7 @@ Route = tuple[type[RequestHandler], dict[str, Any]]
 log = logging.getLogger(__name__)
 
 
-class Door(ABC):
+class Authenticator(ABC):
     """A way of proving who one is."""
 
     cookie = "fiberscope"
@@ -31,7 +31,7 @@ class Door(ABC):
 
     @abstractmethod
     def route(self, request: HTTPServerRequest, visitor: str | None) -> Route | None:
-        """The door's own answer, if any. A stranger always gets one."""
+        """The authenticator's own answer, if any. A stranger always gets one."""
 
     def secret_of(self, request: HTTPServerRequest) -> str:
         cookie = request.cookies.get(self.cookie)
@@ -43,16 +43,20 @@ class Gate:
 
     Args:
         application: What to guard.
-        door: How visitors prove who they are.
+        authenticator: How visitors prove who they are.
         public_host: The host and port in the browser's address, if a proxy hides them.
         prefix: The path in that address, as /fiberscope, if the proxy passes it on.
     """
 
     def __init__(
-        self, application: Application, door: Door, public_host: str = "", prefix: str = ""
+        self,
+        application: Application,
+        authenticator: Authenticator,
+        public_host: str = "",
+        prefix: str = "",
     ) -> None:
         self._application = application
-        self._door = door
+        self._authenticator = authenticator
         self._public_host = public_host
         self._prefix = prefix
         self._sockets: dict[IOStream, HTTPServerRequest] = {}
@@ -65,7 +69,7 @@ class Gate:
         self._sockets = {s: request for s, request in self._sockets.items() if not s.closed()}
         try:
             for stream, request in list(self._sockets.items()):
-                if await asyncio.to_thread(self._door.visitor, request) is None:
+                if await asyncio.to_thread(self._authenticator.visitor, request) is None:
                     stream.close()
         except StoreError:
             return  # each open page reports this itself
@@ -91,12 +95,12 @@ class Gate:
             )
             return _refusal(403, "Refused", "Other sites may not use this dashboard.")
         try:
-            visitor = self._door.visitor(request)
+            visitor = self._authenticator.visitor(request)
         except StoreError as error:
             log.warning("%s", error)
             return _refusal(503, "The database is not answering", "Reload in a moment.")
         setattr(request, VISITOR, visitor)
-        return self._door.route(request, visitor)
+        return self._authenticator.route(request, visitor)
 
 
 def _refusal(status: int, title: str, advice: str) -> Route:

@@ -9,7 +9,7 @@ from panel.auth import AUTH_COOKIES, AUTH_PROVIDERS
 from tornado.httputil import HTTPServerRequest
 from tornado.web import Finish, RequestHandler
 
-from fiberscope.dashboard.auth.gate import Door, Route
+from fiberscope.dashboard.auth.gate import Authenticator, Route
 from fiberscope.dashboard.auth.pages import here, remember, show
 from fiberscope.dashboard.auth.passwords import SignOut
 from fiberscope.errors import InputError
@@ -25,7 +25,7 @@ def read_allowed(allow: str) -> list[str]:
     return text.replace(",", " ").split()
 
 
-class OAuthDoor(Door):
+class OAuthAuthenticator(Authenticator):
     """The provider says who the visitor is; the list says whether they may come in."""
 
     def __init__(self, accounts: Accounts, allowed: list[str], url: str | None) -> None:
@@ -50,9 +50,9 @@ class OAuthDoor(Door):
 
     def route(self, request: HTTPServerRequest, visitor: str | None) -> Route | None:
         if request.path == "/logout":
-            return SignOut, {"door": self, "accounts": self.accounts}
+            return SignOut, {"authenticator": self, "accounts": self.accounts}
         if request.path == "/login":
-            return self._login, {"door": self}
+            return self._login, {"authenticator": self}
         return (_ToLogin, {}) if visitor is None else None
 
 
@@ -67,12 +67,14 @@ class _ToLogin(RequestHandler):
 class _Login(RequestHandler):
     """Goes before one of Panel's login handlers, to apply the list and keep our own cookie."""
 
-    def initialize(self, door: OAuthDoor) -> None:
-        self.door = door
+    def initialize(self, authenticator: OAuthAuthenticator) -> None:
+        self.authenticator = authenticator
 
     @property
     def _redirect_uri(self) -> str:
-        return (self.door.url or f"{self.request.protocol}://{self.request.host}/") + "login"
+        return (
+            self.authenticator.url or f"{self.request.protocol}://{self.request.host}/"
+        ) + "login"
 
     async def get_authenticated_user(self, **parameters: Any) -> str | None:
         user = await super().get_authenticated_user(**parameters)  # type: ignore[misc]
@@ -80,11 +82,11 @@ class _Login(RequestHandler):
             return None
         for cookie in AUTH_COOKIES:  # the provider's tokens, for which we have no further use
             self.clear_cookie(cookie)
-        if user.casefold() not in self.door.allowed:
+        if user.casefold() not in self.authenticator.allowed:
             advice = f"{user} is not on this dashboard's list. Ask whoever runs it to add you."
             show(self, 403, "Not allowed", advice)
             raise Finish
-        remember(self, self.door.cookie, self.door.accounts.sign_in(user))
+        remember(self, self.authenticator.cookie, self.authenticator.accounts.sign_in(user))
         return user
 
     def write_error(self, status_code: int, **details: Any) -> None:

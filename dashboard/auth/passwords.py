@@ -7,7 +7,7 @@ from collections import deque
 from tornado.httputil import HTTPServerRequest
 from tornado.web import RequestHandler
 
-from fiberscope.dashboard.auth.gate import Door, Route
+from fiberscope.dashboard.auth.gate import Authenticator, Route
 from fiberscope.dashboard.auth.pages import here, remember, show
 from fiberscope.labels.accounts import Accounts
 from fiberscope.labels.database import StoreError
@@ -15,7 +15,7 @@ from fiberscope.labels.database import StoreError
 TRIES_A_MINUTE = 10
 
 
-class PasswordDoor(Door):
+class PasswordAuthenticator(Authenticator):
     """The form stands in for whichever page was asked for, so a link survives signing in."""
 
     def __init__(self, accounts: Accounts) -> None:
@@ -28,9 +28,9 @@ class PasswordDoor(Door):
 
     def route(self, request: HTTPServerRequest, visitor: str | None) -> Route | None:
         if request.path == "/logout":
-            return SignOut, {"door": self, "accounts": self.accounts}
+            return SignOut, {"authenticator": self, "accounts": self.accounts}
         if visitor is None or request.method == "POST":
-            return _SignIn, {"door": self}
+            return _SignIn, {"authenticator": self}
         return None
 
     def may_try(self, name: str) -> bool:
@@ -45,12 +45,12 @@ class PasswordDoor(Door):
 
 
 class _SignIn(RequestHandler):
-    def initialize(self, door: PasswordDoor) -> None:
-        self.door = door
+    def initialize(self, authenticator: PasswordAuthenticator) -> None:
+        self.authenticator = authenticator
 
     def get(self) -> None:
         advice = "Your labels will carry this name."
-        if not self.door.accounts.names():
+        if not self.authenticator.accounts.names():
             advice = "There are no accounts yet. Make one with: fiberscope users add NAME"
         show(self, 403, "Sign in", advice, "password")
 
@@ -59,27 +59,27 @@ class _SignIn(RequestHandler):
     async def post(self) -> None:
         name = self.get_body_argument("name", "")
         password = self.get_body_argument("password", "", strip=False)
-        if not self.door.may_try(name):
+        if not self.authenticator.may_try(name):
             show(self, 429, "Sign in", "Too many attempts. Wait a minute.", "password")
             return
         try:
-            user = await asyncio.to_thread(self.door.accounts.verify, name, password)
-            secret = user and await asyncio.to_thread(self.door.accounts.sign_in, user)
+            user = await asyncio.to_thread(self.authenticator.accounts.verify, name, password)
+            secret = user and await asyncio.to_thread(self.authenticator.accounts.sign_in, user)
         except StoreError:
             show(self, 503, "Sign in", "The database is not answering. Try again.", "password")
             return
         if secret:
-            remember(self, self.door.cookie, secret)
+            remember(self, self.authenticator.cookie, secret)
             self.redirect(here(self.request), status=303)
         else:
             show(self, 403, "Sign in", "The name or password is wrong.", "password")
 
 
 class SignOut(RequestHandler):
-    def initialize(self, door: Door, accounts: Accounts) -> None:
-        self.door, self.accounts = door, accounts
+    def initialize(self, authenticator: Authenticator, accounts: Accounts) -> None:
+        self.authenticator, self.accounts = authenticator, accounts
 
     def get(self) -> None:
-        self.accounts.sign_out(self.door.secret_of(self.request))
-        remember(self, self.door.cookie, "", days=-1)
+        self.accounts.sign_out(self.authenticator.secret_of(self.request))
+        remember(self, self.authenticator.cookie, "", days=-1)
         show(self, 200, "Signed out", "Your labels are saved.", "link")

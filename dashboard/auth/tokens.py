@@ -7,14 +7,14 @@ import secrets
 from tornado.httputil import HTTPServerRequest
 from tornado.web import RequestHandler
 
-from fiberscope.dashboard.auth.gate import Door, Route
+from fiberscope.dashboard.auth.gate import Authenticator, Route
 from fiberscope.dashboard.auth.pages import here, remember, show
 from fiberscope.errors import InputError
 
 MIN_TOKEN = 16
 
 
-class TokenDoor(Door):
+class TokenAuthenticator(Authenticator):
     """The token is new at each start, unless FIBERSCOPE_TOKEN fixes it."""
 
     def __init__(self) -> None:
@@ -34,17 +34,20 @@ class TokenDoor(Door):
     def route(self, request: HTTPServerRequest, visitor: str | None) -> Route | None:
         # A browser trades the token for a cookie, so that a link sent on does not carry it.
         trades = "token" in request.query_arguments and "html" in request.headers.get("Accept", "")
-        return (_TokenPage, {"door": self}) if visitor is None or trades else None
+        return (_TokenPage, {"authenticator": self}) if visitor is None or trades else None
 
 
 class _TokenPage(RequestHandler):
-    def initialize(self, door: TokenDoor) -> None:
-        self.door = door
+    def initialize(self, authenticator: TokenAuthenticator) -> None:
+        self.authenticator = authenticator
 
     def get(self) -> None:
         offered = self.get_argument("token", "").encode()
-        if self.door.accepts(offered) or self.door.visitor(self.request) is not None:
-            remember(self, self.door.cookie, self.door.proof)
+        if (
+            self.authenticator.accepts(offered)
+            or self.authenticator.visitor(self.request) is not None
+        ):
+            remember(self, self.authenticator.cookie, self.authenticator.proof)
             self.redirect(here(self.request, without="token"), status=303)
         else:
             advice = "Open the link that fiberscope serve printed, or paste its token here."

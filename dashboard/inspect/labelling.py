@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from fiberscope.campaigns import campaigns
 from fiberscope.dashboard.inspect import options as url
-from fiberscope.dashboard.inspect.navigator import Desk, from_token
+from fiberscope.dashboard.inspect.navigator import Navigator, from_token
 from fiberscope.dashboard.inspect.state import Labels, State
 from fiberscope.errors import InputError
 from fiberscope.labels.database import StoreError
@@ -37,14 +37,14 @@ class Shown(NamedTuple):
 class Labelling:
     """The actions that write labels. Each is told what was on screen."""
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
-        self._store, self._inspector = desk.session.store, desk.session.inspector
-        self._campaign = desk.campaign.name if desk.campaign else None
+    def __init__(self, navigator: Navigator) -> None:
+        self._navigator = navigator
+        self._store, self._inspector = navigator.session.store, navigator.session.inspector
+        self._campaign = navigator.campaign.name if navigator.campaign else None
 
     def read(self) -> Labels:
         version = self._store.version()
-        if self._desk.settling:
+        if self._navigator.settling:
             return Labels({entry.observation: entry.label for entry in self._rulings()}, version)
         return Labels(self._store.own(self._inspector, self._campaign), version)
 
@@ -56,7 +56,7 @@ class Labelling:
             # Pressed before the page had caught up: it has been answered by moving on once.
             repeated = state.labels.of.get(shown.observation) == label
             return state if repeated else self._save(state, shown.observation, label)
-        return self._desk.step(self._save(state, shown.observation, label), 1)
+        return self._navigator.step(self._save(state, shown.observation, label), 1)
 
     def on_note(self, state: State, shown: Shown | None) -> State:
         return self.keep_notes(state, shown)
@@ -72,7 +72,7 @@ class Labelling:
     def on_undo(self, state: State, shown: Shown | None) -> State:
         event = (
             max((entry.id for entry in self._rulings()), default=-1)
-            if self._desk.settling
+            if self._navigator.settling
             else None
         )
         undone = self._store.undo(inspector=self._inspector, campaign=self._campaign, event=event)
@@ -84,7 +84,7 @@ class Labelling:
         what = undone.label.verdict or "the notes"
         state = state.but(status=f"Undid {what} on {undone.observation.targetid}")
         try:
-            return self._desk.show(state, undone.observation)
+            return self._navigator.show(state, undone.observation)
         except InputError:  # it has since left this queue
             return state
 
@@ -99,7 +99,7 @@ class Labelling:
     def _save(self, state: State, observation: Observation, label: Label) -> State:
         store, who, campaign = self._store, self._inspector, self._campaign
         try:
-            if campaign and self._desk.settling:
+            if campaign and self._navigator.settling:
                 event = campaigns.settle(store, campaign, observation, label, lead=who)
             else:
                 event = store.add(observation, label, inspector=who, campaign=campaign)

@@ -9,7 +9,7 @@ from fiberscope.campaigns import campaigns
 from fiberscope.dashboard.inspect import options as url
 from fiberscope.dashboard.inspect import queues
 from fiberscope.dashboard.inspect.queues import Queue
-from fiberscope.dashboard.inspect.spectrum_cache import Item, Library
+from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum, SpectrumCache
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.runtime.session import Session
 from fiberscope.errors import InputError
@@ -28,7 +28,7 @@ def from_token(text: str) -> Observation:
     return Observation(production, batch, int(targetid), int(slot))
 
 
-class Desk:
+class Navigator:
     """Makes the next `State`. Its `on_NAME` methods are actions of the page.
 
     Args:
@@ -42,10 +42,10 @@ class Desk:
         self.campaign = session.store.campaign(name) if name else None
         self.settling = bool(self.campaign and session.arguments.get("conflicts"))
         self.blind = bool(self.campaign and self.campaign.hide_score and not self.settling)
-        self.library = Library(self.workspace, blind=self.blind)
+        self.spectra = SpectrumCache(self.workspace, blind=self.blind)
 
-    def item(self, state: State) -> Item | None:
-        return self.library.item(state.current) if state.current else None
+    def item(self, state: State) -> LoadedSpectrum | None:
+        return self.spectra.item(state.current) if state.current else None
 
     def blank(self) -> State:
         """A screen with no spectra, which keeps the URL as it came."""

@@ -1,6 +1,6 @@
 """Inspect: a map, a queue, the spectrum, its label and the tally. A new view is one more line."""
 
-from fiberscope.dashboard.inspect.navigator import Desk
+from fiberscope.dashboard.inspect.navigator import Navigator
 from fiberscope.dashboard.inspect.screen import Screen
 from fiberscope.dashboard.inspect.view import View
 from fiberscope.dashboard.inspect.views import compare
@@ -36,6 +36,8 @@ VIEWS: list[type[View]] = [
 
 
 def page(session: Session) -> Layout:
-    desk = Desk(session, "inspect")
+    navigator = Navigator(session, "inspect")
     # A map would give the scores away, and invite leaving the sample's random order.
-    return Screen(desk, [*([Assignment] if desk.campaign else MAP_VIEWS), *VIEWS]).layout()
+    return Screen(
+        navigator, [*([Assignment] if navigator.campaign else MAP_VIEWS), *VIEWS]
+    ).layout()

@@ -1,6 +1,6 @@
 """Quasars: the Inspect screen over the latent map, with clusters and stacks."""
 
-from fiberscope.dashboard.inspect.navigator import Desk
+from fiberscope.dashboard.inspect.navigator import Navigator
 from fiberscope.dashboard.inspect.page import MAP_VIEWS, VIEWS
 from fiberscope.dashboard.inspect.screen import Screen
 from fiberscope.dashboard.inspect.views.clusters import Clusters
@@ -10,4 +10,4 @@ from fiberscope.dashboard.runtime.shell import Layout
 
 
 def page(session: Session) -> Layout:
-    return Screen(Desk(session, "quasars"), [*MAP_VIEWS, Clusters, StackPlot, *VIEWS]).layout()
+    return Screen(Navigator(session, "quasars"), [*MAP_VIEWS, Clusters, StackPlot, *VIEWS]).layout()

@@ -16,7 +16,7 @@ from typing import Any
 import panel as pn
 
 from fiberscope.dashboard.inspect.labelling import Labelling, Shown
-from fiberscope.dashboard.inspect.navigator import Desk
+from fiberscope.dashboard.inspect.navigator import Navigator
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import Part, View
 from fiberscope.dashboard.runtime.bridge import Bridge, Update
@@ -61,16 +61,16 @@ def _explain(error: Exception) -> str:
 class Screen:
     """One open Inspect or Quasars page."""
 
-    def __init__(self, desk: Desk, views: Sequence[type[View]]) -> None:
-        self._desk = desk
-        self._labelling = Labelling(desk)
-        self._views = [view(desk) for view in views]
+    def __init__(self, navigator: Navigator, views: Sequence[type[View]]) -> None:
+        self._navigator = navigator
+        self._labelling = Labelling(navigator)
+        self._views = [view(navigator) for view in views]
         self._parts = [part for view in self._views for part in view.parts]
         self._tabs: dict[str, list[View]] = {}
         for view in self._views:
             if view.tab:
                 self._tabs.setdefault(view.area, []).append(view)
-        self._state = desk.blank()
+        self._state = navigator.blank()
         self._chrome: dict[str, str] = {}
         self._under_way: list[Future] = []
         self._sending = threading.Lock()
@@ -85,7 +85,7 @@ class Screen:
     def layout(self) -> Layout:
         frames = {view: render(view.frame, name=view.name) for view in self._views}
         body = render(
-            asset("inspect/inspect.html"), frames=frames, tabs=self._tabs, desk=self._desk
+            asset("inspect/inspect.html"), frames=frames, tabs=self._tabs, navigator=self._navigator
         )
         roots: dict[str, Any] = {"bridge": self._bridge}
         for view in self._views:
@@ -102,7 +102,7 @@ class Screen:
     def _open(self) -> None:
         try:
             self._state = self._labelling.on_poll(self._state, None)
-            self._state = self._desk.open(self._state)
+            self._state = self._navigator.open(self._state)
         except Exception as error:
             self._state = self._state.but(obstacle=_explain(error))
         self._helpers.submit(self._prepare, self._state, self._state)
@@ -124,7 +124,7 @@ class Screen:
         if (self._state.current, self._state.queue) != (before.current, before.queue) or (
             message["action"] == "hello"
         ):
-            self._helpers.submit(self._prepare, self._state, self._desk.step(self._state, 1))
+            self._helpers.submit(self._prepare, self._state, self._navigator.step(self._state, 1))
 
     def _act(self, action: str, values: dict[str, Any], shown: Shown | None) -> State | Update:
         state = self._state
@@ -134,7 +134,7 @@ class Screen:
             state = state.but(problem="")
         if handler := getattr(self._labelling, f"on_{action}", None):
             return handler(state, shown, **values)
-        owner = next(o for o in [self._desk, *self._views] if hasattr(o, f"on_{action}"))
+        owner = next(o for o in [self._navigator, *self._views] if hasattr(o, f"on_{action}"))
         result = getattr(owner, f"on_{action}")(state, **values)
         leaves = isinstance(result, State) and result.current != state.current
         if leaves and shown and shown.observation == state.current:

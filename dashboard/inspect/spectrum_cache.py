@@ -34,7 +34,7 @@ _KEPT = 96  # spectra, of about 200 kB each
 
 
 @dataclass(eq=False)
-class Item:
+class LoadedSpectrum:
     """One spectrum with what is stored about it.
 
     Attributes:
@@ -90,7 +90,7 @@ def _stored_table(path: Path, modified: int) -> pa.Table:
     return pq.ParquetFile(path).read(use_threads=False)
 
 
-class Library:
+class SpectrumCache:
     """Safe to share between a page's threads.
 
     Args:
@@ -101,13 +101,13 @@ class Library:
     def __init__(self, workspace: Workspace, *, blind: bool) -> None:
         self._workspace = workspace
         self._withheld = dict.fromkeys(JUDGEMENTS if blind else ())
-        self._items: dict[Observation, Item] = {}
+        self._items: dict[Observation, LoadedSpectrum] = {}
         self._keeping = threading.Lock()
 
-    def item(self, observation: Observation) -> Item:
+    def item(self, observation: Observation) -> LoadedSpectrum:
         return self.items([observation])[0]
 
-    def items(self, observations: Iterable[Observation]) -> list[Item]:
+    def items(self, observations: Iterable[Observation]) -> list[LoadedSpectrum]:
         wanted = list(observations)
         found = {each: item for each in wanted if (item := self._items.get(each))}
         for _, group in groupby(sorted(set(wanted) - set(found)), key=lambda each: each[:2]):
@@ -125,9 +125,9 @@ class Library:
     def batch(self, observation: Observation) -> Points:
         return batch_points(self._workspace, observation.production, observation.batch)
 
-    def _read(self, observations: list[Observation]) -> list[Item]:
+    def _read(self, observations: list[Observation]) -> list[LoadedSpectrum]:
         """Spectra of one batch."""
-        items = [Item(self._workspace, each, {}) for each in observations]
+        items = [LoadedSpectrum(self._workspace, each, {}) for each in observations]
         try:
             spectra = self._workspace.load(pd.DataFrame(observations, columns=KEY))
         except InputError as error:

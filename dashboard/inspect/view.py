@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeVar
 from bokeh.model import Model
 from bokeh.models import BoxZoomTool, ColumnDataSource, Plot, WheelZoomTool
 
-from fiberscope.dashboard.inspect.navigator import Desk
+from fiberscope.dashboard.inspect.navigator import Navigator
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.runtime.bridge import Update
 from fiberscope.dashboard.runtime.markup import render
@@ -55,9 +55,9 @@ class View:
     patience: float = 0.0
     frame: ClassVar[str] = '<div data-slot="{{ name }}"></div>'
 
-    def __init__(self, desk: Desk) -> None:
-        self.desk = desk
-        self.theme = desk.session.theme
+    def __init__(self, navigator: Navigator) -> None:
+        self.navigator = navigator
+        self.theme = navigator.session.theme
         self.figures: dict[str, Plot] = {}
 
     def fill(self, template: str, /, **values: Any) -> Update:

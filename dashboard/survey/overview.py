@@ -19,14 +19,14 @@ SELECTION_NAMES = {
 }
 
 
-class Board(NamedTuple):
+class Overview(NamedTuple):
     """HTML, and the JSON of the plots that `survey.js` draws into it."""
 
     html: Markup
     plots: str
 
 
-def draw_board(draw: Plotter) -> Board:
+def draw_overview(draw: Plotter) -> Overview:
     survey, drawn = draw.survey, list(figures(draw))
     spectra, flagged = (int(survey.programs[name].sum()) for name in ("SPECTRA", "FLAGGED"))
     low, high = clopper_pearson(flagged, spectra)
@@ -47,4 +47,4 @@ def draw_board(draw: Plotter) -> Board:
         limit=ROWS,
         charts=drawn,
     )
-    return Board(html, json.dumps([json_item(plot) for _, plot in drawn]))
+    return Overview(html, json.dumps([json_item(plot) for _, plot in drawn]))

@@ -15,7 +15,7 @@ from fiberscope.dashboard.runtime.markup import notice, render
 from fiberscope.dashboard.runtime.session import Session
 from fiberscope.dashboard.runtime.shell import Layout
 from fiberscope.dashboard.runtime.theme import Theme
-from fiberscope.dashboard.survey.overview import SELECTION_NAMES, Board, draw_board
+from fiberscope.dashboard.survey.overview import SELECTION_NAMES, Overview, draw_overview
 from fiberscope.errors import InputError
 from fiberscope.survey.comparison import comparison_path
 from fiberscope.survey.rates import Survey
@@ -23,7 +23,7 @@ from fiberscope.workspace import Workspace
 
 _REFRESH = 5000  # ms between looks for newly scanned tiles
 _ASSETS = "survey/survey.css", "survey/survey.js"
-_DRAWING = ThreadPoolExecutor(1)  # in turn, so that no board is drawn twice
+_DRAWING = ThreadPoolExecutor(1)  # in turn, so that no overview is drawn twice
 _BODY = Markup(
     '<div class="scrolling"><div id="survey">{}</div><div data-root="display"></div></div>'
 )
@@ -45,13 +45,13 @@ _CHOICES = """
 
 
 class SurveyDisplay(JSComponent):
-    """Puts a board on the page. Its plots need no server, so many visitors can share one."""
+    """Puts a overview on the page. Its plots need no server, so many visitors can share one."""
 
-    board = param.List()
+    overview = param.List()
     _esm = """
     export function render({ model }) {
-      const show = () => model.board.length && showSurvey(...model.board)
-      model.on("board", show)
+      const show = () => model.overview.length && showSurvey(...model.overview)
+      model.on("overview", show)
       show()
     }
     """
@@ -61,8 +61,8 @@ def page(session: Session) -> Layout:
     display = SurveyDisplay()
 
     async def refresh() -> None:
-        board = await asyncio.wrap_future(_DRAWING.submit(_current, session))
-        display.board = [str(part) for part in board]
+        overview = await asyncio.wrap_future(_DRAWING.submit(_current, session))
+        display.overview = [str(part) for part in overview]
 
     _DRAWING.submit(_current, session)  # a head start, while the browser loads its scripts
     pn.state.onload(refresh)
@@ -71,21 +71,21 @@ def page(session: Session) -> Layout:
     return Layout(_BODY.format(waiting), {"display": display}, _ASSETS)
 
 
-def _current(session: Session) -> Board:
+def _current(session: Session) -> Overview:
     chosen = tuple(session.arguments.get(name, "") for name in ("production", "night", "selection"))
     workspace, compared = session.workspace, comparison_path(session.workspace)
     try:
         state = hash(tuple(workspace.batches()["STAMP"].tolist()))
         state += compared.exists() and compared.stat().st_mtime_ns
-        return _board(workspace.path, state, session.theme, *chosen)
+        return _overview(workspace.path, state, session.theme, *chosen)
     except InputError as error:
-        return Board(notice("This page cannot open", str(error)), "[]")
+        return Overview(notice("This page cannot open", str(error)), "[]")
 
 
 @lru_cache(maxsize=8)
-def _board(
+def _overview(
     folder: Path, state: int, theme: Theme, production: str, night: str, selection: str
-) -> Board:
+) -> Overview:
     if night and not night.isdecimal():
         raise InputError(f"Write the night as YYYYMMDD, not {night!r}")
     survey = Survey(
@@ -106,6 +106,6 @@ def _board(
     header = render(_CHOICES, title=survey.title, menus=menus, chosen=chosen)
     if survey.tiles.empty:
         advice = "Choose another night, or run `fiberscope scan PATH`; this page will follow."
-        return Board(header + notice("Nothing scanned", advice), "[]")
-    board = draw_board(Plotter(survey, theme, linked=True))
-    return board._replace(html=header + board.html)
+        return Overview(header + notice("Nothing scanned", advice), "[]")
+    overview = draw_overview(Plotter(survey, theme, linked=True))
+    return overview._replace(html=header + overview.html)

@@ -9,7 +9,6 @@ from fiberscope import InputError
 from fiberscope.io.catalogue import apply_catalogue, read_catalogue
 from fiberscope.io.table_writer import write_table
 from fiberscope.io.tables import parse_ids, read_table
-from tests.samples import FORMATS
 
 A, B = 39627939372861215, 39627939372861217
 FORMATS = ["csv", "parquet", "fits", "xlsx"]

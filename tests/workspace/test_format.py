@@ -1,4 +1,4 @@
-"""`workspace-1` is a workspace that release 0.1 wrote. Never make it anew: it must go on opening."""
+"""What release 0.1 wrote must go on opening."""
 
 import shutil
 

@@ -1,11 +1,11 @@
-"""SCORE, CANDIDATE and KIND: every check run on a batch, and the verdicts weighed."""
+"""SCORE, CANDIDATE and KIND: every check run on a batch, and the results weighed."""
 
 from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
 
-from fiberscope.qa.checks import (
+from fiberscope.qa.faults.checks import (
     arm_step,
     emission,
     negative_flux,
@@ -15,7 +15,7 @@ from fiberscope.qa.checks import (
     unevenness,
     unexplained,
 )
-from fiberscope.qa.faults.evidence import Evidence, Verdict
+from fiberscope.qa.faults.evidence import CheckResult, Evidence
 from fiberscope.qa.faults.findings import Finding, shared_faults
 from fiberscope.spectra import Spectra
 
@@ -24,7 +24,7 @@ SUSPECT = 3.0  # enough to count toward a fault shared with neighbouring fibers
 
 # One fault often trips several checks. The first that is clearly tripped names it, so the more
 # specific come first.
-CHECKS: tuple[Callable[[Evidence], Iterator[Verdict]], ...] = (
+CHECKS: tuple[Callable[[Evidence], Iterator[CheckResult]], ...] = (
     noise.check,
     sky_residual.check,
     negative_flux.blue,
@@ -51,13 +51,13 @@ def detect(spectra: Spectra) -> tuple[pd.DataFrame, list[Finding]]:
     types = {"KIND": "str", "WAVE_MIN": "f4", "WAVE_MAX": "f4", "REASON": "str"}
     described = {}
     if evidence.arms:
-        verdicts = [verdict for check in CHECKS for verdict in check(evidence)]
-        significance = np.nan_to_num([verdict.significance for verdict in verdicts])
+        results = [result for check in CHECKS for result in check(evidence)]
+        significance = np.nan_to_num([result.significance for result in results])
         score, snr = significance.max(axis=0), evidence.snr
         novelty = np.hypot(evidence.fit.misfit.clip(0), evidence.fit.rarity)
         for row in np.flatnonzero(score >= SUSPECT).tolist():
-            verdict = _naming(verdicts, significance[:, row], row)
-            described[row] = (verdict.kind, *verdict.account(row))
+            result = _naming(results, significance[:, row], row)
+            described[row] = (result.kind, *result.describe(row))
     suspects = pd.DataFrame(list(described.values()), list(described), list(types)).astype(types)
 
     findings = []
@@ -73,9 +73,9 @@ def detect(spectra: Spectra) -> tuple[pd.DataFrame, list[Finding]]:
     return table.assign(NOVELTY=novelty.astype("f4"), SNR=snr.astype("f4")), findings
 
 
-def _naming(verdicts: list[Verdict], significance: np.ndarray, row: int) -> Verdict:
-    """The verdict that names one spectrum's fault, from each verdict's `significance` there."""
+def _naming(results: list[CheckResult], significance: np.ndarray, row: int) -> CheckResult:
+    """The result that names one spectrum's fault, from each result's `significance` there."""
     highest = significance.max()
     bar = max(_CLEARLY * highest, THRESHOLD if highest >= THRESHOLD else SUSPECT)
-    kind = verdicts[np.argmax(significance >= bar)].kind
-    return max((each for each in verdicts if each.kind == kind), key=lambda v: v.significance[row])
+    kind = results[np.argmax(significance >= bar)].kind
+    return max((each for each in results if each.kind == kind), key=lambda v: v.significance[row])

@@ -19,7 +19,7 @@ HEAVY_TAILS = 0.83
 _MIN_CALIBRATORS = 100
 
 
-class Account(NamedTuple):
+class Description(NamedTuple):
     """What is wrong with one spectrum: where (observed Å), and a sentence that says how."""
 
     wave_min: float
@@ -28,19 +28,19 @@ class Account(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CheckResult:
     """One check's result for one kind of fault.
 
     Attributes:
         kind: The fault's name, as it goes into KIND.
         significance: (N,) in standard deviations of what healthy spectra show.
-        account: Describes the fault in the spectrum at a position. It is called only for the few
+        describe: Describes the fault in the spectrum at a position. It is called only for the few
             that stand out, so it need not be fast.
     """
 
     kind: str
     significance: np.ndarray
-    account: Callable[[int], Account]
+    describe: Callable[[int], Description]
 
 
 class Evidence:
@@ -127,9 +127,9 @@ class Evidence:
         return (self.fit.kind != self.kind) | (np.abs(self.fit.z - self.z) > 0.01)
 
     @cached_property
-    def wildness(self) -> np.ndarray:
+    def roughest_class(self) -> np.ndarray:
         """(N,) the class whose variety to allow for: a star's, the greatest, if in any doubt."""
-        doubtful = self.fit.shaky | (~self.confirmed & (self.snr > 4))
+        doubtful = self.fit.class_in_doubt | (~self.confirmed & (self.snr > 4))
         return np.where(doubtful, features.STAR, self.fit.kind)
 
     @cached_property
@@ -137,7 +137,7 @@ class Evidence:
         """(N,) whether the model may be of another kind of object, and so wrong all along."""
         fit = self.fit
         rare = (fit.rarity > 4) & (self.snr > 4) | (fit.kind == features.STAR) & (fit.misfit > 40)
-        return self.guessed | rare | (self.wildness != fit.kind)
+        return self.guessed | rare | (self.roughest_class != fit.kind)
 
     @cached_property
     def residuals(self) -> dict[str, np.ndarray]:
@@ -192,14 +192,14 @@ class Strongest:
         self.significance[rows] = significance[rows, best[rows]]
         self.size[rows], self.limits[rows] = size[rows, best[rows]], limits[best[rows]]
 
-    def verdict(self, kind: str, reason: str, trials: float = 1) -> Verdict:
+    def result(self, kind: str, reason: str, trials: float = 1) -> CheckResult:
         """`reason` may use {size}, {low} and {high}; `trials` counts the independent tests."""
 
-        def account(row: int) -> Account:
+        def describe(row: int) -> Description:
             low, high = self.limits[row]
-            return Account(low, high, reason.format(size=self.size[row], low=low, high=high))
+            return Description(low, high, reason.format(size=self.size[row], low=low, high=high))
 
-        return Verdict(kind, after_trials(self.significance, trials), account)
+        return CheckResult(kind, after_trials(self.significance, trials), describe)
 
 
 def after_trials(significance: np.ndarray, trials: float) -> np.ndarray:

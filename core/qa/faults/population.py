@@ -20,7 +20,7 @@ MIN_CLASS = 20  # spectra of a class needed to model it
 _MAX_FACTORS = 6
 _RAREST = (4.5, 4.5, 30)  # by class: rare stars are many, and worth learning
 _EXTREME = 0.025  # of a class, at each end of its redshifts
-_TEACHERS = 600  # spectra that a class is learned from
+_TRAINING_SIZE = 600  # spectra that a class is learned from
 _FIDELITY = 0.04  # of a spectrum's level: no bin is taken to be more exact
 _FOREST = 0.35  # of the level: the scatter of a bin in the Lyα forest
 _PLAUSIBLE = 8  # the greatest rarity at which another redshift or class is believed
@@ -40,8 +40,8 @@ class Fit:
         z: (N,) the model's redshift, which is the catalogue's unless another fits far better.
         misfit: (N,) χ² above its expectation, in standard deviations.
         rarity: (N,) the length of the factors' amplitudes, each of unit variance.
-        shaky: (N,) whether the catalogue gave no class, or another class fits clearly better, or
-            few of the class have a more extreme redshift to teach the ends of the model.
+        class_in_doubt: (N,) whether the catalogue gave no class, or another class fits clearly
+            better, or few of the class have a more extreme redshift to teach the ends of the model.
         classes: The model of each class that has one, by its index.
     """
 
@@ -54,7 +54,7 @@ class Fit:
     z: np.ndarray
     misfit: np.ndarray
     rarity: np.ndarray
-    shaky: np.ndarray
+    class_in_doubt: np.ndarray
     classes: dict[int, "ClassModel"] = field(default_factory=dict)
 
     def without(self, rows: np.ndarray, hidden: np.ndarray) -> "Fit":
@@ -97,7 +97,7 @@ def fit_population(
         """Fit `rows` with a class's model; keep the fits whose misfit is under `bar`."""
         model, misfit, rarity = models[index].fit(flux[rows], weight[rows], starts)
         better = (misfit < bar) & ((rarity < _PLAUSIBLE) | np.isinf(bar))
-        fit.shaky[rows] |= (kind[rows] != index) & (misfit < 0.8 * doubt[rows])
+        fit.class_in_doubt[rows] |= (kind[rows] != index) & (misfit < 0.8 * doubt[rows])
         rows = rows[better]
         fit.model[rows], fit.kind[rows] = model[better] * level[rows], index
         fit.misfit[rows], fit.rarity[rows] = misfit[better], rarity[better]
@@ -110,7 +110,7 @@ def fit_population(
             models[index] = ClassModel.learn(flux[rows], weight[rows], first[rows], index)
             adopt(rows, index, first[rows], np.inf)
             low, high = np.quantile(first[rows], [_EXTREME, 1 - _EXTREME])
-            fit.shaky[rows] = (first[rows] < low) | (first[rows] > high)
+            fit.class_in_doubt[rows] = (first[rows] < low) | (first[rows] > high)
 
     # A wrong or missing redshift is no fault of the spectrum: the worst fits may try any other.
     doubt[~sure] = np.where(kind < 0, np.inf, np.nan_to_num(fit.misfit))[~sure]
@@ -140,7 +140,7 @@ class ClassModel:
         # The best-measured few at each redshift, which is all there are where they are scarce.
         order = np.lexsort((-weight.sum(axis=1), starts))
         rank = np.arange(len(order)) - np.searchsorted(starts[order], starts[order])
-        rows = order[np.argsort(rank, kind="stable")[:_TEACHERS]]
+        rows = order[np.argsort(rank, kind="stable")[:_TRAINING_SIZE]]
         rest = np.exp(STEP * (first + np.arange(length)))
         forest = (_FOREST**2 * (rest < features.LYMAN_ALPHA) * (kind == features.QSO)).astype("f4")
         placed = _place(flux[rows], weight[rows], starts[rows] - first, forest)

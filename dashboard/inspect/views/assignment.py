@@ -8,7 +8,7 @@ from fiberscope.dashboard.runtime.bridge import Update
 _TEMPLATE = """
 <div class="bar"><h1 class="line">{{ campaign.name }}</h1><span class="grow"></span>
   <a href="campaigns?campaign={{ campaign.name | urlencode }}">Progress and results</a></div>
-{% if desk.settling %}
+{% if navigator.settling %}
 <p class="muted">You are settling conflicts. Your verdict overrules the inspectors'.</p>
 <table aria-label="Votes">
   {% for vote in votes %}
@@ -20,8 +20,8 @@ _TEMPLATE = """
 </table>
 {% else %}
 <p class="muted">Your share of its {{ campaign.size | thousands }} spectra, as
-  <b>{{ desk.session.inspector }}</b>. You see no one else's labels here
-  {{- ", nor what the scan made of a spectrum" if desk.blind }}.</p>
+  <b>{{ navigator.session.inspector }}</b>. You see no one else's labels here
+  {{- ", nor what the scan made of a spectrum" if navigator.blind }}.</p>
 {% endif %}
 """
 
@@ -32,9 +32,11 @@ class Assignment(View):
 
     @draws("current")
     def task(self, state: State) -> Update:
-        desk, votes = self.desk, []
-        assert desk.campaign is not None
-        if desk.settling and state.current:
-            session = desk.session
-            votes = votes_on(session.store, desk.campaign.name, state.current, session.inspector)
-        return self.fill(_TEMPLATE, desk=desk, campaign=desk.campaign, votes=votes)
+        navigator, votes = self.navigator, []
+        assert navigator.campaign is not None
+        if navigator.settling and state.current:
+            session = navigator.session
+            votes = votes_on(
+                session.store, navigator.campaign.name, state.current, session.inspector
+            )
+        return self.fill(_TEMPLATE, navigator=navigator, campaign=navigator.campaign, votes=votes)

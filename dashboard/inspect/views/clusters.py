@@ -29,7 +29,9 @@ class Clusters(View):
 
     def on_cluster(self, state: State, cluster: str) -> State:
         chosen = {"cluster": "" if cluster == state["cluster"] else cluster}
-        return self.desk.change(state, **dict.fromkeys(url.SELECTION, "") | chosen, beside="stack")
+        return self.navigator.change(
+            state, **dict.fromkeys(url.SELECTION, "") | chosen, beside="stack"
+        )
 
     @draws("points", "cluster", slow=True)
     def table(self, state: State) -> Update:

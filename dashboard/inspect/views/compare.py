@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
-from fiberscope.dashboard.inspect.navigator import Desk, from_token, token
-from fiberscope.dashboard.inspect.spectrum_cache import Item
+from fiberscope.dashboard.inspect.navigator import Navigator, from_token, token
+from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, draws
 from fiberscope.dashboard.inspect.views.thumbnail import sketch, thumbnail
@@ -45,18 +45,18 @@ class Card(NamedTuple):
     opens: bool
 
 
-def overlay_of(desk: Desk, item: Item, name: str) -> Arm | None:
+def overlay_of(navigator: Navigator, item: LoadedSpectrum, name: str) -> Arm | None:
     """The pixels of the card called `name`; None if there is no such spectrum."""
     try:
         if name.isdecimal():
             return _exposures(item)[int(name)].merged()
-        other = desk.library.item(from_token(name))
+        other = navigator.spectra.item(from_token(name))
     except (InputError, IndexError, TypeError, ValueError):
         return None
     return None if other.spectra is None else other.merged
 
 
-def _exposures(item: Item) -> list[Spectra]:
+def _exposures(item: LoadedSpectrum) -> list[Spectra]:
     if "exposures" not in item.extras:
         coadd = item.workspace.source(item.row)
         item.extras["exposures"] = read_exposures(coadd, item.observation.targetid)
@@ -67,15 +67,15 @@ class _Comparison(View):
     area = "beside"
     nothing: str
 
-    def cards(self, item: Item) -> list[Card]:
+    def cards(self, item: LoadedSpectrum) -> list[Card]:
         raise NotImplementedError
 
     def on_overlay(self, state: State, overlay: str) -> State:
-        return self.desk.change(state, overlay="" if overlay == state["overlay"] else overlay)
+        return self.navigator.change(state, overlay="" if overlay == state["overlay"] else overlay)
 
     @draws("current", "overlay", slow=True)
     def thumbnails(self, state: State) -> Update:
-        item = self.desk.item(state)
+        item = self.navigator.item(state)
         if item is None or item.spectra is None:
             return self.fill("")
         try:
@@ -102,9 +102,9 @@ class _Comparison(View):
                 if other.row
                 else "",
                 f"TARGETID {other.observation.targetid} in {other.observation.batch}",
-                opens=not self.desk.campaign,
+                opens=not self.navigator.campaign,
             )
-            for other in self.desk.library.items(observations)
+            for other in self.navigator.spectra.items(observations)
         ]
 
 
@@ -113,10 +113,10 @@ class Neighbours(_Comparison):
     tab = "Neighbouring fibers"
     nothing = "The file names no fiber, or no other fiber of this petal was scanned."
 
-    def cards(self, item: Item) -> list[Card]:
+    def cards(self, item: LoadedSpectrum) -> list[Card]:
         if item.get("FIBER") is None:
             return []
-        batch = self.desk.library.batch(item.observation)
+        batch = self.navigator.spectra.batch(item.observation)
         offset = batch.numbers("FIBER") - item.get("FIBER")
         beside = np.isfinite(offset) & (offset != 0)
         for name in ("PETAL", "TILEID", "EXPID"):
@@ -132,9 +132,9 @@ class Similar(_Comparison):
     tab = "Most similar"
     nothing = "This batch holds no other spectrum."
 
-    def cards(self, item: Item) -> list[Card]:
+    def cards(self, item: LoadedSpectrum) -> list[Card]:
         rows = item.get("SIMILAR")
-        batch = self.desk.library.batch(item.observation)
+        batch = self.navigator.spectra.batch(item.observation)
         return self._cards(batch.observations([] if rows is None else rows), "{SPECTYPE} {FIBER}")
 
 
@@ -143,7 +143,7 @@ class Observations(_Comparison):
     tab = "Other observations"
     nothing = "No other scanned batch holds this target."
 
-    def cards(self, item: Item) -> list[Card]:
+    def cards(self, item: LoadedSpectrum) -> list[Card]:
         found = observations_of(item.workspace.find([item.observation.targetid], KEY))
         others = [each for each in found if each != item.observation]
         return self._cards(others[-4 * _SHOWN :], "{BATCH} {EXPID} {PRODUCTION}")
@@ -154,7 +154,7 @@ class Exposures(_Comparison):
     tab = "Exposures"
     nothing = "The files of single exposures do not hold this target."
 
-    def cards(self, item: Item) -> list[Card]:
+    def cards(self, item: LoadedSpectrum) -> list[Card]:
         cards = []
         for number, exposure in enumerate(_exposures(item)):
             [row] = exposure.targets.to_dict("records")

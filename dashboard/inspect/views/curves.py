@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fiberscope.dashboard.inspect.spectrum_cache import Item
+from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
 from fiberscope.dashboard.runtime.theme import Theme
 from fiberscope.smoothing import smooth, smoothed_noise
 from fiberscope.spectra import Arm
@@ -57,7 +57,12 @@ class Picture:
 
 
 def picture(
-    item: Item, theme: Theme, plot: str, layers: frozenset[str], smoothing: float, z: float
+    item: LoadedSpectrum,
+    theme: Theme,
+    plot: str,
+    layers: frozenset[str],
+    smoothing: float,
+    z: float,
 ) -> Picture:
     """Draw `item`, whose pixels must be at hand. `smoothing` is in Å; the model moves to `z`."""
     assert item.spectra is not None
@@ -123,7 +128,7 @@ def _add_data(
 
 
 def _relative(
-    item: Item,
+    item: LoadedSpectrum,
     arms: dict[str, Arm],
     theme: Theme,
     layers: frozenset[str],
@@ -154,7 +159,7 @@ def _relative(
     return result
 
 
-def _model_on(item: Item, name: str, arm: Arm, z: float) -> np.ndarray:
+def _model_on(item: LoadedSpectrum, name: str, arm: Arm, z: float) -> np.ndarray:
     """(n,) redrock's model on an arm's pixels, moved to redshift `z`."""
     assert not isinstance(item.model, str)
     parts = item.model.arms

@@ -54,8 +54,8 @@ class Export(View):
     frame = '<div data-slot="export" data-keys="Label"></div>'
 
     def on_export(self, state: State, what: str, suffix: str) -> Update:
-        session, write = self.desk.session, _WRITERS[what]
-        campaign = self.desk.campaign.name if self.desk.campaign else None
+        session, write = self.navigator.session, _WRITERS[what]
+        campaign = self.navigator.campaign.name if self.navigator.campaign else None
         options: dict[str, Any] = {"seen_by": session.inspector, "store": session.store}
         return download(
             what, suffix, lambda path: write(session.workspace, path, campaign, **options)

@@ -3,7 +3,7 @@
 import math
 from urllib.parse import quote
 
-from fiberscope.dashboard.inspect.spectrum_cache import Item
+from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, draws
 from fiberscope.dashboard.runtime.bridge import Update
@@ -61,7 +61,7 @@ class Heading(View):
 
     @draws("current", "cutout")
     def heading(self, state: State) -> Update:
-        if (item := self.desk.item(state)) is None:
+        if (item := self.navigator.item(state)) is None:
             return self.fill(_TEMPLATE, item=None)
         ra, dec = item.get("RA"), item.get("DEC")
         position = None if None in (ra, dec) else f"ra={ra:.6f}&dec={dec:.6f}"
@@ -85,7 +85,7 @@ class Heading(View):
         )
 
 
-def _each(item: Item, **formats: str) -> list[str]:
+def _each(item: LoadedSpectrum, **formats: str) -> list[str]:
     """The columns that have a value, formatted."""
     values = {name: item.get(name) for name in formats}
     return [formats[name].format(v) for name, v in values.items() if v not in (None, "")]
@@ -95,7 +95,7 @@ def _join(parts: list[str], between: str = " · ") -> str:
     return between.join(filter(None, parts))
 
 
-def _warnings(item: Item) -> list[str]:
+def _warnings(item: LoadedSpectrum) -> list[str]:
     warnings = [
         f"{title} {value}: {', '.join(bit_names(value, meanings))}"
         for title, value, meanings in (
@@ -107,7 +107,7 @@ def _warnings(item: Item) -> list[str]:
     return warnings + ["Continuum not fitted"] * (item.get("FIT_OK") is False)
 
 
-def _facts(item: Item) -> str:
+def _facts(item: LoadedSpectrum) -> str:
     place = _each(item, TILEID="Tile {}", NIGHT="night {}", EXPID="exposure {}")
     if item.get("TILEID") is None:
         place.insert(0, item.observation.batch)
@@ -128,13 +128,13 @@ def _facts(item: Item) -> str:
     )
 
 
-def _scores(item: Item) -> str:
+def _scores(item: LoadedSpectrum) -> str:
     quasar = _each(item, BAL_PROBABILITY="BAL {:.0%}", BI="BI {:,.0f}", AI="AI {:,.0f} km/s")
     group = _each(item, FOF_SIZE="FoF group of {}") if item.get("FOF_CANDIDATE") else []
     return _join([*quasar, *group, *_each(item, SCORE="score {:.2f}")])
 
 
-def _inspector_link(item: Item) -> list[tuple[str, str, str]]:
+def _inspector_link(item: LoadedSpectrum) -> list[tuple[str, str, str]]:
     if item.observation.targetid < 0 or (item.spectra and "SDSS" in item.spectra.arms):
         return []
     production = quote(item.observation.production or "dr1", safe="")

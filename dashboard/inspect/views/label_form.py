@@ -94,7 +94,7 @@ class LabelForm(View):
 
     @draws("current", "label")
     def form(self, state: State) -> Update:
-        item, label = self.desk.item(state), state.label or Label()
+        item, label = self.navigator.item(state), state.label or Label()
         # A spectrum that cannot be seen cannot be judged.
         spectrum = token(item.observation) if item and item.spectra is not None else ""
         extra = [*filter(None, [item and item.get("KIND")]), *label.tags]
@@ -103,7 +103,7 @@ class LabelForm(View):
             _TEMPLATE,
             spectrum=spectrum,
             identity=hashlib.sha256(
-                repr((spectrum, label, self.desk.session.inspector)).encode()
+                repr((spectrum, label, self.navigator.session.inspector)).encode()
             ).hexdigest()[:12],
             label=label,
             tags=TAG_KEYS | {tag: "" for tag in extra if tag not in TAG_KEYS},

@@ -8,7 +8,7 @@ from bokeh.models import CustomJS, LinearColorMapper, PanTool, Range1d, WheelZoo
 
 from fiberscope.dashboard.inspect import options as url
 from fiberscope.dashboard.inspect import queues, raster
-from fiberscope.dashboard.inspect.navigator import Desk
+from fiberscope.dashboard.inspect.navigator import Navigator
 from fiberscope.dashboard.inspect.raster import Window
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, draws, limits, source
@@ -30,8 +30,8 @@ class MapView(View):
     <div class="plot" role="img" aria-label="Map" data-root="map"></div>
     """
 
-    def __init__(self, desk: Desk) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator) -> None:
+        super().__init__(navigator)
         theme = self.theme
         ranges = {name: Range1d(syncable=False) for name in ("x_range", "y_range")}
         self._plot = plot = theme.figure(**ranges, min_border=4, lod_threshold=None)
@@ -102,10 +102,10 @@ class MapView(View):
         cleared = dict.fromkeys(url.SELECTION, "")
         drawn = {"path" if tool == "path" else "lasso": url.shape_text(np.array(corners, float))}
         shown = {} if queues.is_wide(state.options) else {"show": "all"}
-        beside = {"beside": "stack"} if self.desk.kind == "quasars" else {}
+        beside = {"beside": "stack"} if self.navigator.kind == "quasars" else {}
         if tool == "path":
             beside["enlarge"] = "1"
-        return self.desk.change(state, **cleared | drawn | shown | beside)
+        return self.navigator.change(state, **cleared | drawn | shown | beside)
 
     def on_tap(self, state: State, x: float, y: float) -> State:
         if state.pixels is None or not len(state.points):
@@ -118,7 +118,7 @@ class MapView(View):
             for row in nearest(across, up, np.zeros(2))
             if np.hypot(across[row], up[row]) < _TAP_REACH
         ]
-        return self.desk.show(state, state.points.observations(rows)[0]) if rows else state
+        return self.navigator.show(state, state.points.observations(rows)[0]) if rows else state
 
     @draws("points", "axes", "unmoved")
     def axes(self, state: State) -> Update:
@@ -154,7 +154,7 @@ class MapView(View):
             "dh": [top - bottom],
         }
         marked = np.empty(0, int)
-        if self.desk.kind == "inspect" and not queues.is_wide(state.options):
+        if self.navigator.kind == "inspect" and not queues.is_wide(state.options):
             flag = "FOF_CANDIDATE" if state["show"] == "fof" else "CANDIDATE"
             marked = np.flatnonzero(points.numbers(flag) == 1)
             there = (

@@ -114,11 +114,13 @@ class MapControls(View):
 
     def on_axes(self, state: State, axes: str) -> State:
         """A shape drawn on other axes would mean nothing on these."""
-        return self.desk.change(state.but(window=None), axes=axes, lasso="", path="")
+        return self.navigator.change(state.but(window=None), axes=axes, lasso="", path="")
 
     @draws("points", "axes", "colour", "tool")
     def controls(self, state: State) -> Update:
-        tools = {n: key for n, key in _TOOLS.items() if n != "path" or self.desk.kind == "quasars"}
+        tools = {
+            n: key for n, key in _TOOLS.items() if n != "path" or self.navigator.kind == "quasars"
+        }
         return self.fill(
             _TEMPLATE,
             tools=tools,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fiberscope.dashboard.inspect.spectrum_cache import Item
+from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
 from fiberscope.dashboard.runtime.theme import Theme
 from fiberscope.smoothing import flagged_ranges
 from fiberscope.viewing.bits import PIXEL_MASK, bit_names
@@ -49,7 +49,9 @@ class Name(NamedTuple):
 class Marks:
     """The boxes, ticks and names for `item`, whose pixels must be at hand, at redshift `z`."""
 
-    def __init__(self, item: Item, theme: Theme, layers: frozenset[str], z: float) -> None:
+    def __init__(
+        self, item: LoadedSpectrum, theme: Theme, layers: frozenset[str], z: float
+    ) -> None:
         self.boxes: list[Box] = []
         self.ticks: list[Tick] = []
         self.names: list[Name] = []

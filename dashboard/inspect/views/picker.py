@@ -76,12 +76,12 @@ class Picker(View):
     area = "map"
 
     def on_source(self, state: State, source: str) -> State:
-        return self.desk.visit(state, **json.loads(source))
+        return self.navigator.visit(state, **json.loads(source))
 
     def on_batch(self, state: State, by: str) -> State:
         batches, place = self._batches(state)
         batch = batches.iloc[0 if place is None else (place + int(by)) % len(batches)]
-        return self.desk.visit(state, batch=batch["BATCH"], production=batch["PRODUCTION"])
+        return self.navigator.visit(state, batch=batch["BATCH"], production=batch["PRODUCTION"])
 
     @draws("choice", "points")
     def picker(self, state: State) -> Update:
@@ -94,7 +94,7 @@ class Picker(View):
         return self.fill(
             _TEMPLATE,
             state=state,
-            sources=self._sources(state) if self.desk.kind == "inspect" else {},
+            sources=self._sources(state) if self.navigator.kind == "inspect" else {},
             here=here,
             shows=url.SHOW,
             fields=_FIELDS,
@@ -103,14 +103,16 @@ class Picker(View):
 
     def _batches(self, state: State) -> tuple[pd.DataFrame, int | None]:
         """All batches in order, and the place of this one."""
-        batches = self.desk.workspace.batches().sort_values(["TILEID", "BATCH"], ignore_index=True)
+        batches = self.navigator.workspace.batches().sort_values(
+            ["TILEID", "BATCH"], ignore_index=True
+        )
         same = (batches["BATCH"] == state["batch"]) & (batches["PRODUCTION"] == state["production"])
         return batches, int(same.argmax()) if same.any() else None
 
     def _sources(self, state: State) -> dict[str, str]:
         batches, place = self._batches(state)
         sources = {_value(map=""): f"All {len(batches):,} batches"}
-        sources |= {_value(map=name): f"Map: {name}" for name in self.desk.workspace.maps()}
+        sources |= {_value(map=name): f"Map: {name}" for name in self.navigator.workspace.maps()}
         several = batches["PRODUCTION"].nunique() > 1
         first = max((place or 0) - _LISTED, 0)
         for batch in batches.iloc[first : first + 2 * _LISTED].to_dict("records"):

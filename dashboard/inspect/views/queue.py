@@ -4,7 +4,7 @@ import numpy as np
 
 from fiberscope.dashboard.inspect import queues
 from fiberscope.dashboard.inspect.navigator import token
-from fiberscope.dashboard.inspect.spectrum_cache import Item
+from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
 from fiberscope.dashboard.inspect.state import PAGE, State
 from fiberscope.dashboard.inspect.view import View, draws
 from fiberscope.dashboard.inspect.views.thumbnail import thumbnail
@@ -68,39 +68,39 @@ class QueueView(View):
     """
 
     def on_page(self, state: State, by: str) -> State:
-        return self.desk.at(state, (state.position // PAGE + int(by)) * PAGE)
+        return self.navigator.at(state, (state.position // PAGE + int(by)) * PAGE)
 
     def on_unlabelled(self, state: State) -> State:
         waiting = np.flatnonzero(~state.done())
         if not len(waiting):
             return state.but(status="Every spectrum in the queue has a label")
         later = waiting[waiting > state.position]
-        return self.desk.at(state, int(later[0] if len(later) else waiting[0]))
+        return self.navigator.at(state, int(later[0] if len(later) else waiting[0]))
 
     def on_rerank(self, state: State) -> State:
         if not any(label.verdict in (ANOMALY, AVERAGE) for label in state.labels.of.values()):
             raise InputError("Label a few spectra Anomaly or Average first: they set the new order")
-        return self.desk.requeue(self.desk.change(state, order="labels"))
+        return self.navigator.requeue(self.navigator.change(state, order="labels"))
 
     @draws("queue", "position", "current", "labels")
     def place(self, state: State) -> Update:
         values = {"count": len(state.queue), "done": int(state.done().sum())}
         return Update(
-            html={"place": render(_PLACE, state=state, campaign=self.desk.campaign, **values)}
+            html={"place": render(_PLACE, state=state, campaign=self.navigator.campaign, **values)}
         )
 
     @draws("choice")
     def order(self, state: State) -> Update:
-        if self.desk.campaign:
+        if self.navigator.campaign:
             return Update()
         order = "labels" if state["order"] == "labels" else queues.order_name(state.options)
         return Update(html={"order": render(_ORDER, order=order, orders=queues.ORDERS)})
 
     def is_ready(self, state: State) -> bool:
-        return self.desk.library.known(state.page)
+        return self.navigator.spectra.known(state.page)
 
     def prepare(self, state: State) -> None:
-        for item in self.desk.library.items(self.desk.step(state, 2).page):
+        for item in self.navigator.spectra.items(self.navigator.step(state, 2).page):
             thumbnail(item)
 
     @draws("page", "current", "labels", slow=True)
@@ -114,12 +114,12 @@ class QueueView(View):
                 state.labels.verdict(item.observation) or "",
                 item.observation == state.current,
             )
-            for item in self.desk.library.items(state.page)
+            for item in self.navigator.spectra.items(state.page)
         ]
         return self.fill(_THUMBNAILS, cards=cards)
 
-    def _caption(self, item: Item) -> str:
-        if self.desk.kind == "quasars" and item.get("BAL_PROBABILITY") is not None:
+    def _caption(self, item: LoadedSpectrum) -> str:
+        if self.navigator.kind == "quasars" and item.get("BAL_PROBABILITY") is not None:
             fitted = "" if item.get("FIT_OK") else " not fitted"
             return f"z {item.redshift():.2f} BAL {item.get('BAL_PROBABILITY'):.0%}{fitted}"
         score = "" if item.get("SCORE") is None else f"{item.get('SCORE'):.1f}"

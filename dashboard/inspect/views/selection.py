@@ -56,10 +56,10 @@ class Selection(View):
         names = [only] if only else [*url.FILTERS, *url.SELECTION]
         if "lasso" in names and state["lasso"] and not queues.is_wide(state.options):
             names.append("show")  # which the lasso had widened
-        return self.desk.change(state, **dict.fromkeys(names, ""))
+        return self.navigator.change(state, **dict.fromkeys(names, ""))
 
     def on_tag_all(self, state: State, tag: str) -> State:
-        session = self.desk.session
+        session = self.navigator.session
         session.store.tag(self._keys(state), tag, inspector=session.inspector)
         return state.but(status=f"Tagged {len(state.queue):,} spectra {tag.strip()}")
 
@@ -67,7 +67,7 @@ class Selection(View):
         return Update(visit=f"campaigns?selection={selections.hold(self._keys(state))}")
 
     def on_export_selection(self, state: State, suffix: str) -> Update:
-        workspace, quasars = self.desk.workspace, self.desk.kind == "quasars"
+        workspace, quasars = self.navigator.workspace, self.navigator.kind == "quasars"
         chosen = Points(workspace, self._keys(state))
         columns = SPECTRA_COLUMNS + _QUASAR_COLUMNS * quasars
         chosen.fetch(*columns)

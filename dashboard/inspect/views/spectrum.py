@@ -7,8 +7,8 @@ import numpy as np
 from bokeh.events import DoubleTap, MouseMove
 from bokeh.models import CustomJS, Range1d
 
-from fiberscope.dashboard.inspect.navigator import Desk
-from fiberscope.dashboard.inspect.spectrum_cache import Item
+from fiberscope.dashboard.inspect.navigator import Navigator
+from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, add_zoom, draws, limits, source
 from fiberscope.dashboard.inspect.views.compare import overlay_of
@@ -39,8 +39,8 @@ class SpectrumPlot(View):
     <div class="cover" data-slot="spectrum"></div><output id="readout"></output>
     """
 
-    def __init__(self, desk: Desk) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator) -> None:
+        super().__init__(navigator)
         self._curves = source("wave", "values", "colour", "alpha", "tint", "width")
         self._band = source("wave", "low", "high")
         self._boxes, self._ticks, self._names = (source(*k._fields) for k in (Box, Tick, Name))
@@ -96,7 +96,7 @@ class SpectrumPlot(View):
 
     def on_zoom(self, state: State, to: str = "") -> State:
         """Show the suspect region, or else the whole spectrum."""
-        item, span = self.desk.item(state), None
+        item, span = self.navigator.item(state), None
         if to and item and item.get("WAVE_MIN") is not None:
             left, right = item.get("WAVE_MIN"), item.get("WAVE_MAX")
             margin = max(0.25 * (right - left), 150)
@@ -105,7 +105,7 @@ class SpectrumPlot(View):
 
     @draws("current", "plot", "layers", "smooth", "z", "overlay", "obstacle", "choice")
     def curves(self, state: State) -> Update:
-        item = self.desk.item(state)
+        item = self.navigator.item(state)
         if item is None or item.spectra is None:
             sources = (self._curves, self._band, self._boxes, self._ticks, self._names)
             return Update(
@@ -143,7 +143,7 @@ class SpectrumPlot(View):
     @draws("current", "plot", "rest_z", "zoom")
     def ranges(self, state: State) -> Update:
         """Apart from the curves, so that smoothing or a new layer keeps the user's zoom."""
-        item = self.desk.item(state)
+        item = self.navigator.item(state)
         if item is None or item.spectra is None:
             return Update()
         drawn, stretch = self._picture(state, item), self._stretch(state, item)
@@ -159,7 +159,7 @@ class SpectrumPlot(View):
             ]
         )
 
-    def _picture(self, state: State, item: Item) -> Picture:
+    def _picture(self, state: State, item: LoadedSpectrum) -> Picture:
         plot, overlay = state.options.get("plot", "flux"), state.options.get("overlay")
         z = item.redshift(state.options.get("z", ""))
         settings = plot, state.layers, state.smoothing, z
@@ -169,27 +169,27 @@ class SpectrumPlot(View):
             if (
                 overlay
                 and drawn.label == FLUX_LABEL
-                and (other := overlay_of(self.desk, item, overlay))
+                and (other := overlay_of(self.navigator, item, overlay))
             ):
                 flux = smooth(other.flux[0], other.ivar[0], in_pixels(state.smoothing, other))
                 drawn.curves.append(Curve(other.wave, flux, self.theme.red))
             item.extras["picture"] = (settings, overlay), drawn
         return drawn
 
-    def _stretch(self, state: State, item: Item) -> float:
+    def _stretch(self, state: State, item: LoadedSpectrum) -> float:
         return 1.0 if state.rest_z is None else 1 + item.redshift(state.rest_z)
 
-    def _excuse(self, state: State, item: Item | None) -> str:
+    def _excuse(self, state: State, item: LoadedSpectrum | None) -> str:
         if item:
             return notice("This spectrum cannot be read", item.problem)
         if state.obstacle:
             return notice("There is nothing to show", state.obstacle)
-        if self.desk.campaign:
+        if self.navigator.campaign:
             return notice("Your queue is empty", "The Campaigns screen has the progress.")
         return notice("No spectrum is selected", "Lasso some on the map, or remove a filter.")
 
 
-def _point_of_interest(item: Item) -> float:
+def _point_of_interest(item: LoadedSpectrum) -> float:
     """The middle of the suspect region, else the most significant peak."""
     if item.get("WAVE_MIN") is not None:
         return (item.get("WAVE_MIN") + item.get("WAVE_MAX")) / 2

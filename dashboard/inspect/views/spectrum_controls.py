@@ -79,26 +79,30 @@ class SpectrumControls(View):
     area = "spectrum"
 
     def on_toggle(self, state: State, layer: str) -> State:
-        return self.desk.change(state, layers=",".join(sorted(state.layers ^ {layer})) or "none")
+        return self.navigator.change(
+            state, layers=",".join(sorted(state.layers ^ {layer})) or "none"
+        )
 
     def on_plot(self, state: State) -> State:
         names = list(PLOTS)
         following = dict(zip(names, names[1:] + names[:1], strict=True))
-        return self.desk.change(state, plot=following.get(state.options.get("plot", ""), names[1]))
+        return self.navigator.change(
+            state, plot=following.get(state.options.get("plot", ""), names[1])
+        )
 
     def on_smooth(self, state: State, by: str) -> State:
         further = [s for s in SMOOTHINGS[:: int(by)] if (s - state.smoothing) * int(by) > 0]
-        return self.desk.change(state, smooth=str(further[0])) if further else state
+        return self.navigator.change(state, smooth=str(further[0])) if further else state
 
     def on_nudge(self, state: State, by: str) -> State:
         """Move the trial redshift by a step in ln(1 + z), which looks the same at any z."""
         z = self._redshift(state)
-        return self.desk.change(state, z=f"{max(z + float(by) * (1 + z), -0.1):.4f}")
+        return self.navigator.change(state, z=f"{max(z + float(by) * (1 + z), -0.1):.4f}")
 
     @draws("current", "plot", "layers", "smooth", "z")
     def switches(self, state: State) -> Update:
         absent = {}
-        if (item := self.desk.item(state)) and item.spectra is not None:
+        if (item := self.navigator.item(state)) and item.spectra is not None:
             if "model" in state.layers and isinstance(item.model, str):
                 absent["model"] = item.model
             if isinstance(item.continuum, str):
@@ -107,5 +111,5 @@ class SpectrumControls(View):
         return self.fill(_TEMPLATE, state=state, layers=LAYERS, plots=PLOTS, absent=absent, z=z)
 
     def _redshift(self, state: State) -> float:
-        item = self.desk.item(state)
+        item = self.navigator.item(state)
         return item.redshift(state.options.get("z", "")) if item else 0.0

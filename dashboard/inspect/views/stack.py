@@ -12,7 +12,7 @@ from bokeh.models import (
 )
 
 from fiberscope.dashboard.inspect import queues
-from fiberscope.dashboard.inspect.navigator import Desk
+from fiberscope.dashboard.inspect.navigator import Navigator
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, add_zoom, draws, limits, source
 from fiberscope.dashboard.runtime.bridge import Update
@@ -43,8 +43,8 @@ class StackPlot(View):
       aria-label="Enlarge" title="Enlarge the stack, or shrink it">⤢</button>
     """
 
-    def __init__(self, desk: Desk) -> None:
-        super().__init__(desk)
+    def __init__(self, navigator: Navigator) -> None:
+        super().__init__(navigator)
         self._curves = source("wave", "values", "colour", "width", "dash")
         self._names = source("x", "y", "text")
         self._plot = plot = self.theme.figure(
@@ -81,7 +81,7 @@ class StackPlot(View):
         self.figures = {"stack": plot}
 
     def on_enlarge(self, state: State) -> State:
-        return self.desk.change(state, enlarge="" if state["enlarge"] else "1")
+        return self.navigator.change(state, enlarge="" if state["enlarge"] else "1")
 
     @draws("enlarge")
     def size(self, state: State) -> Update:
@@ -97,7 +97,7 @@ class StackPlot(View):
             colours = [
                 theme.ramp[int(i)] for i in np.linspace(30, len(theme.ramp) - 1, len(groups))
             ]
-            stacks = [stack_quasars(self.desk.workspace, points.keys(rows)) for rows in groups]
+            stacks = [stack_quasars(self.navigator.workspace, points.keys(rows)) for rows in groups]
             entries = [(str(number + 1), colour) for number, colour in enumerate(colours)]
             note = f"up the plot along the path; the {len(groups[0])} nearest to each stop"
             return self._draw(stacks, colours, _PATH_FACTOR, entries, note)
@@ -109,7 +109,7 @@ class StackPlot(View):
         stacks, colours, entries = [], [], []
         for rows, name, colour in zip(groups, names, (theme.red, theme.blue), strict=True):
             if len(rows):
-                stacks.append(stack_quasars(self.desk.workspace, points.keys(rows[:SAMPLE])))
+                stacks.append(stack_quasars(self.navigator.workspace, points.keys(rows[:SAMPLE])))
                 colours.append(colour)
                 entries.append((f"{name} ({stacks[-1].size} of {len(rows):,})", colour))
         return self._draw(stacks, colours, 1, entries, "mean flux; dashed: continuum")

@@ -58,11 +58,11 @@ class TallyView(View):
 
     @draws("labels", "group", slow=True)
     def tally(self, state: State) -> Update:
-        desk, inspector = self.desk, self.desk.session.inspector
-        campaign = desk.campaign.name if desk.campaign else None
-        whose = inspector if campaign and not desk.settling else None
+        navigator, inspector = self.navigator, self.navigator.session.inspector
+        campaign = navigator.campaign.name if navigator.campaign else None
+        whose = inspector if campaign and not navigator.settling else None
         began = time.thread_time()
-        total = tally(desk.session.store, campaign, inspector=whose, seen_by=inspector)
+        total = tally(navigator.session.store, campaign, inspector=whose, seen_by=inspector)
         # Tens of thousands of labels are slow to count, and the server is shared.
         self.patience = min(max(_PATIENCE, 10 * (time.thread_time() - began)), 3.0)
         group = state.options["group"] if state["group"] in _GROUPS else "program"

@@ -3,7 +3,7 @@
 import numpy as np
 from markupsafe import Markup
 
-from fiberscope.dashboard.inspect.spectrum_cache import Item
+from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
 from fiberscope.smoothing import block_means, extremes
 from fiberscope.spectra import Arm
 
@@ -12,7 +12,7 @@ _BINS = 160
 _SPIKE = 5.0  # σ
 
 
-def thumbnail(item: Item) -> Markup:
+def thumbnail(item: LoadedSpectrum) -> Markup:
     if item.spectra is None:
         return Markup('<svg viewBox="0 0 120 40"><text x="60" y="22">cannot be read</text></svg>')
     if "thumbnail" not in item.extras:

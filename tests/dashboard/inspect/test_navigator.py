@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from fiberscope.dashboard.inspect import options
-from fiberscope.dashboard.inspect.navigator import Desk
+from fiberscope.dashboard.inspect.navigator import Navigator
 from fiberscope.dashboard.inspect.raster import Colouring, Window, rasterise
 from fiberscope.dashboard.inspect.state import Labels
 from fiberscope.dashboard.runtime.session import Session
@@ -35,8 +35,8 @@ def workspace(tmp_path):
 
 def opened(workspace, query, labels=None):
     session = Session(workspace, LabelStore(workspace), "ann", False, dict(parse_qsl(query)), LIGHT)
-    desk = Desk(session, "inspect")
-    return desk, desk.open(desk.blank().but(labels=Labels(labels or {})))
+    navigator = Navigator(session, "inspect")
+    return navigator, navigator.open(navigator.blank().but(labels=Labels(labels or {})))
 
 
 def fibers(state):
@@ -58,9 +58,9 @@ def fibers(state):
     ],
 )
 def test_a_url_gives_its_queue_and_survives_a_round_trip(workspace, query, expected):
-    desk, state = opened(workspace, query)
+    navigator, state = opened(workspace, query)
     assert fibers(state) == expected
-    state = desk.step(state, 1)
+    state = navigator.step(state, 1)
     _, again = opened(workspace, state.query)
     assert (fibers(again), again.current, again.position) == (expected, state.current, 1)
 
@@ -71,9 +71,9 @@ def test_a_tile_means_its_latest_night_unless_one_is_named(workspace):
 
 
 def test_a_target_outside_the_queue_is_shown_and_the_next_step_returns(workspace):
-    desk, state = opened(workspace, f"targetid={FIRST_ID + 801}")
+    navigator, state = opened(workspace, f"targetid={FIRST_ID + 801}")
     assert (state.current.targetid, state.in_queue) == (FIRST_ID + 801, False)
-    assert desk.step(state, 1).current.targetid == FIRST_ID + 836
+    assert navigator.step(state, 1).current.targetid == FIRST_ID + 836
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,13 @@ from itertools import pairwise
 import numpy as np
 
 from fiberscope.qa.faults.cells import CELL, Binned
-from fiberscope.qa.faults.evidence import Account, Evidence, Verdict, excess_scatter, pedestal
+from fiberscope.qa.faults.evidence import (
+    CheckResult,
+    Description,
+    Evidence,
+    excess_scatter,
+    pedestal,
+)
 
 # Å on each side of a join, and the share of the flux by which a model errs over that reach.
 _REACHES = ((250, 0.02), (800, 0.06))
@@ -14,14 +20,14 @@ _UNMODELLED = 4  # times that error, for a spectrum with no model
 _CALIBRATION = 0.015  # of the flux: the least by which healthy arms are taken to disagree
 
 
-def check(evidence: Evidence) -> Iterator[Verdict]:
+def check(evidence: Evidence) -> Iterator[CheckResult]:
     """Measure each step twice: in the arms' overlap, and across the join against the model."""
     for blue, red in pairwise(evidence.arms):
         if evidence.arms[red].cell_wave[0] - evidence.arms[blue].cell_wave[-1] < 50:
             yield _join(evidence, blue, red)
 
 
-def _join(evidence: Evidence, blue: str, red: str) -> Verdict:
+def _join(evidence: Evidence, blue: str, red: str) -> CheckResult:
     arms = evidence.arms[blue], evidence.arms[red]
     join = (arms[0].arm.wave[-1] + arms[1].arm.wave[0]) / 2
     near = [np.abs(arm.block_wave - join) < 200 for arm in arms]
@@ -54,15 +60,15 @@ def _join(evidence: Evidence, blue: str, red: str) -> Verdict:
     variance += (max(gain, _CALIBRATION) * level) ** 2
     variance += (max(excess_scatter(step, variance, offset, 3), 1) * offset) ** 2
 
-    def account(row: int) -> Account:
+    def describe(row: int) -> Description:
         way = "up" if step[row] > 0 else "down"
         reason = (
             f"The flux steps {way} by {abs(step[row]):.2f} from the {blue} arm to the {red} arm "
             f"at {join:.0f} Å, where its level is {level[row]:.2f}."
         )
-        return Account(join - 150, join + 150, reason)
+        return Description(join - 150, join + 150, reason)
 
-    return Verdict("arm_step", np.abs(step) / np.sqrt(variance), account)
+    return CheckResult("arm_step", np.abs(step) / np.sqrt(variance), describe)
 
 
 def _overlap(blue: Binned, red: Binned) -> tuple[np.ndarray, np.ndarray]:

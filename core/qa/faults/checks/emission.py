@@ -8,9 +8,9 @@ import pandas as pd
 from fiberscope.qa.faults import features, profiles
 from fiberscope.qa.faults.evidence import (
     HEAVY_TAILS,
-    Account,
+    CheckResult,
+    Description,
     Evidence,
-    Verdict,
     after_trials,
     pedestal,
 )
@@ -26,7 +26,7 @@ _REASONS = {
 }
 
 
-def check(evidence: Evidence) -> Iterator[Verdict]:
+def check(evidence: Evidence) -> Iterator[CheckResult]:
     """Set aside the peaks that the catalogue expects, then ask what else the rest could be."""
     peaks = evidence.stray_peaks.sort_values("snr", ascending=False, kind="stable")
     peaks = profiles.fit_profiles(evidence, peaks.groupby("row").head(_PER_SPECTRUM))
@@ -55,17 +55,17 @@ def check(evidence: Evidence) -> Iterator[Verdict]:
     kinds = np.select([in_z & ~negative, spike], ["z_emission", "spike"], "spurious_line")
     peaks = peaks.assign(significance=significance, kind=kinds)
     for kind in _REASONS:
-        yield _verdict(evidence, kind, peaks[peaks["kind"] == kind])
+        yield _result(evidence, kind, peaks[peaks["kind"] == kind])
 
 
-def _verdict(evidence: Evidence, kind: str, peaks: pd.DataFrame) -> Verdict:
+def _result(evidence: Evidence, kind: str, peaks: pd.DataFrame) -> CheckResult:
     rows = peaks["row"].to_numpy()
     strength, waves = peaks["significance"].to_numpy(), peaks["wave"].to_numpy()
     # Several middling peaks are as telling as one strong one.
     total = np.sqrt(np.bincount(rows, strength**2, evidence.count))
     heights = peaks["height"].to_numpy()
 
-    def account(row: int) -> Account:
+    def describe(row: int) -> Description:
         own = np.flatnonzero(rows == row)
         best = own[strength[own].argmax()]
         clear = waves[own[strength[own] >= min(5, strength[best])]]
@@ -77,9 +77,9 @@ def _verdict(evidence: Evidence, kind: str, peaks: pd.DataFrame) -> Verdict:
         )
         if len(clear) > 1:
             reason = f"{reason[:-1]}; there are {len(clear)} such."
-        return Account(clear.min() - 15, clear.max() + 15, reason)
+        return Description(clear.min() - 15, clear.max() + 15, reason)
 
-    return Verdict(kind, total, account)
+    return CheckResult(kind, total, describe)
 
 
 def _natural(evidence: Evidence, peaks: pd.DataFrame, sure: np.ndarray) -> np.ndarray:

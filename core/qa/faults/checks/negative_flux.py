@@ -5,22 +5,22 @@ from collections.abc import Iterator
 import numpy as np
 
 from fiberscope.qa.faults.cells import BLOCK, windows
-from fiberscope.qa.faults.evidence import Evidence, Strongest, Verdict, pedestal
+from fiberscope.qa.faults.evidence import CheckResult, Evidence, Strongest, pedestal
 
 _BLUE_END = 5830  # Å
 _BROAD = 350  # Å
 _REASON = "The flux is below zero from {low:.0f} to {high:.0f} Å, at {size:.2f} on average"
 
 
-def blue(evidence: Evidence) -> Iterator[Verdict]:
+def blue(evidence: Evidence) -> Iterator[CheckResult]:
     """The paper's third fault: a broad stretch of the B arm."""
     reason = _REASON + ": too much sky was subtracted."
-    yield _lowest(evidence, broad_blue=True).verdict("negative_blue", reason, trials=3)
+    yield _lowest(evidence, broad_blue=True).result("negative_blue", reason, trials=3)
 
 
-def elsewhere(evidence: Evidence) -> Iterator[Verdict]:
+def elsewhere(evidence: Evidence) -> Iterator[CheckResult]:
     """Any shorter or redder stretch."""
-    yield _lowest(evidence, broad_blue=False).verdict("negative_flux", _REASON + ".", trials=50)
+    yield _lowest(evidence, broad_blue=False).result("negative_flux", _REASON + ".", trials=50)
 
 
 def _lowest(evidence: Evidence, broad_blue: bool) -> Strongest:

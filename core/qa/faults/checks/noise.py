@@ -6,7 +6,7 @@ import numpy as np
 
 from fiberscope.qa.faults import features
 from fiberscope.qa.faults.cells import BLOCK, windows
-from fiberscope.qa.faults.evidence import Evidence, Strongest, Verdict
+from fiberscope.qa.faults.evidence import CheckResult, Evidence, Strongest
 
 # The cube root of a mean χ² is close to normal (Wilson and Hilferty 1931), with a variance of
 # 2/9n. Neighbouring second differences share pixels, which multiplies that by 35/18.
@@ -17,7 +17,7 @@ _DEEPEST = 0.4  # of the flux: the most scatter that real lines may add
 _WHERE = "From {low:.0f} to {high:.0f} Å the pixels scatter "
 
 
-def check(evidence: Evidence) -> Iterator[Verdict]:
+def check(evidence: Evidence) -> Iterator[CheckResult]:
     """Too much scatter is a noisy amplifier; too little is data replaced by something else."""
     noisy, quiet = Strongest(evidence.count), Strongest(evidence.count)
     # The coolest stars, which are rare, have molecular lines in every pixel.
@@ -45,6 +45,6 @@ def check(evidence: Evidence) -> Iterator[Verdict]:
             noisy.offer(enough * (high - 1) / np.sqrt(variance + _TOO_NOISY**2), high, limits)
             quiet.offer(enough * (1 - low) / np.sqrt(variance + _TOO_QUIET**2), low, limits)
     noisy.size, quiet.size = noisy.size**1.5, quiet.size**1.5
-    yield noisy.verdict("excess_noise", _WHERE + "{size:.1f} times as much as their errors.", 100)
+    yield noisy.result("excess_noise", _WHERE + "{size:.1f} times as much as their errors.", 100)
     reason = _WHERE + "by only {size:.0%} of their errors: these are not measured fluxes."
-    yield quiet.verdict("dropout", reason, 100)
+    yield quiet.result("dropout", reason, 100)

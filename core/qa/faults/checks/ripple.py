@@ -6,14 +6,14 @@ import numpy as np
 from scipy import fft
 
 from fiberscope.qa.faults.cells import BLOCK, CELL
-from fiberscope.qa.faults.evidence import Evidence, Strongest, Verdict
+from fiberscope.qa.faults.evidence import CheckResult, Evidence, Strongest
 
 _FEWEST_CYCLES = 5
 _TEXTURE = 0.012  # of the flux: the strongest wave in a healthy spectrum's residuals
 _BANDS = 250  # Å: beyond this period, molecular bands make stronger ones
 
 
-def check(evidence: Evidence) -> Iterator[Verdict]:
+def check(evidence: Evidence) -> Iterator[CheckResult]:
     """Take the highest peak of the residuals' periodogram, beside the frequencies around it."""
     strongest = Strongest(evidence.count)
     rows, modelled = np.arange(evidence.count), evidence.fit.kind[:, None] >= 0
@@ -37,4 +37,4 @@ def check(evidence: Evidence) -> Iterator[Verdict]:
         significance = amplitude[rows, peak] / np.hypot(floor, texture * level / 2)
         strongest.offer(significance[:, None], period[:, None], arm.arm.wave[None, [0, -1]])
     reason = "A wave with a period of {size:.0f} Å runs through the flux."
-    yield strongest.verdict("ripple", reason, trials=2000)
+    yield strongest.result("ripple", reason, trials=2000)

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fiberscope.qa.faults.evidence import Account, Evidence, Verdict, excess_scatter
+from fiberscope.qa.faults.evidence import CheckResult, Description, Evidence, excess_scatter
 
 # What real spectra show, in units of the noise: the least scatter of the projection, and the
 # spread of the scatter on bright lines.
 _HEALTHY, _RINGING = 3.0, 0.35
 
 
-def check(evidence: Evidence) -> Iterator[Verdict]:
+def check(evidence: Evidence) -> Iterator[CheckResult]:
     """Project each spectrum on the pattern of sky lines, and on that pattern shifted."""
     arms = list(evidence.arms.values())
     total, variance = np.sum([arm.sky for arm in arms], axis=0).T
@@ -28,11 +28,11 @@ def check(evidence: Evidence) -> Iterator[Verdict]:
     scatter = np.sqrt(total[2] / (variance[2] + 20) / rough[2])
     scaled = np.vstack([projection / np.c_[usual], (scatter - 1).clip(0) / _RINGING])
 
-    def account(row: int) -> Account:
+    def describe(row: int) -> Description:
         strength = "left in" if scaled[0, row] > 0 else "oversubtracted"
         ways = (strength, "subtracted at the wrong wavelength", "badly subtracted")
         how = ways[np.abs(scaled[:, row]).argmax()]
         wave = max(arms, key=lambda arm: arm.sky[row, 0, 1]).arm.wave
-        return Account(wave[0], wave[-1], f"The sky's emission lines are {how}.")
+        return Description(wave[0], wave[-1], f"The sky's emission lines are {how}.")
 
-    yield Verdict("sky_residual", np.abs(scaled).max(axis=0), account)
+    yield CheckResult("sky_residual", np.abs(scaled).max(axis=0), describe)

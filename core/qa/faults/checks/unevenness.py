@@ -6,7 +6,7 @@ import numpy as np
 
 from fiberscope.qa.faults import features
 from fiberscope.qa.faults.cells import BLOCK, CELL, windows
-from fiberscope.qa.faults.evidence import Evidence, Strongest, Verdict, pedestal
+from fiberscope.qa.faults.evidence import CheckResult, Evidence, Strongest, pedestal
 
 _TOLERANCE = (0.06, 0.1, 0.15)  # of the flux, by class
 _DOUBTFUL = 0.6  # the same where the model may be of another object
@@ -16,7 +16,7 @@ _CLIP = 3  # σ in one cell, so that no few cells are enough
 _HEALTHY = 0.035  # spread of the cube root of a mean χ², beyond that of noise
 
 
-def check(evidence: Evidence) -> Iterator[Verdict]:
+def check(evidence: Evidence) -> Iterator[CheckResult]:
     """Average the χ² of the cells about the model over windows of 800 Å and more."""
     fit, strongest = evidence.fit, Strongest(evidence.count)
     share = np.where(evidence.ill_modelled, _DOUBTFUL, np.take(_TOLERANCE, fit.kind)).astype("f4")
@@ -45,4 +45,4 @@ def check(evidence: Evidence) -> Iterator[Verdict]:
         "From {low:.0f} to {high:.0f} Å the flux strays from the batch's model by {size:.1f} "
         "times what noise and nature explain."
     )
-    yield strongest.verdict("unexplained", reason, trials=10)
+    yield strongest.result("unexplained", reason, trials=10)

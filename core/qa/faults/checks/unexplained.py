@@ -8,9 +8,9 @@ from scipy.ndimage import uniform_filter1d
 from fiberscope.qa.faults import features
 from fiberscope.qa.faults.evidence import (
     HEAVY_TAILS,
-    Account,
+    CheckResult,
+    Description,
     Evidence,
-    Verdict,
     after_trials,
     pedestal,
 )
@@ -26,7 +26,7 @@ _ROUGHEST = (0.05, 0.15, 0.3)
 _REFITTED = 0.9  # a model is less exact across a gap
 
 
-def check(evidence: Evidence) -> Iterator[Verdict]:
+def check(evidence: Evidence) -> Iterator[CheckResult]:
     """Filter the residuals at five scales; a spectrum with no model is not tested."""
     fit = evidence.fit
     found = _search(evidence, fit, np.arange(evidence.count))
@@ -40,7 +40,7 @@ def check(evidence: Evidence) -> Iterator[Verdict]:
         found[rows] = np.where(again[:, :1] > found[rows, :1], again, found[rows])
     significance, size, shape, scale, centre = found.T
 
-    def account(row: int) -> Account:
+    def describe(row: int) -> Description:
         edges = centre[row] + 2 ** scale[row] * np.array([-1.5, 0, 1.5])
         low, middle, high = np.exp(fit.start[row] + STEP * edges.clip(0, fit.flux.shape[1] - 2))
         peers = ("galaxies", "quasars", "stars")[fit.kind[row]]
@@ -49,7 +49,7 @@ def check(evidence: Evidence) -> Iterator[Verdict]:
         else:
             way = "high" if size[row] > 0 else "low"
             what = f"is {abs(size[row]):.2f} too {way} from {low:.0f} to {high:.0f} Å"
-        return Account(low, high, f"The flux {what}, unlike that of the batch's other {peers}.")
+        return Description(low, high, f"The flux {what}, unlike that of the batch's other {peers}.")
 
     # Strong lines that the catalogue does not expect mean that the model is of another object, or
     # else they are a fault, and the emission check's to report.
@@ -58,7 +58,7 @@ def check(evidence: Evidence) -> Iterator[Verdict]:
         (np.bincount(stray, minlength=evidence.count) > 1) & (evidence.line_support < 6)
     ] /= 4
     significance = HEAVY_TAILS * after_trials(significance, 100) * (fit.kind >= 0)
-    yield Verdict("unexplained", significance, account)
+    yield CheckResult("unexplained", significance, describe)
 
 
 def _search(evidence: Evidence, fit: Fit, rows: np.ndarray) -> np.ndarray:
@@ -73,10 +73,10 @@ def _search(evidence: Evidence, fit: Fit, rows: np.ndarray) -> np.ndarray:
     # A model is less exact at the fringe of its class, or at a redshift of our own guessing.
     doubt = np.fmax(
         _FRINGE * (fit.rarity - 3) * (fit.kind == features.STAR),
-        _GUESSED * (evidence.guessed[rows] | fit.shaky),
+        _GUESSED * (evidence.guessed[rows] | fit.class_in_doubt),
     )
     doubt = np.maximum(doubt, _STARS * (fit.kind == features.STAR))
-    roughest = np.take(_ROUGHEST, evidence.wildness[rows])
+    roughest = np.take(_ROUGHEST, evidence.roughest_class[rows])
     limits = np.stack([doubt, np.maximum(doubt, roughest)], axis=1, dtype="f4")
     return best_filters(fit.flux, fit.weight, fit.model, fit.level, limits, offset, leeway)
 
