@@ -10,7 +10,7 @@ import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 FIBERSCOPE = str(Path(sys.executable).with_name("fiberscope"))
 TOKEN = "a-token-for-the-tests"
@@ -30,6 +30,17 @@ def wait_until(condition, what, seconds=PATIENCE):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.05)
     return value
+
+
+def named(name):
+    """The cookies of a visitor who has given this name."""
+    return {"fiberscope_inspector": quote(name, safe="")}
+
+
+def give_name(page, name):
+    """Make a Playwright page's browser this inspector's, from its next load on."""
+    place = {"domain": "127.0.0.1", "path": "/"}
+    page.context.add_cookies([{"name": k, "value": v} | place for k, v in named(name).items()])
 
 
 @dataclass
