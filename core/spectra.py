@@ -1,30 +1,62 @@
 """The one container of spectra, and the identity of an observation."""
 
+import operator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from fiberscope.errors import InputError
+from fiberscope.instruments import Instrument, instrument_of, instrument_with_arms
+
 KEY = ["PRODUCTION", "BATCH", "TARGETID", "SLOT"]
 LIGHT_SPEED = 299_792.458  # km/s
 
 
-class Observation(NamedTuple):
-    """One spectrum, named so that the name outlives a rescan or a move of the files.
+def exact_id(targetid: Any) -> int:
+    """A TARGETID given as an integer or as its digits. A float has lost its last digits."""
+    try:
+        return int(targetid) if isinstance(targetid, str) else operator.index(targetid)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"TARGETID {targetid!r} is not an integer. A float cannot hold 17 digits: keep the "
+            "column as int64, which a missing value or `iterrows` turns into floats"
+        ) from None
 
-    `slot` tells apart the rows of a batch that share a TARGETID, by exposure and fiber.
-    """
 
+def exact_ids(targetids: Iterable[Any]) -> np.ndarray:
+    """(N,) int64: `exact_id` of each."""
+    if isinstance(targetids, np.ndarray | pd.Series | pd.Index):
+        if (array := np.asarray(targetids)).dtype.kind == "i":
+            return array.astype("int64", copy=False)
+        targetids = targetids.tolist()
+    return np.array([exact_id(targetid) for targetid in targetids], "int64")
+
+
+class _Key(NamedTuple):
     production: str
     batch: str
     targetid: int
     slot: int
 
+
+class Observation(_Key):
+    """One spectrum, named so that the name outlives a rescan or a move of the files.
+
+    `slot` tells apart the rows of a batch that share a TARGETID, by exposure and fiber.
+    """
+
+    __slots__ = ()
+
+    def __new__(cls, production: str, batch: str, targetid: int, slot: int) -> "Observation":
+        return super().__new__(cls, production, batch, exact_id(targetid), int(slot))
+
     @classmethod
     def of(cls, row: Any) -> "Observation":
         """From a mapping with the `KEY` columns, such as one of `table.to_dict("records")`."""
-        return cls(row["PRODUCTION"], row["BATCH"], int(row["TARGETID"]), int(row["SLOT"]))
+        return cls(*(row[name] for name in KEY))
 
 
 @dataclass(frozen=True)
@@ -36,7 +68,7 @@ class Arm:
         flux: (N, n) float32, 1e-17 erg/s/cm²/Å. Always finite.
         ivar: (N, n) float32, inverse variance. Zero wherever a pixel is masked or was not finite,
             so `ivar > 0` is the whole test of a good pixel.
-        mask: (N, n) uint32, the pipeline's bits.
+        mask: (N, n) uint32, the pipeline's bits. A good pixel may have some that are advice.
     """
 
     wave: np.ndarray
@@ -63,6 +95,13 @@ class Spectra:
 
     def __len__(self) -> int:
         return len(self.targets)
+
+    @property
+    def instrument(self) -> Instrument:
+        """The one that `targets` names; if it names none, the one that has these arms."""
+        if "INSTRUMENT" in self.targets and self.targets["INSTRUMENT"].notna().any():
+            return instrument_of({"INSTRUMENT": self.targets["INSTRUMENT"].dropna().iloc[0]})
+        return instrument_with_arms(self.arms)
 
     def take(self, rows: Any) -> "Spectra":
         """The spectra at the given positions: a list, a slice or a boolean array."""
