@@ -1,4 +1,10 @@
-"""Every column that fiberscope stores, with its type. docs/columns.md says what each means."""
+"""One record for each column: all that storage, exports, screens and docs/columns.md know of it.
+
+To store a new column, add its record here and have the scan give its values. Results that were
+stored without it read as null.
+"""
+
+from typing import Literal, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -6,45 +12,162 @@ import pyarrow as pa
 from fiberscope.spectra import KEY
 
 
-def _fields(kind: pa.DataType, names: str) -> list[pa.Field]:
-    return [pa.field(name, kind) for name in names.split()]
+class Column(NamedTuple):
+    """A column of a workspace's tables.
+
+    Attributes:
+        title: Its name on a screen.
+        meaning: Its line in the reference, in Markdown.
+        exports: The exports that have it, in the order of the records.
+        hidden: Whether it tells what the scan thought, and so is kept from blind inspectors.
+        pool: What a map's pixel shows of its points: their "mean"; the "highest", lest a rare bad
+            one be lost; or, for a "class", the rarest. None if it cannot colour a map.
+    """
+
+    name: str
+    type: pa.DataType
+    title: str
+    meaning: str
+    unit: str = ""
+    exports: tuple[str, ...] = ()
+    hidden: bool = False
+    pool: Literal["mean", "highest", "class"] | None = "mean"
+
+    @property
+    def label(self) -> str:
+        """For an axis."""
+        return f"{self.title} ({self.unit})" if self.unit else self.title
 
 
-TARGET_SCHEMA = pa.schema(
-    _fields(pa.string(), "PRODUCTION BATCH SURVEY PROGRAM SPECTYPE SUBTYPE OBJTYPE")
-    + _fields(pa.int64(), "TARGETID SLOT FILE ROW TILEID NIGHT EXPID FIBER PETAL")
-    + _fields(pa.int64(), "ZWARN FIBERSTATUS TARGET_BITS")
-    + _fields(pa.float64(), "RA DEC Z")
-    + _fields(pa.float32(), "ZERR DELTACHI2 FIBER_X FIBER_Y FLUX_G FLUX_R FLUX_Z FLUX_W1 FLUX_W2")
-)
+def _list_of(**fields: pa.DataType) -> pa.DataType:
+    return pa.list_(pa.struct(fields.items()))
 
-_TROUGH = pa.struct(_fields(pa.float32(), "v_min v_max"))
-_ABSORBER = pa.struct(
-    _fields(pa.string(), "species")
-    + _fields(pa.float64(), "z")
-    + _fields(pa.float32(), "ew ew_error significance")
-)
 
-STORED_SCHEMA = pa.schema(
-    list(TARGET_SCHEMA)
-    + _fields(pa.int64(), "INDEX CHECKSUM FOF_SIZE")
-    + _fields(pa.float32(), "UMAP_X UMAP_Y SCORE WAVE_MIN WAVE_MAX NOVELTY SNR")
-    + _fields(pa.bool_(), "FOF_CANDIDATE CANDIDATE FIT_OK")
-    + _fields(pa.string(), "KIND REASON MODEL")
-    + _fields(pa.list_(pa.int32()), "SIMILAR")
-    + _fields(pa.list_(pa.float32()), "LATENT FIT_STATE")
-    + _fields(pa.float64(), "QSO_Z")
-    + _fields(pa.float32(), "LATENT_OUTLIER BAL_PROBABILITY FIT_CHI2 QSO_SNR BI AI TRANSMISSION")
-    + _fields(pa.list_(_TROUGH), "TROUGHS")
-    + _fields(pa.list_(_ABSORBER), "ABSORBERS")
-)
+_TEXT, _FLAG, _INT, _F4, _F8 = pa.string(), pa.bool_(), pa.int64(), pa.float32(), pa.float64()
+_SPECTRA, _QUASARS, _BOTH = ("spectra",), ("quasars",), ("spectra", "quasars")
 
-SPECTRA_COLUMNS = [
-    *("PRODUCTION", "BATCH", "TARGETID", "TILEID", "NIGHT", "EXPID", "FIBER", "PETAL"),
-    *("SURVEY", "PROGRAM", "RA", "DEC", "Z", "ZWARN", "SPECTYPE"),
-    *("UMAP_X", "UMAP_Y", "FOF_SIZE", "FOF_CANDIDATE", "SCORE", "CANDIDATE", "KIND"),
-    *("WAVE_MIN", "WAVE_MAX", "REASON", "NOVELTY", "SNR", "BAL_PROBABILITY", "FIT_OK", "SLOT"),
+# fmt: off
+FROM_FILES = [
+    Column("PRODUCTION", _TEXT, "Production", "The header's SPECPROD, else empty",
+           exports=_BOTH, pool="class"),
+    Column("BATCH", _TEXT, "Batch",
+           "What got one embedding: `1000-thru20220101`, `1000-20220101`, `1000-exp00012345`, "
+           "`main-dark-9144`, `7102-56666` (an SDSS plate). A `spectra` file's batch starts with "
+           "`spectra-`", exports=_BOTH, pool="class"),
+    Column("TARGETID", _INT, "TARGETID",
+           "For SDSS, PLATE·10⁹ + MJD·10⁴ + FIBER. A file with no IDs gets negative ones from its "
+           "name and row", exports=_BOTH, pool=None),
+    Column("TILEID", _INT, "Tile", "Null for healpix files and SDSS", exports=_BOTH),
+    Column("NIGHT", _INT, "Night", "YYYYMMDD; a cumulative tile's last", exports=_BOTH),
+    Column("EXPID", _INT, "Exposure", "Of a single exposure", exports=_SPECTRA),
+    Column("FIBER", _INT, "Fiber", "As the instrument numbers it", exports=_BOTH),
+    Column("PETAL", _INT, "Petal", "DESI's PETAL_LOC", exports=_SPECTRA, pool="class"),
+    Column("SURVEY", _TEXT, "Survey",
+           "From the header, else from the production's `tiles-*.csv` or `.fits`",
+           exports=_SPECTRA, pool="class"),
+    Column("PROGRAM", _TEXT, "Program", "Likewise", exports=_SPECTRA, pool="class"),
+    Column("RA", _F8, "RA", "The target's right ascension", "°", _BOTH),
+    Column("DEC", _F8, "Dec", "Its declination", "°", _BOTH),
+    Column("Z", _F8, "Redshift", "The pipeline's, unless `--redshifts` overrules it",
+           exports=_BOTH),
+    Column("ZWARN", _INT, "ZWARN", "The pipeline's warning bits", exports=_SPECTRA, pool="class"),
+    Column("SPECTYPE", _TEXT, "Class",
+           "GALAXY, QSO or STAR: the pipeline's, unless `--redshifts` overrules it",
+           exports=_SPECTRA, pool="class"),
+    Column("SUBTYPE", _TEXT, "Subclass", "From the redshift file", pool="class"),
+    Column("ZERR", _F4, "Redshift error", "From the redshift file"),
+    Column("DELTACHI2", _F4, "Δχ²", "The gap to the second-best redshift fit"),
+    Column("OBJTYPE", _TEXT, "Fiber's use", "From the FIBERMAP", pool="class"),
+    Column("FIBERSTATUS", _INT, "Fiber status", "From the FIBERMAP", pool="class"),
+    Column("FIBER_X", _F4, "x", "Place on the focal plane", "mm"),
+    Column("FIBER_Y", _F4, "y", "Place on the focal plane", "mm"),
+    Column("TARGET_BITS", _INT, "Target bits",
+           "The target masks of all surveys, in DESI_TARGET's layout", pool="class"),
+    *(Column(f"FLUX_{band.upper()}", _F4, f"{band} flux", "From imaging", "nanomaggies")
+      for band in ("g", "r", "z", "W1", "W2")),
+    Column("FILE", _INT, "File", "Which of the batch's files holds the spectrum", pool=None),
+    Column("ROW", _INT, "Row", "Its row there", pool=None),
 ]
+_SLOT = Column("SLOT", _INT, "Slot",
+               "Tells apart a TARGETID that repeats within a batch: (EXPID + 1)·10⁸ + (FIBER + 1)·"
+               "10⁴ + the count of earlier rows with the same three, a null counting as −1",
+               exports=_BOTH, pool=None)
+
+FROM_SCAN = [
+    Column("UMAP_X", _F4, "UMAP x", "Place in the batch's map; null if it is too small to embed",
+           exports=_SPECTRA, hidden=True),
+    Column("UMAP_Y", _F4, "UMAP y", "Likewise", exports=_SPECTRA, hidden=True),
+    Column("FOF_SIZE", _INT, "Group size", "Of its friends-of-friends group",
+           exports=_SPECTRA, hidden=True),
+    Column("FOF_CANDIDATE", _FLAG, "FoF candidate",
+           "Whether that is under 5: the QA paper's selection",
+           exports=_SPECTRA, hidden=True, pool="class"),
+    Column("SCORE", _F4, "Score", "The [fault score](methods/quality.md), higher being worse",
+           exports=_SPECTRA, hidden=True, pool="highest"),
+    Column("CANDIDATE", _FLAG, "Candidate", "Whether SCORE passes the threshold",
+           exports=_SPECTRA, hidden=True, pool="class"),
+    Column("KIND", _TEXT, "Fault kind", "The name of a candidate's fault",
+           exports=_SPECTRA, hidden=True, pool="class"),
+    Column("WAVE_MIN", _F4, "Fault from", "Its observed range", "Å", _SPECTRA, hidden=True),
+    Column("WAVE_MAX", _F4, "Fault to", "Its observed range", "Å", _SPECTRA, hidden=True),
+    Column("REASON", _TEXT, "Reason", "The fault, in a sentence",
+           exports=_SPECTRA, hidden=True, pool=None),
+    Column("NOVELTY", _F4, "Novelty", "How unusual the object is, faults aside",
+           exports=_SPECTRA, hidden=True, pool="highest"),
+    Column("SNR", _F4, "S/N", "Signal to noise of a pixel", exports=_SPECTRA),
+    Column("INDEX", _INT, "Index", "Position in the batch", pool=None),
+    Column("SIMILAR", pa.list_(pa.int32()), "Most similar",
+           "The INDEX of the ten most similar spectra", pool=None),
+    Column("CHECKSUM", _INT, "Checksum", "A sum of the flux, checked at each read", pool=None),
+]
+
+FROM_QUASARS = [
+    Column("QSO_Z", _F8, "Continuum's redshift", "That of the continuum's rest frame",
+           exports=_QUASARS),
+    Column("QSO_SNR", _F4, "Continuum S/N", "Median S/N of a pixel at rest 1600–1800 Å",
+           exports=_QUASARS),
+    Column("BAL_PROBABILITY", _F4, "BAL probability", "That it has broad absorption lines",
+           exports=_BOTH, hidden=True, pool="highest"),
+    Column("FIT_OK", _FLAG, "Fitted", "False if the model does not describe the spectrum",
+           exports=_BOTH, hidden=True, pool="class"),
+    Column("FIT_CHI2", _F4, "Fit χ²", "Reduced χ² redward of Lyα",
+           exports=_QUASARS, hidden=True, pool="highest"),
+    Column("BI", _F4, "BI", "[Balnicity index](methods/absorption.md) of C IV; null where it "
+           "cannot be measured", "km/s", _QUASARS, hidden=True, pool="highest"),
+    Column("AI", _F4, "AI", "Absorption index of C IV, likewise", "km/s", _QUASARS,
+           hidden=True, pool="highest"),
+    Column("LATENT_OUTLIER", _F4, "Outlier score",
+           "Distance of its latents from those of the training quasars",
+           exports=_QUASARS, hidden=True, pool="highest"),
+    Column("TRANSMISSION", _F4, "Transmission", "Mean flux over continuum at rest 1040–1205 Å",
+           exports=_QUASARS),
+    Column("TROUGHS", _list_of(v_min=_F4, v_max=_F4), "Troughs", "Each one's `v_min` and `v_max`",
+           "km/s", hidden=True, pool=None),
+    Column("ABSORBERS", _list_of(species=_TEXT, z=_F8, ew=_F4, ew_error=_F4, significance=_F4),
+           "Absorbers", "The doublets, as in `export absorbers`", pool=None),
+    Column("MODEL", _TEXT, "Model", "The SpenderQ model used; null for all but quasars", pool=None),
+    Column("LATENT", pa.list_(_F4), "Latents", "As in `export continua`", pool=None),
+    Column("FIT_STATE", pa.list_(_F4), "Fit state", "What decodes the continuum", pool=None),
+]
+
+# These are not stored with a batch, as they depend on all the workspace's quasars.
+FROM_LATENT_MAP = [
+    Column("LATENT_X", _F4, "Latent x", "Place in the latent map", exports=_QUASARS, hidden=True),
+    Column("LATENT_Y", _F4, "Latent y", "Place in the latent map", exports=_QUASARS, hidden=True),
+    Column("CLUSTER", _INT, "Cluster", "Its cluster there; −1 for none",
+           exports=_QUASARS, hidden=True, pool="class"),
+]
+# fmt: on
+
+_STORED = [*FROM_FILES, *FROM_SCAN, *FROM_QUASARS, _SLOT]
+COLUMNS = {column.name: column for column in [*_STORED, *FROM_LATENT_MAP]}
+TARGET_SCHEMA = pa.schema(column[:2] for column in [*FROM_FILES, _SLOT])
+STORED_SCHEMA = pa.schema(column[:2] for column in _STORED)
+
+HIDDEN_COLUMNS = [column.name for column in COLUMNS.values() if column.hidden]
+SPECTRA_COLUMNS = [column.name for column in _STORED if "spectra" in column.exports]
+QUASAR_COLUMNS = [*KEY, *(c.name for c in _STORED if "quasars" in c.exports and c.name not in KEY)]
+KEY_TYPES = {name: "str" if COLUMNS[name].type == _TEXT else "int64" for name in KEY}
 
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
