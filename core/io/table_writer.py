@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, atomic
 from fiberscope.io import fits
+from fiberscope.io.outputs import check_output
 from fiberscope.io.tables import FORMULA_START
 
 MAX_SHEET_ROWS = 1_048_575
@@ -39,6 +40,7 @@ def write_table(
     suffix = ".fits" if fits.SUFFIX.search(path.name) else path.suffix.lower()
     if suffix not in _WRITERS:
         raise InputError(f"{path}: end the name in one of {', '.join(_WRITERS)}")
+    check_output(path)
     provenance = {
         "fiberscope": version("fiberscope"),
         "created": datetime.now(UTC).isoformat(timespec="seconds"),

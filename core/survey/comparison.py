@@ -7,8 +7,7 @@ import pyarrow.parquet as pq
 
 from fiberscope.columns import to_frame
 from fiberscope.errors import InputError
-from fiberscope.files import PathLike
-from fiberscope.io.table_writer import write_table
+from fiberscope.files import PathLike, atomic
 from fiberscope.survey.rates import select_batches, without_last_night
 from fiberscope.workspace import Workspace
 
@@ -40,7 +39,8 @@ def compare(before: PathLike | Workspace, after: PathLike | Workspace) -> pd.Dat
     groups = [shared[i : i + _TILES_AT_ONCE] for i in range(0, len(shared), _TILES_AT_ONCE)]
     parts = [_changes(_rows(before, old.loc[g]), _rows(after, new.loc[g])) for g in groups]
     changes = pd.concat(parts, ignore_index=True).assign(COMPARED_WITH=before.path.name)
-    write_table(changes, comparison_path(after), {"before": str(before.path), "tiles": len(shared)})
+    with atomic(comparison_path(after)) as partial:
+        changes.to_parquet(partial, index=False)
     return changes
 
 

@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -12,7 +13,13 @@ from fiberscope.columns import to_frame
 from fiberscope.files import atomic
 from fiberscope.workspace.results import SUMMARY_SCHEMA, read_record
 
-_SCHEMA = SUMMARY_SCHEMA.append(pa.field("STAMP", pa.string()))
+_SCHEMA = pa.schema(
+    [
+        *SUMMARY_SCHEMA,
+        ("PETALS", pa.list_(pa.field("element", pa.int8()))),
+        ("STAMP", pa.string()),
+    ]
+)
 
 
 class BatchIndex:
@@ -34,6 +41,10 @@ class BatchIndex:
             self._known = table, stamps, to_frame(table)
         return self._known[2].copy(deep=False)
 
+    def _row(self, stamp: str) -> dict[str, Any]:
+        record = read_record(self._folder / stamp.partition("/")[0])
+        return record.summary | {"PETALS": record.petals, "STAMP": stamp}
+
     def _stored(self) -> pa.Table:
         with suppress(OSError, pa.ArrowInvalid):
             if (table := pq.ParquetFile(self._cache).read()).schema == _SCHEMA:
@@ -44,10 +55,7 @@ class BatchIndex:
         listed = table["STAMP"].to_pylist()
         if stamps == set(listed):
             return table
-        fresh = [
-            read_record(self._folder / stamp.partition("/")[0]).summary | {"STAMP": stamp}
-            for stamp in stamps.difference(listed)
-        ]
+        fresh = [self._row(stamp) for stamp in stamps.difference(listed)]
         kept = table.filter(pa.array([stamp in stamps for stamp in listed], pa.bool_()))
         table = pa.concat_tables([kept, pa.Table.from_pylist(fresh, _SCHEMA)])
         table = table.sort_by([(name, "ascending") for name in ("PRODUCTION", "TILEID", "BATCH")])

@@ -10,11 +10,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fiberscope.errors import InputError, check_format
+from fiberscope.errors import InputError
 from fiberscope.files import atomic
 from fiberscope.io.batches import reader_of
-
-FORMAT = 1
+from fiberscope.io.nights import petals_of
+from fiberscope.migrations.workspace import WORKSPACE
 
 SUMMARY_SCHEMA = pa.schema(
     [(name, pa.string()) for name in ("PRODUCTION", "BATCH", "SURVEY", "PROGRAM")]
@@ -46,6 +46,12 @@ class Record:
     problems: list[str]
     summary: dict[str, Any]
 
+    @property
+    def petals(self) -> list[int]:
+        """Those whose files could be read, whether or not a spectrum of theirs passed the cuts."""
+        failed = {problem.partition(": ")[0] for problem in self.problems}
+        return sorted(petals_of(Path(file) for file in self.files if file not in failed))
+
 
 def identify(files: Iterable[Path]) -> dict[str, list[int]]:
     """The `Record.inputs` of these files as they are now."""
@@ -55,7 +61,7 @@ def identify(files: Iterable[Path]) -> dict[str, list[int]]:
 
 
 def write_result(path: Path, table: pa.Table, record: Record) -> None:
-    about = json.dumps({"format": FORMAT} | asdict(record))
+    about = json.dumps({"format": WORKSPACE.version} | asdict(record))
     with atomic(path) as partial:
         pq.write_table(
             table.replace_schema_metadata({"fiberscope": about}), partial, compression="zstd"
@@ -67,8 +73,7 @@ def read_record(path: Path) -> Record:
         about = json.loads(pq.read_metadata(path).metadata[b"fiberscope"])
     except (pa.ArrowInvalid, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged: delete it and scan its batch again") from error
-    check_format(str(path), about.pop("format"), FORMAT)
-    return Record(**about)
+    return Record(**WORKSPACE.upgrade(about, about.pop("format"), str(path)))
 
 
 def repoint(path: Path, files: list[Path]) -> None:

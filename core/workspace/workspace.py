@@ -2,28 +2,30 @@
 
 import hashlib
 import json
-import re
-import tempfile
+import os
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fiberscope.columns import STORED_SCHEMA, to_frame
-from fiberscope.errors import InputError, check_format
+from fiberscope.columns import KEY_TYPES, to_frame
+from fiberscope.errors import InputError
 from fiberscope.files import PathLike, atomic
 from fiberscope.io.fits import SUFFIX
+from fiberscope.io.outputs import WORKSPACE_MARKER, check_output
 from fiberscope.io.reading import checksums, read_rows
+from fiberscope.migrations.workspace import WORKSPACE
 from fiberscope.spectra import KEY, Observation, Spectra
 from fiberscope.workspace.batch_index import BatchIndex
-from fiberscope.workspace.results import FORMAT, Record, read_record
+from fiberscope.workspace.counting import Counted, count_once
+from fiberscope.workspace.queries import run_sql, sql_columns
+from fiberscope.workspace.results import Record, read_record
 
 _FINDING_COLUMNS = "KIND PETAL FIBER_MIN FIBER_MAX COUNT WAVE_MIN WAVE_MAX REASON"
 _BATCHES_PER_CHUNK = 32
@@ -42,14 +44,14 @@ class Workspace:
 
     def __init__(self, path: "PathLike | Workspace", create: bool = False) -> None:
         self.path: Path = path.path if isinstance(path, Workspace) else Path(path).absolute()
-        marker = self.path / "workspace.json"
+        marker = self.path / WORKSPACE_MARKER
         if not marker.is_file():
             if not create:
                 raise InputError(f"{path}: not a workspace; make one with `fiberscope scan`")
             with atomic(marker) as partial:
-                partial.write_text(json.dumps({"format": FORMAT}))
+                partial.write_text(json.dumps({"format": WORKSPACE.version}))
         try:
-            check_format(f"The workspace {path}", json.loads(marker.read_text())["format"], FORMAT)
+            WORKSPACE.check(json.loads(marker.read_text())["format"], f"The workspace {path}")
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{marker} is damaged, or is not fiberscope's") from error
         self._index = _batch_index(self.path)
@@ -71,6 +73,33 @@ class Workspace:
             if value is not None:
                 batches = batches[batches[name].eq(value).fillna(False)]
         return batches
+
+    def counted(
+        self,
+        *,
+        tile: int | None = None,
+        night: int | None = None,
+        production: str | None = None,
+        everything: bool = False,
+    ) -> Counted:
+        """`batches`, split into those that count and those that would count a spectrum twice.
+
+        Args:
+            tile: Only this tile.
+            night: Only this night's batches, whatever was scanned before or since.
+            production: Only this production.
+            everything: Leave nothing out.
+
+        Raises:
+            InputError: No such tile, night or production was scanned.
+        """
+        asked = {"tile": tile, "night": night, "production": production}
+        batches = self.batches(tile=tile, night=night, production=production)
+        if batches.empty and (named := [f"{k} {v}" for k, v in asked.items() if v is not None]):
+            raise InputError(f"Nothing of {', '.join(named)[:200]} was scanned into {self.path}")
+        if everything:
+            return Counted(batches, batches[:0].assign(REASON=""))
+        return count_once(batches)
 
     def findings(self, batches: pd.DataFrame | None = None) -> pd.DataFrame:
         """Faults shared by a petal or a run of fibers, a row for each."""
@@ -97,16 +126,7 @@ class Workspace:
         """Run DuckDB SQL over the view `spectra`, and over any `frames` by their names."""
         names = (self.batches() if batches is None else batches)[KEY[:2]].drop_duplicates()
         paths = [self.result_path(*name) for name in names.to_numpy().tolist()]
-        literals = ", ".join(_sql_path(path) for path in paths if path.exists())
-        with _database().cursor() as cursor:
-            if literals:
-                source = f"read_parquet([{literals}], hive_partitioning = false)"
-                cursor.execute(f"CREATE TEMP VIEW spectra AS FROM {source}")
-            else:
-                cursor.register("spectra", STORED_SCHEMA.empty_table())
-            for name, frame in frames.items():
-                cursor.register(name, pa.Table.from_pandas(frame, preserve_index=False))
-            return to_frame(cursor.sql(query, params=params or None).to_arrow_table())
+        return run_sql([path for path in paths if path.exists()], query, params, frames)
 
     def table(
         self,
@@ -117,7 +137,7 @@ class Workspace:
         params: Any = (),
     ) -> pd.DataFrame:
         """Stored rows. `where` is SQL, with a `?` for each of `params`."""
-        query = f"SELECT {_sql_columns(columns)} FROM spectra WHERE {where or 'true'}"
+        query = f"SELECT {sql_columns(columns)} FROM spectra WHERE {where or 'true'}"
         return self.sql(query, params, batches)
 
     def chunks(self, batches: pd.DataFrame | None = None, **query: Any) -> Iterator[pd.DataFrame]:
@@ -129,8 +149,8 @@ class Workspace:
     def lookup(self, keys: pd.DataFrame, columns: Sequence[str] | None = None) -> pd.DataFrame:
         """The stored rows of `keys` (the `KEY` columns), in order; unknown ones are left out."""
         wanted = keys[KEY].assign(position=np.arange(len(keys)))
-        wanted = wanted.astype(dict(zip(KEY, [str, str, "int64", "int64"], strict=True)))
-        chosen = _sql_columns(columns and list(dict.fromkeys([*KEY, *columns])), "spectra.")
+        wanted = wanted.astype(KEY_TYPES)
+        chosen = sql_columns(columns and list(dict.fromkeys([*KEY, *columns])), "spectra.")
         joined = f"spectra JOIN wanted USING ({', '.join(KEY)})"
         return self.sql(f"SELECT {chosen} FROM {joined} ORDER BY position", (), keys, wanted=wanted)
 
@@ -140,7 +160,7 @@ class Workspace:
         batches = self.batches().dropna(subset="TARGETID_MIN")
         low, high = (batches[name].to_numpy("int64") for name in ("TARGETID_MIN", "TARGETID_MAX"))
         possible = batches[np.searchsorted(ids, low) < np.searchsorted(ids, high, "right")]
-        query = f"SELECT {_sql_columns(columns)} FROM spectra WHERE TARGETID IN (FROM wanted)"
+        query = f"SELECT {sql_columns(columns)} FROM spectra WHERE TARGETID IN (FROM wanted)"
         order = 'ORDER BY PRODUCTION, BATCH, "INDEX"'
         return self.sql(f"{query} {order}", (), possible, wanted=pd.DataFrame({"id": ids}))
 
@@ -183,15 +203,18 @@ class Workspace:
                 "with the files and settings that had it"
             ) from error
 
-    def refuse_input(self, out: PathLike) -> None:
-        """Raise if writing to `out` would replace a file that was scanned."""
-        out = Path(out)
-        if out.exists() and SUFFIX.search(out.name):
-            for name in self.batches()[KEY[:2]].to_numpy().tolist():
-                record = self.record(*name)
-                twins = {Path(file).with_name(out.name) for file in record.files}
-                if out.name in record.inputs and out.resolve() in {t.resolve() for t in twins}:
-                    raise InputError(f"{out} is one of the scanned files: choose another name")
+    def note_input(self, path: PathLike) -> None:
+        """Remember a catalogue or model that was read, so that `check_output` protects it."""
+        self.keep("inputs", os.fsencode(Path(path).resolve()))
+
+    def check_output(self, out: PathLike) -> None:
+        """Raise if writing to `out` would replace an input, or a file of any workspace."""
+        check_output(out, self._inputs(spectra=bool(SUFFIX.search(Path(out).name))))
+
+    def _inputs(self, *, spectra: bool) -> Iterator[PathLike]:
+        yield from (os.fsdecode(note.read_bytes()) for note in self.path.glob("inputs/[!.]*"))
+        for name in self.batches()[KEY[:2]].to_numpy().tolist() if spectra else []:
+            yield from self.record(*name).files
 
     def keep(self, folder: str, content: bytes) -> str:
         """Store a model or a catalogue under the hash of its content, and return that."""
@@ -230,28 +253,6 @@ class Workspace:
 @lru_cache(maxsize=8)
 def _batch_index(folder: Path) -> BatchIndex:
     return BatchIndex(folder / "batches", folder / "cache/batches.parquet")
-
-
-@cache
-def _database() -> duckdb.DuckDBPyConnection:
-    # A result file is replaced in place, so DuckDB may not keep its bytes from query to query.
-    settings: dict[str, Any] = {
-        "enable_external_file_cache": False,
-        "autoinstall_known_extensions": False,
-        "temp_directory": tempfile.gettempdir(),
-    }
-    return duckdb.connect(config=settings)
-
-
-def _sql_path(path: Path) -> str:
-    """A path as a literal that DuckDB will not take for a pattern."""
-    return "'" + re.sub(r"([*?\[])", r"[\1]", str(path)).replace("'", "''") + "'"
-
-
-def _sql_columns(columns: Sequence[str] | None, prefix: str = "") -> str:
-    if unknown := set(columns or []) - set(STORED_SCHEMA.names):
-        raise InputError(f"No column named {min(unknown)}")
-    return ", ".join(f'{prefix}"{name}"' for name in columns or STORED_SCHEMA.names)
 
 
 @lru_cache(maxsize=32)

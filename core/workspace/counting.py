@@ -1,0 +1,84 @@
+"""Which batches count. Survey, reports, exports and samples all ask here, and so they agree.
+
+The same photons can be in several batches: a tile's cumulative coadds of successive nights, its
+coadds of single nights and exposures, and the `spectra` file beside a coadd. Only one may count.
+Two productions are two reductions, each with faults of its own, so a tile counts once in each.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from fiberscope.io.nights import describe_names, latest_complete
+
+_REASONS = {
+    "earlier": "of an earlier night",
+    "incomplete": "of a night that lacks petals",
+    "within": "of single nights or exposures, where the field has a coadd",
+}
+
+
+class Counted(NamedTuple):
+    """Rows of `Workspace.batches`: those that count, and the rest with their REASON."""
+
+    batches: pd.DataFrame
+    left_out: pd.DataFrame
+
+    @property
+    def note(self) -> str:
+        """A sentence on what was left out; empty if nothing was."""
+        counts = self.left_out["REASON"].value_counts(sort=False).items()
+        parts = [f"{n:,} batch{'es' * (n > 1)} {_REASONS[str(reason)]}" for reason, n in counts]
+        return f"Left out, so that no spectrum counts twice: {'; '.join(parts)}." * bool(parts)
+
+
+def count_once(batches: pd.DataFrame, *, each_night: bool = False) -> Counted:
+    """Split rows of `Workspace.batches` so that no exposure counts twice.
+
+    A tile counts at its latest complete cumulative night. Without one, each of its nights counts,
+    as that night's coadd or else as its exposures.
+
+    Args:
+        batches: To choose among.
+        each_night: Choose within each night, as if no other had been scanned.
+    """
+    about = batches[["PRODUCTION", "PETALS"]].join(describe_names(batches["BATCH"]))
+    about["NIGHT"] = about["NIGHT"].fillna(batches["NIGHT"]).fillna(0)
+    field = ["PRODUCTION", "FIELD", *["NIGHT"] * each_night]
+    rivals = defaultdict(list)
+    for batch in about[about.duplicated(field, keep=False)].itertuples():
+        rivals[tuple(getattr(batch, name) for name in field)].append(batch)
+    reasons = {at: why for group in rivals.values() for at, why in _left_out(group)}
+    left_out = batches.loc[sorted(reasons)]
+    return Counted(
+        batches.drop(left_out.index), left_out.assign(REASON=left_out.index.map(reasons))
+    )
+
+
+def _left_out(rivals: list[Any]) -> Iterator[tuple[int, str]]:
+    """Of one field's batches, the index of each that does not count, and why."""
+    if nights := _coadds_first([batch for batch in rivals if batch.CUMULATIVE]):
+        night = latest_complete({batch.NIGHT: set(batch.PETALS) for batch in nights.values()})
+        for batch in rivals:
+            if batch.Index not in nights:
+                yield batch.Index, "within"
+            elif night != batch.NIGHT:
+                yield batch.Index, "earlier" if night > batch.NIGHT else "incomplete"
+        return
+    # A subset of the exposures can span nights, and so can a healpix file.
+    groups = defaultdict(list)
+    for batch in rivals:
+        groups[batch.NIGHT if batch.NIGHTLY or batch.EXPOSURE else None].append(batch)
+    for night, group in groups.items():
+        kept = _coadds_first([batch for batch in group if batch.NIGHTLY] or group)
+        covered = night is None and len(groups) > 1
+        yield from (
+            (batch.Index, "within") for batch in group if covered or batch.Index not in kept
+        )
+
+
+def _coadds_first(batches: list[Any]) -> dict[int, Any]:
+    """By index, the coadds; or the `spectra` files, if there are none."""
+    return {each.Index: each for each in [b for b in batches if not b.UNCOADDED] or batches}
