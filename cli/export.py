@@ -59,9 +59,7 @@ def export(
         raise InputError(f"Cannot export {what!r}; there are: {', '.join(EXPORTS)}")
     if stray := chosen.keys() - EXPORTS[what]:
         raise InputError(f"--{min(stray).replace('_', '-')} does not apply to {what}")
-    opened = fiberscope.Workspace(workspace)
-    opened.refuse_input(out)
-    count = getattr(fiberscope, f"export_{what.replace('-', '_')}")(opened, out, **chosen)
+    count = getattr(fiberscope, f"export_{what.replace('-', '_')}")(workspace, out, **chosen)
     console.print(f"Wrote {counted(count, 'forest' if what == 'deltas' else 'row')} to {out}.")
 
 

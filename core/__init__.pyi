@@ -19,12 +19,12 @@ from .campaigns.samples import tile_sample as tile_sample
 from .demo import prepare_demo as prepare_demo
 from .errors import InputError as InputError
 from .exports.deltas import export_deltas as export_deltas
-from .exports.hdf5 import export_continua as export_continua
 from .exports.hdf5 import export_tiles as export_tiles
-from .exports.tables import export_absorbers as export_absorbers
+from .exports.quasars import export_absorbers as export_absorbers
+from .exports.quasars import export_continua as export_continua
+from .exports.quasars import export_quasars as export_quasars
 from .exports.tables import export_candidates as export_candidates
 from .exports.tables import export_findings as export_findings
-from .exports.tables import export_quasars as export_quasars
 from .exports.tables import export_spectra as export_spectra
 from .fetch import fetch_tile as fetch_tile
 from .fetch import fetch_weights as fetch_weights

@@ -46,7 +46,11 @@ def export_deltas(workspace: PathLike | Workspace, out: PathLike, **which: Any) 
             raise InputError(f"No fitted quasar has a position and {MIN_PIXELS} forest pixels")
         for region in filter(spooled.get, REGIONS):
             _write_region(scratch / "new" / _FOLDERS[region], stacks[region], spooled[region])
-        about = json.dumps(provenance(workspace, "deltas", **which), indent=1, default=str)
+        about = json.dumps(
+            provenance(workspace, workspace.counted(everything=True), "deltas", **which),
+            indent=1,
+            default=str,
+        )
         _install(scratch, out, about)
     return sum(len(rows) for rows, _ in spooled["A"])
 

@@ -1,4 +1,4 @@
-"""Exports that are HDF5: continua, and the QA paper's file of spectra by tile."""
+"""Writing HDF5, and the QA paper's file of spectra by tile."""
 
 import json
 from collections.abc import Iterator
@@ -11,26 +11,23 @@ import numpy as np
 import pandas as pd
 
 from fiberscope.columns import SPECTRA_COLUMNS
-from fiberscope.errors import InputError
 from fiberscope.exports.tables import provenance
 from fiberscope.files import PathLike, atomic
 from fiberscope.io.desi_writer import FLUX_UNIT
-from fiberscope.quasars.catalogue import quasar_catalogue
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
 
-_CHUNK = 2000  # quasars
-
 
 @contextmanager
-def _created(path: PathLike, about: dict[str, Any]) -> Iterator[h5py.File]:
+def created(path: PathLike, about: dict[str, Any]) -> Iterator[h5py.File]:
+    """A new file, with its provenance."""
     # Through a Python file: HDF5's own locks fail on some clusters' disks.
     with atomic(path) as partial, partial.open("w+b") as raw, h5py.File(raw, "w") as file:
         file.attrs.update(provenance=json.dumps(about, default=str), flux_unit=FLUX_UNIT)
         yield file
 
 
-def _write_columns(group: h5py.Group, table: pd.DataFrame) -> None:
+def write_columns(group: h5py.Group, table: pd.DataFrame) -> None:
     """A dataset for each column, in lower case. Nulls become -1, NaN, False and no text."""
     for name, column in table.items():
         if pd.api.types.is_bool_dtype(column):
@@ -44,47 +41,23 @@ def _write_columns(group: h5py.Group, table: pd.DataFrame) -> None:
         group[str(name).lower()] = values
 
 
-def export_continua(workspace: PathLike | Workspace, out: PathLike, **which: Any) -> int:
-    """The continuum of each observation of each quasar. `quasar_catalogue` takes the keywords."""
-    from fiberscope.quasars.continua import continua, regrid
-
-    workspace = Workspace(workspace)
-    quasars = quasar_catalogue(workspace, repeats=True, **which)
-    if quasars.empty:
-        raise InputError("No quasar is left to export")
-    with _created(out, provenance(workspace, "continua", **which)) as file:
-        _write_columns(file, quasars.rename(columns={"Z": "Z_INPUT", "QSO_Z": "Z"}))
-        for start in range(0, len(quasars), _CHUNK):
-            rows = workspace.lookup(quasars.iloc[start : start + _CHUNK])
-            decoded = continua(workspace, rows)
-            if not start:
-                wave = file["rest_wave"] = decoded.rest_wave
-            arrays = {
-                "latent": np.stack(rows["LATENT"].tolist()),
-                "continuum": regrid(decoded.continuum, decoded.rest_wave, wave),
-                "continuum_std": regrid(np.asarray(decoded.std), decoded.rest_wave, wave),
-            }
-            for name, array in arrays.items():
-                dataset = file.require_dataset(name, (len(quasars), array.shape[1]), "f4")
-                dataset[start : start + len(array)] = array
-    return len(quasars)
-
-
 def export_tiles(workspace: PathLike | Workspace, out: PathLike, **which: Any) -> int:
-    """A group for each batch that `Workspace.batches` picks, with its spectra and their columns.
+    """A group for each batch that `Workspace.counted` picks, with its spectra and their columns.
 
     Flux, ivar and mask are (N, n), the arms side by side as they were embedded; `arm_start` says
     where each begins.
     """
     workspace, count = Workspace(workspace), 0
-    batches = workspace.batches(**which)
+    workspace.check_output(out)
+    counted = workspace.counted(**which)
+    batches = counted.batches
     several = batches["PRODUCTION"].nunique() > 1
-    with _created(out, provenance(workspace, "tiles", **which)) as file:
+    with created(out, provenance(workspace, counted, "tiles", **which)) as file:
         for number in np.flatnonzero(batches["SPECTRA"]):
             rows = workspace.table(batches.iloc[[number]], columns=SPECTRA_COLUMNS)
             production, batch = rows[KEY[:2]].iloc[0]
             group = file.create_group(f"{batch}@{quote(production, '')}" if several else batch)
-            _write_columns(group, rows)
+            write_columns(group, rows)
             arms = workspace.load(rows).arms
             for part in ("wave", "flux", "ivar", "mask"):
                 values = np.hstack([getattr(arm, part) for arm in arms.values()])
