@@ -256,4 +256,4 @@ def hand_over(
 
     store = open_store(workspace)
     moved = campaigns.hand_over(store, name, giver, taker, lead=store.campaign(name).lead)
-    console.print(f"Moved {counted(moved, 'spectrum', 'spectra')} from {giver} to {taker}")
+    console.print(campaigns.describe_hand_over(store, name, giver, taker, moved))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict
+from difflib import get_close_matches
 from typing import NamedTuple
 
 import pandas as pd
@@ -61,7 +62,12 @@ def create_campaign(
         "design": asdict(sample.design),
         "size": len(sample),
     }
-    store.record("campaign", lead, name, details, sample.strata)
+
+    def refuse_taken() -> None:
+        if store.find_campaign(name):
+            raise InputError(f"There is already a campaign {name!r}: choose another name")
+
+    store.record("campaign", lead, name, details, sample.strata, refuse_taken)
     return store.campaign(name)
 
 
@@ -85,20 +91,21 @@ def conflicts(store: LabelStore, name: str, *, settled: bool = False) -> dict[Ob
     """The spectra, with all their verdicts in, that some call Anomaly and some Average.
 
     Args:
-        settled: Also those on which the lead has ruled.
+        settled: Also every spectrum on which the lead has ruled, even if its inspectors have
+            since come to agree: the ruling still counts, so it must stay open to review.
     """
     campaign, votes = store.campaign(name), count_votes(store.entries(name))
     owed = _owed(store, campaign, votes)
     return {
         key: votes[key]
         for key in store.members(campaign.id)
-        if key in votes and key not in owed and votes[key].split
-        if settled or not votes[key].ruling
+        if key in votes
+        if (settled if votes[key].ruling else votes[key].split and key not in owed)
     }
 
 
 def conflict_queue(store: LabelStore, name: str, lead: str) -> pd.DataFrame:
-    """Every conflict, settled or not, as a table with the `KEY` columns."""
+    """Every conflict and every ruling, as a table with the `KEY` columns."""
     store.campaign(name).require_lead(lead, "settle its conflicts")
     return key_frame(conflicts(store, name, settled=True))
 
@@ -115,11 +122,10 @@ def settle(
     label: Label | str,
     *,
     lead: str,
-    token: str | None = None,
 ) -> int:
     """Record the lead's ruling, which the tally then counts. The inspectors' labels stay."""
     return store.add(
-        observation, label, inspector=lead, campaign=name, token=token, action="settle"
+        observation, label, inspector=lead, campaign=name, action="settle"
     )
 
 
@@ -135,9 +141,12 @@ def discard(store: LabelStore, name: str, *, lead: str) -> None:
     """Drop a campaign that was set up wrongly and has no labels. Its name is free again."""
     campaign = store.campaign(name)
     campaign.require_lead(lead, "discard it")
-    if store.entries(name):
-        raise InputError(f"{campaign.name} has labels, so it cannot be discarded")
-    store.record("discard", campaign.lead, campaign.name, {})
+
+    def refuse_labelled() -> None:
+        if store.entries(name):
+            raise InputError(f"{campaign.name} has labels, so it cannot be discarded")
+
+    store.record("discard", campaign.lead, campaign.name, {}, check=refuse_labelled)
 
 
 def extend(store: LabelStore, name: str, more: int, *, lead: str) -> int:
@@ -164,10 +173,10 @@ def extend(store: LabelStore, name: str, more: int, *, lead: str) -> int:
 def hand_over(store: LabelStore, name: str, giver: str, taker: str, *, lead: str) -> int:
     """Move what one inspector has yet to label to another, who may be new to the campaign.
 
-    Spectra that are already in the taker's share stay with the giver.
+    Spectra that are already in the taker's share stay with the giver, as nobody votes twice.
 
     Returns:
-        The number of spectra moved.
+        The number of spectra moved. `describe_hand_over` also says what stayed.
     """
     campaign = store.campaign(name)
     campaign.require_lead(lead, "hand work over")
@@ -184,10 +193,27 @@ def hand_over(store: LabelStore, name: str, giver: str, taker: str, *, lead: str
     return len(positions)
 
 
+def describe_hand_over(store: LabelStore, name: str, giver: str, taker: str, moved: int) -> str:
+    """What `hand_over` has just done, and what it could not."""
+    campaign = store.campaign(name)
+    giver, taker = campaign.require_member(giver), campaign.require_member(taker.strip())
+    text = f"Moved {moved:,} {'spectrum' if moved == 1 else 'spectra'} from {giver} to {taker}."
+    if left := sum(row.total - row.done for row in progress(store, name) if row.inspector == giver):
+        text += (
+            f" {giver} keeps {left:,} that {taker} already has, since nobody votes twice: "
+            "hand those to someone else."
+        )
+    return text
+
+
 def _person(store: LabelStore, name: str) -> str:
-    """A name as its account spells it, if it has one."""
-    name = clean_name(name, "inspector's name")
-    return Accounts(store.database).find(name) or name
+    """A name as its account spells it. Where there are accounts, nobody else could sign in."""
+    name, accounts = clean_name(name, "inspector's name"), Accounts(store.database)
+    if (found := accounts.find(name)) or not (known := accounts.names()):
+        return found or name
+    close = get_close_matches(name.casefold(), known, n=1, cutoff=0.5)
+    hint = f"did you mean {close[0]}? Or add it" if close else "add it"
+    raise InputError(f"There is no account {name!r}: {hint} with `fiberscope users add`")
 
 
 def _shares(store: LabelStore, campaign: Campaign) -> dict[str, list[Observation]]:

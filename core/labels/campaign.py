@@ -1,6 +1,7 @@
 """A campaign: a sample, who inspects which part of it, and who may see what."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from fiberscope.errors import InputError
@@ -107,6 +108,15 @@ class Campaign:
             shares[giver] -= set(positions)
             shares.setdefault(taker, set()).update(positions)
         return {name: sorted(share) for name, share in shares.items()}
+
+    @cached_property
+    def given_away(self) -> dict[str, set[int]]:
+        """By name in lower case, the positions that have left an inspector's share."""
+        gone: dict[str, set[int]] = {}
+        for giver, taker, positions in self.handovers:
+            gone.setdefault(giver.casefold(), set()).update(positions)
+            gone.get(taker.casefold(), set()).difference_update(positions)
+        return gone
 
     @property
     def team(self) -> list[str]:

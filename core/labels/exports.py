@@ -9,7 +9,7 @@ import fitsio
 import numpy as np
 import pandas as pd
 
-from fiberscope.columns import SPECTRA_COLUMNS
+from fiberscope.columns import KEY_TYPES, SPECTRA_COLUMNS
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, atomic
 from fiberscope.io.desi_writer import write_coadd
@@ -17,7 +17,6 @@ from fiberscope.io.prospect import to_prospect
 from fiberscope.io.table_writer import write_table
 from fiberscope.labels.consensus import count_votes
 from fiberscope.labels.label import (
-    KEY_TYPES,
     LABEL_COLUMNS,
     Entry,
     entry_frame,
@@ -31,12 +30,6 @@ from fiberscope.workspace import Workspace
 
 MAX_SPECTRA = 20_000  # about 2 GB
 
-# What a campaign that hides the score keeps from its inspectors.
-_SCORE_COLUMNS = [
-    *("UMAP_X", "UMAP_Y", "FOF_SIZE", "FOF_CANDIDATE", "SCORE", "CANDIDATE", "KIND"),
-    *("WAVE_MIN", "WAVE_MAX", "REASON", "NOVELTY"),
-]
-
 
 def label_table(
     store: LabelStore, campaign: str | None = None, *, seen_by: str | None = None
@@ -47,13 +40,10 @@ def label_table(
     """
     entries = store.entries(campaign, seen_by=seen_by)
     verdicts = {key: votes.consensus for key, votes in count_votes(entries).items()}
-    entries += [] if campaign else store.bulk_entries()
+    entries += [] if campaign else store.bulk_entries(seen_by=seen_by)
     table = _joined(store.workspace, entries, SPECTRA_COLUMNS)
     table["CONSENSUS"] = pd.array([verdicts.get(e.observation) for e in entries], "string")
-    hidden = [c.name for c in store.campaigns() if c.hide_score and not c.open_to(seen_by)]
-    for name in _SCORE_COLUMNS:
-        table[name] = table[name].mask(table["CAMPAIGN"].isin(hidden))
-    return table
+    return store.blinding(seen_by).mask(table)
 
 
 def export_labels(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from fiberscope.columns import KEY_TYPES
 from fiberscope.errors import InputError
 from fiberscope.io.prospect import ISSUES
 from fiberscope.spectra import KEY, Observation
@@ -92,11 +93,23 @@ class Label:
         )
 
 
+BLANK = Label()
+
+_NOTES = {
+    "comment": "the comment",
+    "z": "the corrected redshift",
+    "spectype": "the corrected class",
+    "quality": "the quality grade",
+}
+
+
 class Entry(NamedTuple):
     """A label as the store records it: on what, by whom and when.
 
     `action` is "label", "settle" (a lead's ruling) or "bulk" (a tag put on a whole selection).
     `campaign` is empty outside a campaign. `time` is UTC, as 2025-06-30T21:04:05.123Z.
+    `outside` marks a change to a campaign's label that was made outside its queue.
+    `replaced` is the label that stood before.
     """
 
     observation: Observation
@@ -107,6 +120,26 @@ class Entry(NamedTuple):
     time: str = ""
     imported: bool = False
     id: int = 0
+    outside: bool = False
+    replaced: Label = BLANK
+
+    @property
+    def changed(self) -> list[str]:
+        """The names of the label's fields that this entry changed."""
+        return [name for name, old in vars(self.replaced).items() if getattr(self.label, name) != old]
+
+    @property
+    def change(self) -> str:
+        """In words, to follow "Saved" or "Undid": `Anomaly`, `the tag BAL and the comment`."""
+        old, new = self.replaced, self.label
+        made = [new.verdict] if new.verdict and new.verdict != old.verdict else []
+        gone = [old.verdict] if old.verdict and not new.verdict else []
+        made += [f"the tag {tag}" for tag in new.tags if tag not in old.tags]
+        gone += [f"the tag {tag}" for tag in old.tags if tag not in new.tags]
+        for name in filter(_NOTES.__contains__, self.changed):
+            (gone if getattr(new, name) in (None, "") else made).append(_NOTES[name])
+        *first, last = made + [f"the removal of {words}" for words in gone] or [""]
+        return f"{', '.join(first)} and {last}" if first else last
 
 
 LABEL_COLUMNS = {
@@ -121,7 +154,6 @@ LABEL_COLUMNS = {
     "CAMPAIGN": "string",
     "ACTION": "string",
 }
-KEY_TYPES = dict(zip(KEY, ["string", "string", "int64", "int64"], strict=True))
 
 
 def key_frame(observations: Iterable[Observation]) -> pd.DataFrame:

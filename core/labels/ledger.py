@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any, NamedTuple
 
-from fiberscope.labels.campaign import Campaign, Design
-from fiberscope.labels.label import Entry, Label
+from fiberscope.labels.campaign import Campaign, Design, same_person
+from fiberscope.labels.label import BLANK, Entry, Label
 from fiberscope.spectra import Observation
 
 
@@ -16,6 +17,11 @@ class BulkTag(NamedTuple):
     tags: tuple[str, ...]
     inspector: str
     time: str
+
+    @property
+    def change(self) -> str:
+        """In words, as `Entry.change`."""
+        return f"the bulk tag {', '.join(self.tags)}"
 
 
 def place(entry: Entry) -> tuple[Observation, str, str, str]:
@@ -31,7 +37,7 @@ class Ledger:
         self.last = 0
         self.entries: dict[int, Entry] = {}  # those not undone, oldest first
         self.histories: defaultdict[tuple, list[Entry]] = defaultdict(list)
-        self.current: dict[tuple, Entry] = {}
+        self.current: dict[tuple, Entry] = {}  # without those that say nothing any more
         self.bulk: dict[int, BulkTag] = {}
         self.campaigns: dict[str, Campaign] = {}
 
@@ -40,12 +46,14 @@ class Ledger:
         number, _, time, inspector, name, action, *key, details = event
         if action in ("label", "settle"):
             label = Label(**details["label"] | {"tags": tuple(details["label"]["tags"])})
-            entry = Entry(
-                Observation(*key), label, inspector, name, action, time, details["imported"], number
-            )
+            about = inspector, name, action, time, details["imported"], number
+            entry = Entry(Observation(*key), label, *about, details.get("outside", False))
             where = place(entry)
-            self.entries[number] = self.current[where] = entry
-            self.histories[where].append(entry)
+            if history := self.histories[where]:
+                entry = entry._replace(replaced=history[-1].label)
+            self.entries[number] = entry
+            history.append(entry)
+            self._refresh(where)
         elif action == "bulk":
             self.bulk[number] = BulkTag(number, tuple(details["tags"]), inspector, time)
         elif action == "undo":
@@ -58,16 +66,43 @@ class Ledger:
             self.campaigns[name] = _changed(self.campaigns[name], event)
         self.last = number
 
+    def step(
+        self, inspector: str, campaign: str, action: str, event: int | None
+    ) -> list[Entry] | list[BulkTag]:
+        """What one undo takes back, latest first. See `LabelStore.undo`."""
+
+        def meant(deed: Entry | BulkTag) -> bool:
+            if event or not same_person(deed.inspector, inspector):
+                return deed.id == event and same_person(deed.inspector, inspector)
+            if isinstance(deed, BulkTag):
+                return not campaign
+            return deed.action == action and (deed.campaign == campaign or (deed.outside and not campaign))
+
+        entries = filter(meant, reversed(self.entries.values()))
+        last, tag = next(entries, None), next(filter(meant, reversed(self.bulk.values())), None)
+        floor = tag.id if tag else 0
+        if last is None or last.id < floor:
+            return [tag] if tag else []
+        return [last, *takewhile(lambda e: e.id > floor and _same_note(e, last), entries)]
+
     def _undo(self, number: int) -> None:
         self.bulk.pop(number, None)
         if entry := self.entries.pop(number, None):
-            where = place(entry)
-            history = self.histories[where]
-            history.remove(entry)
-            if history:
-                self.current[where] = history[-1]
-            else:
-                del self.current[where]
+            self.histories[place(entry)].remove(entry)
+            self._refresh(place(entry))
+
+    def _refresh(self, where: tuple) -> None:
+        history = self.histories[where]
+        if history and history[-1].label != BLANK:
+            self.current[where] = history[-1]
+        else:
+            self.current.pop(where, None)
+
+
+def _same_note(one: Entry, other: Entry) -> bool:
+    """Whether two entries are stages in the typing of one field."""
+    typed = one.changed == other.changed and one.changed in (["comment"], ["z"])
+    return typed and place(one) == place(other) and not (one.imported or other.imported)
 
 
 def _changed(campaign: Campaign, event: Any) -> Campaign:

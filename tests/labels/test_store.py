@@ -51,17 +51,6 @@ def test_undo_restores_the_earlier_label_and_erases_no_event(either_store):
         assert len(connection.execute(sa.select(events)).all()) == 5
 
 
-def test_a_repeated_token_writes_nothing(either_store):
-    store = either_store
-    first = store.add(ONE, "Anomaly", inspector="ana", token="t")
-    store.add(ONE, "Average", inspector="ana")
-    assert store.add(ONE, "Anomaly", inspector="ana", token="t") == first
-    assert store.add(ONE, "Anomaly", inspector="ben", token="t") != first
-    assert store.undo(inspector="ana", token="u").label == Label("Average")
-    assert store.undo(inspector="ana", token="u") is None
-    assert store.own("ana") == {ONE: Label("Anomaly")}
-
-
 def test_a_bulk_tag_is_kept_but_never_counted(either_store):
     store = either_store
     store.tag(key_frame([ONE, TWO]), "BAL; faint", inspector="ana")
@@ -159,11 +148,11 @@ def test_a_crashed_database_confirms_nothing_and_the_store_recovers(workspace, p
         store.add(ONE, "Anomaly", inspector="ana")
         postgres.crash()
         with pytest.raises(StoreError, match="not available") as failure:
-            store.add(TWO, "Average", inspector="ana", token="again")
+            store.add(TWO, "Average", inspector="ana")
         assert sa.make_url(url).password not in str(failure.value)
         postgres.start()
         assert store.own("ana") == {ONE: Label("Anomaly")}
-        store.add(TWO, "Average", inspector="ana", token="again")
+        store.add(TWO, "Average", inspector="ana")
         assert len(store.own("ana")) == 2
 
 

@@ -1,0 +1,63 @@
+"""What blind campaigns keep from one person. Every screen and download asks `store.blinding`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fiberscope.columns import HIDDEN_COLUMNS
+from fiberscope.labels.campaign import same_person
+from fiberscope.labels.label import Entry
+
+
+@dataclass(frozen=True)
+class Blinding:
+    """False if no score is hidden. It can key a cache, and differs once a campaign changes.
+
+    It goes by TARGETID, as another night's spectrum of a target would give the answer away.
+
+    Attributes:
+        scored: The targets whose `HIDDEN_COLUMNS` this person may not see.
+        labelled: Those on which they may not see what others said outside a campaign.
+        closed: The campaigns in which they see only their own labels.
+    """
+
+    person: str = ""
+    scored: frozenset[int] = frozenset()
+    labelled: frozenset[int] = frozenset()
+    closed: frozenset[str] = frozenset()
+
+    def __bool__(self) -> bool:
+        return bool(self.scored)
+
+    def hides(self, targetid: int) -> bool:
+        """Whether this target's score is hidden."""
+        return targetid in self.scored
+
+    def hidden(self, targetids: Any) -> np.ndarray:
+        """`hides` for a column of TARGETIDs: (N,) bool."""
+        scored = np.fromiter(self.scored, "int64", len(self.scored))
+        return pd.Series(targetids).isin(scored).to_numpy(bool)
+
+    def mask(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table with TARGETID, with nulls for what is hidden. Filter and sort after this."""
+        if not self or not (rows := self.hidden(table["TARGETID"])).any():
+            return table
+        names = [name for name in HIDDEN_COLUMNS if name in table]
+        return table.assign(**{name: _without(table[name], rows) for name in names})
+
+    def shows(self, entry: Entry) -> bool:
+        """Whether this person may see a label."""
+        if entry.campaign:
+            kept = entry.campaign in self.closed
+        else:
+            kept = entry.observation.targetid in self.labelled
+        return not kept or same_person(entry.inspector, self.person)
+
+
+def _without(column: pd.Series, rows: np.ndarray) -> pd.Series:
+    if column.dtype == object:  # lists, whose null is None
+        return column.mask(rows, None)
+    # A null would turn numpy's whole numbers into floats, and its booleans into objects.
+    return (column.convert_dtypes() if column.dtype.kind in "biu" else column).mask(rows)
