@@ -1,6 +1,7 @@
 """The `fiberscope` command. Each command imports what it needs when it runs, so help is instant."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -17,7 +18,7 @@ from fiberscope.cli import (
     train,
     users,
 )
-from fiberscope.cli.common import errors
+from fiberscope.cli.common import console, errors
 from fiberscope.errors import InputError
 
 app = typer.Typer(
@@ -27,6 +28,24 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        console.print(f"fiberscope {version('fiberscope')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
 
 for command in (
     demo.demo,
