@@ -66,6 +66,8 @@ def write_tile(root, tile=1000, *, count=6, petals=(0, 1), seed=0, **where):
 def store_rows(workspace, batch, rows, *, production="test", files=(), findings=()):
     """Store a frame (at least TARGETID) as one batch. With no `files`, it cannot be viewed."""
     defaults = {"SLOT": 0, "INDEX": np.arange(len(rows)), "CANDIDATE": False, "SCORE": 0.0}
+    defaults |= {"FILE": 0, "ROW": 0, "CHECKSUM": 0, "SNR": 1.0}
+    files = files or [workspace.path / "absent.fits"]
     rows = rows.assign(PRODUCTION=production, BATCH=batch)
     rows = rows.assign(**{name: value for name, value in defaults.items() if name not in rows})
     table = conform(pa.Table.from_pandas(rows, preserve_index=False), STORED_SCHEMA)

@@ -30,6 +30,11 @@ def describe_names(names: pd.Series) -> pd.DataFrame:
     )
 
 
+def without_last_night(names: pd.Series) -> pd.Series:
+    """Batch names under which a cumulative tile is the same at every night."""
+    return names.str.replace(r"-thru\d{8}$", "-thru", regex=True)
+
+
 def petals_of(files: Iterable[PurePath]) -> set[int]:
     """The petals that a tile's files are named for."""
     return {int(name[1]) for file in files if (name := _PETAL_FILE.match(file.name))}

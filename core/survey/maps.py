@@ -37,7 +37,7 @@ def embed(
     Args:
         workspace: Holds the scanned batches.
         name: Of the map. One of the same name is replaced.
-        tiles: TILEIDs; by default every batch.
+        tiles: TILEIDs; by default every batch that counts.
         spectype: GALAXY, QSO or STAR.
         z_min: The lowest redshift, inclusive.
         z_max: The highest.
@@ -78,7 +78,7 @@ def _choose(
     z_max: float | None,
 ) -> pd.DataFrame:
     """The keys and FILE of the chosen spectra, batch by batch."""
-    batches = workspace.batches()
+    batches = workspace.counted().batches
     if tiles is not None:
         if missing := set(tiles) - set(batches["TILEID"].dropna()):
             raise InputError(f"Tile {min(missing)} is not in the workspace: scan it first")
