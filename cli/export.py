@@ -1,28 +1,23 @@
 """`export`, `report` and `compare`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-import fiberscope
 from fiberscope.cli.common import DEFAULT_WORKSPACE, WorkspaceOption, console, counted
 from fiberscope.errors import InputError
-
-_BY_BATCH = "tile", "night", "production"
-_BY_QUASAR = "cluster", "without_cluster", "without_bals"
-# WHAT: the options that its function, fiberscope.export_WHAT, takes.
-EXPORTS = {
-    **dict.fromkeys(["spectra", "candidates", "findings", "tiles"], _BY_BATCH),
-    **dict.fromkeys(["quasars", "absorbers", "continua", "deltas"], _BY_QUASAR),
-    **dict.fromkeys(["labels", "prospect", "labelled-spectra"], ("campaign",)),
-}
+from fiberscope.exports import kinds
 
 Night = Annotated[
     int | None,
     Option(parser=lambda text: _night(text), metavar="YYYYMMDD", help="Only this night."),
 ]
 Production = Annotated[str | None, Option(help="Only this production.")]
+Everything = Annotated[
+    bool | None,
+    Option("--everything", help="Also earlier nights and single exposures, which repeat spectra."),
+]
 
 
 def _night(text: str) -> int:
@@ -33,7 +28,7 @@ def _night(text: str) -> int:
 
 
 def export(
-    what: Annotated[str, Argument(help=", ".join(EXPORTS))],
+    what: Annotated[str, Argument(help=", ".join(kinds.EXPORTS))],
     out: Annotated[
         Path,
         Argument(
@@ -44,6 +39,7 @@ def export(
     tile: Annotated[int | None, Option(help="Only this tile.")] = None,
     night: Night = None,
     production: Production = None,
+    everything: Everything = None,
     cluster: Annotated[int | None, Option(help="Only this cluster of the latent map.")] = None,
     without_cluster: Annotated[list[int] | None, Option(help="Leave this cluster out.")] = None,
     without_bals: Annotated[
@@ -52,15 +48,20 @@ def export(
     campaign: Annotated[str | None, Option(help="Only this campaign's labels.")] = None,
 ) -> None:
     """Write results or labels to a file."""
-    values = tile, night, production, cluster, without_cluster, without_bals, campaign
-    names = *_BY_BATCH, *_BY_QUASAR, "campaign"
-    chosen = {name: value for name, value in zip(names, values, strict=True) if value is not None}
-    if (what := what.lower()) not in EXPORTS:
-        raise InputError(f"Cannot export {what!r}; there are: {', '.join(EXPORTS)}")
-    if stray := chosen.keys() - EXPORTS[what]:
-        raise InputError(f"--{min(stray).replace('_', '-')} does not apply to {what}")
-    count = getattr(fiberscope, f"export_{what.replace('-', '_')}")(workspace, out, **chosen)
+    batches: dict[str, Any] = {
+        "tile": tile,
+        "night": night,
+        "production": production,
+        "everything": everything,
+    }
+    quasars = {"cluster": cluster, "without_cluster": without_cluster, "without_bals": without_bals}
+    count = kinds.export(what, workspace, out, **batches, **quasars, campaign=campaign)
     console.print(f"Wrote {counted(count, 'forest' if what == 'deltas' else 'row')} to {out}.")
+    if "everything" in kinds.EXPORTS[what.lower()]:
+        from fiberscope.workspace import Workspace
+
+        if note := Workspace(workspace).counted(**batches).note:
+            console.print(f"{note} --everything keeps them.")
 
 
 def report(
@@ -84,10 +85,9 @@ def compare(
     out: Annotated[Path | None, Option(help="Also write every change to this table.")] = None,
 ) -> None:
     """List the faults that are fixed, new and persistent between two releases of the same tiles."""
-    from fiberscope.io.table_writer import write_table
     from fiberscope.survey.comparison import STATUSES, compare
 
-    changes = compare(before, after)
+    changes = compare(before, after, out=out)
     for status, meaning in STATUSES.items():
         rows = changes[changes["STATUS"] == status]
         console.print(f"{status}: {len(rows):,} ({meaning})")
@@ -97,5 +97,4 @@ def compare(
         if len(rows) > 10 and not out:
             console.print(f"  and {len(rows) - 10:,} more: --out FILE lists all")
     if out:
-        write_table(changes, out, {"before": str(before), "after": str(after)})
         console.print(f"Wrote {counted(len(changes), 'row')} to {out}.")

@@ -85,6 +85,10 @@ FROM_FILES = [
            "The target masks of all surveys, in DESI_TARGET's layout", pool="class"),
     *(Column(f"FLUX_{band.upper()}", _F4, f"{band} flux", "From imaging", "nanomaggies")
       for band in ("g", "r", "z", "W1", "W2")),
+    Column("INSTRUMENT", _TEXT, "Instrument", "DESI or SDSS", pool="class"),
+    Column("QUASAR_ONLY", _FLAG, "Continuum only",
+           "A quasar that fails the QA paper's cuts but that its survey calls good. It has a "
+           "continuum, no score, and is in no rate", pool="class"),
     Column("FILE", _INT, "File", "Which of the batch's files holds the spectrum", pool=None),
     Column("ROW", _INT, "Row", "Its row there", pool=None),
 ]

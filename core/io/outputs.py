@@ -18,7 +18,15 @@ from fiberscope.io.tables import read_table
 WORKSPACE_MARKER = "workspace.json"
 _WORKSPACE_PARTS = (
     *(WORKSPACE_MARKER, "labels.sqlite", "labels.sqlite-journal", "token"),
-    *("batches", "models", "catalogues", "inputs", "maps", "cache", "comparison.parquet"),
+    *(
+        "batches",
+        "models",
+        "catalogues",
+        "inputs",
+        "maps",
+        "cache",
+    ),
+    *("comparison.parquet", "audit.parquet"),
 )
 _TABLES = ".csv", ".tsv", ".txt", ".parquet", ".xlsx"
 

@@ -18,14 +18,18 @@ from fiberscope.errors import InputError
 def run_sql(
     paths: Sequence[Path], query: str, params: Any, frames: Mapping[str, pd.DataFrame]
 ) -> pd.DataFrame:
-    """Run `query` over the view `spectra` of the files' rows, and over `frames` by their names."""
+    """Run `query` over the files' rows, and over `frames` by their names.
+
+    The view `stored` has every row, and `spectra` those that passed the cuts.
+    """
     with _database().cursor() as cursor:
         if paths:
             files = ", ".join(map(_literal, paths))
             source = f"read_parquet([{files}], hive_partitioning = false, schema = {_schema()})"
-            cursor.execute(f"CREATE TEMP VIEW spectra AS FROM {source}")
+            cursor.execute(f"CREATE TEMP VIEW stored AS FROM {source}")
         else:
-            cursor.register("spectra", STORED_SCHEMA.empty_table())
+            cursor.register("stored", STORED_SCHEMA.empty_table())
+        cursor.execute("CREATE TEMP VIEW spectra AS FROM stored WHERE QUASAR_ONLY IS NOT TRUE")
         for name, frame in frames.items():
             cursor.register(name, pa.Table.from_pandas(frame, preserve_index=False))
         return to_frame(cursor.sql(query, params=params or None).to_arrow_table())

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from fiberscope.io.nights import petals_of
 from fiberscope.migrations.workspace import WORKSPACE
 
 SUMMARY_SCHEMA = pa.schema(
-    [(name, pa.string()) for name in ("PRODUCTION", "BATCH", "SURVEY", "PROGRAM")]
+    [(name, pa.string()) for name in ("PRODUCTION", "BATCH", "SURVEY", "PROGRAM", "INSTRUMENT")]
     + [(name, pa.int64()) for name in ("TILEID", "NIGHT", "EXPID")]
     + [(name, pa.int64()) for name in ("SPECTRA", "CANDIDATES", "FOF_CANDIDATES", "QUASARS")]
     + [(name, pa.float64()) for name in ("RA", "DEC", "SECONDS")]
@@ -37,6 +37,8 @@ class Record:
         versions: Of the libraries used.
         problems: The files that had to be left out, and why.
         summary: The batch's row of `Workspace.batches`.
+        account: What was read, cut and not matched.
+        digest: Of the content that was read.
     """
 
     files: list[str]
@@ -45,6 +47,8 @@ class Record:
     versions: dict[str, str]
     problems: list[str]
     summary: dict[str, Any]
+    account: dict[str, Any] = field(default_factory=dict)
+    digest: int | None = None
 
     @property
     def petals(self) -> list[int]:
@@ -76,10 +80,13 @@ def read_record(path: Path) -> Record:
     return Record(**WORKSPACE.upgrade(about, about.pop("format"), str(path)))
 
 
-def repoint(path: Path, files: list[Path]) -> None:
-    """Record a new place for a batch's files, which are given in their stored order."""
+def repoint(path: Path, files: list[Path], inputs: dict[str, list[int]] | None = None) -> None:
+    """Record a new place for a batch's files, which are given in their stored order.
+
+    `inputs` are by default those of the files as they are now.
+    """
     record = read_record(path)
-    record.files, record.inputs = [str(file) for file in files], identify(files)
+    record.files, record.inputs = [str(file) for file in files], inputs or identify(files)
     write_result(path, pq.ParquetFile(path).read(), record)
 
 

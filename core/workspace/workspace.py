@@ -21,7 +21,7 @@ from fiberscope.io.fits import SUFFIX
 from fiberscope.io.outputs import WORKSPACE_MARKER, check_output
 from fiberscope.io.reading import checksums, read_rows
 from fiberscope.migrations.workspace import WORKSPACE
-from fiberscope.spectra import KEY, Observation, Spectra
+from fiberscope.spectra import KEY, Observation, Spectra, exact_ids
 from fiberscope.workspace.batch_index import BatchIndex
 from fiberscope.workspace.counting import Counted, count_once
 from fiberscope.workspace.queries import run_sql, sql_columns
@@ -123,7 +123,10 @@ class Workspace:
     def sql(
         self, query: str, params: Any = (), batches: pd.DataFrame | None = None, **frames: Any
     ) -> pd.DataFrame:
-        """Run DuckDB SQL over the view `spectra`, and over any `frames` by their names."""
+        """Run DuckDB SQL over the view `spectra`, and over any `frames` by their names.
+
+        The view `stored` also has the QUASAR_ONLY rows, which did not pass the cuts.
+        """
         names = (self.batches() if batches is None else batches)[KEY[:2]].drop_duplicates()
         paths = [self.result_path(*name) for name in names.to_numpy().tolist()]
         return run_sql([path for path in paths if path.exists()], query, params, frames)
@@ -135,9 +138,14 @@ class Workspace:
         columns: Sequence[str] | None = None,
         where: str | None = None,
         params: Any = (),
+        uncut: bool = False,
     ) -> pd.DataFrame:
-        """Stored rows. `where` is SQL, with a `?` for each of `params`."""
-        query = f"SELECT {sql_columns(columns)} FROM spectra WHERE {where or 'true'}"
+        """Stored rows. `where` is SQL, with a `?` for each of `params`.
+
+        With `uncut`, also the QUASAR_ONLY rows.
+        """
+        view = "stored" if uncut else "spectra"
+        query = f"SELECT {sql_columns(columns)} FROM {view} WHERE {where or 'true'}"
         return self.sql(query, params, batches)
 
     def chunks(self, batches: pd.DataFrame | None = None, **query: Any) -> Iterator[pd.DataFrame]:
@@ -148,19 +156,19 @@ class Workspace:
 
     def lookup(self, keys: pd.DataFrame, columns: Sequence[str] | None = None) -> pd.DataFrame:
         """The stored rows of `keys` (the `KEY` columns), in order; unknown ones are left out."""
-        wanted = keys[KEY].assign(position=np.arange(len(keys)))
+        wanted = keys[KEY].assign(TARGETID=exact_ids(keys["TARGETID"]), position=range(len(keys)))
         wanted = wanted.astype(KEY_TYPES)
-        chosen = sql_columns(columns and list(dict.fromkeys([*KEY, *columns])), "spectra.")
-        joined = f"spectra JOIN wanted USING ({', '.join(KEY)})"
+        chosen = sql_columns(columns and list(dict.fromkeys([*KEY, *columns])), "stored.")
+        joined = f"stored JOIN wanted USING ({', '.join(KEY)})"
         return self.sql(f"SELECT {chosen} FROM {joined} ORDER BY position", (), keys, wanted=wanted)
 
     def find(self, targetids: Iterable[int], columns: Sequence[str] | None = None) -> pd.DataFrame:
         """Every observation of these targets, in any batch."""
-        ids = np.unique(np.array(list(targetids), "int64"))
+        ids = np.unique(exact_ids(targetids))
         batches = self.batches().dropna(subset="TARGETID_MIN")
         low, high = (batches[name].to_numpy("int64") for name in ("TARGETID_MIN", "TARGETID_MAX"))
         possible = batches[np.searchsorted(ids, low) < np.searchsorted(ids, high, "right")]
-        query = f"SELECT {sql_columns(columns)} FROM spectra WHERE TARGETID IN (FROM wanted)"
+        query = f"SELECT {sql_columns(columns)} FROM stored WHERE TARGETID IN (FROM wanted)"
         order = 'ORDER BY PRODUCTION, BATCH, "INDEX"'
         return self.sql(f"{query} {order}", (), possible, wanted=pd.DataFrame({"id": ids}))
 

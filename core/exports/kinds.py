@@ -1,0 +1,28 @@
+"""Every kind of export by name, for the command and the dashboard's downloads alike."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import fiberscope
+from fiberscope.errors import InputError
+from fiberscope.files import PathLike
+
+_BY_BATCH = "tile", "night", "production", "everything"
+_BY_QUASAR = "cluster", "without_cluster", "without_bals", "everything"
+_BY_CAMPAIGN = "campaign", "seen_by", "store"
+# WHAT: the keywords that its function, fiberscope.export_WHAT, takes.
+EXPORTS: Mapping[str, tuple[str, ...]] = {
+    **dict.fromkeys(["spectra", "candidates", "findings", "tiles"], _BY_BATCH),
+    **dict.fromkeys(["quasars", "absorbers", "continua", "deltas"], _BY_QUASAR),
+    **dict.fromkeys(["labels", "prospect", "labelled-spectra"], _BY_CAMPAIGN),
+}
+
+
+def export(what: str, workspace: Any, out: PathLike, **choices: Any) -> int:
+    """Write one of `EXPORTS`, and return its count. A choice that is None is not made."""
+    chosen = {name: value for name, value in choices.items() if value is not None}
+    if (what := what.lower()) not in EXPORTS:
+        raise InputError(f"Cannot export {what[:40]!r}; there are: {', '.join(EXPORTS)}")
+    if stray := chosen.keys() - EXPORTS[what]:
+        raise InputError(f"--{min(stray).replace('_', '-')} does not apply to {what}")
+    return int(getattr(fiberscope, f"export_{what.replace('-', '_')}")(workspace, out, **chosen))
