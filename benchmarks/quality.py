@@ -1,13 +1,10 @@
 """How well the detector finds and names faults, and how faithful the fast map is.
 
-usage: python -m benchmarks.quality WORKDIR [--yardstick DIR] [--data DIR] [--seed 8643]
+usage: python -m benchmarks.quality [--independent FAULTY CLEAN] [--data DIR] [--seed 8643]
 """
 
 import argparse
 import json
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,6 +15,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from fiberscope.io.batches import find_batches
 from fiberscope.io.reading import read_batch
+from fiberscope.qa.embedding import selection
+from fiberscope.qa.embedding.neighbours import cosine_neighbours
 from fiberscope.qa.embedding.selection import NEIGHBOURS, embed_flux
 from fiberscope.qa.faults.detector import detect
 from fiberscope.simulate.petals import Tile, mock_tile
@@ -25,7 +24,10 @@ from fiberscope.simulate.tiles import FAULT_SETS
 from fiberscope.spectra import Spectra
 from tests.qa.planting import plant, real_desi
 
-TILES = 4  # half dark, half bright
+TILES, PROGRAMS = 4, ("dark", "bright")  # in turn
+# Neighbours and linking length: the paper's Table 1, and the defaults of its authors' code.
+PUBLISHED = {"table_1": (NEIGHBOURS, selection.PAPER_LINKING_LENGTH), "authors_code": (100, 0.25)}
+MAP_SEEDS = (42, 43)
 
 
 def figures(table: pd.DataFrame) -> dict:
@@ -49,10 +51,13 @@ def scored(spectra: Spectra) -> pd.DataFrame:
     return answers.join(detect(spectra)[0])
 
 
+def own_spectra(seed: int, **options) -> Iterator[Spectra]:
+    for index in range(TILES):
+        yield mock_tile(Tile(1000 + index, seed, PROGRAMS[index % 2], **options))
+
+
 def own_tiles(seed: int, **options) -> list[pd.DataFrame]:
-    programs = ("dark", "bright")
-    tiles = (Tile(1000 + index, seed, programs[index % 2], **options) for index in range(TILES))
-    return [scored(mock_tile(tile)) for tile in tiles]
+    return [scored(tile) for tile in own_spectra(seed, **options)]
 
 
 def own_mocks(seed: int) -> dict:
@@ -83,24 +88,48 @@ def faithfulness(spectra: Spectra) -> dict:
     return result
 
 
-def independent_tiles(yardstick: Path, folder: Path, *options: str) -> Iterator[Spectra]:
-    """Tiles from the independent maker, with the answers as a FAULT column."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as tiles:
-        maker = [sys.executable, yardstick / "make_tiles.py", tiles, f"--count={TILES}"]
-        subprocess.run([*maker, *options], check=True, stdout=sys.stderr)
-        truth = pd.read_csv(Path(tiles, "truth.csv"))[["TARGETID", "FAULT"]]
-        for batch in find_batches([tiles])[0]:
-            spectra = read_batch(batch)
-            yield Spectra(spectra.arms, spectra.targets.merge(truth, "left", "TARGETID"))
+def small_groups(spectra: Spectra) -> pd.DataFrame:
+    """FAULT, and whether each variant of the paper's selection takes a spectrum, at each seed."""
+    parts = [arm.flux for arm in spectra.arms.values()]
+    indices, distances = cosine_neighbours(parts, max(count for count, _ in PUBLISHED.values()))
+    chosen = {"FAULT": spectra.targets["FAULT"]}
+    for seed in MAP_SEEDS:
+        for name, (count, length) in PUBLISHED.items():
+            graph = indices[:, :count], distances[:, :count]
+            xy = selection.umap_learn_layout(np.hstack(parts), *graph, seed)
+            chosen[f"{name} {seed}"] = selection.group_sizes(xy, length) < selection.MIN_GROUP
+        chosen[f"default {seed}"] = embed_flux(parts, seed=seed)["FOF_CANDIDATE"].to_numpy(bool)
+    return pd.DataFrame(chosen)
 
 
-def independent_mocks(yardstick: Path, folder: Path, seed: int) -> dict:
-    tiles = independent_tiles(yardstick, folder, f"--seed={seed}")
-    tables, maps = zip(*((scored(tile), faithfulness(tile)) for tile in tiles), strict=True)
-    clean = independent_tiles(yardstick, folder, f"--seed={seed + 1}", "--faulty-share=0")
-    shares = [round(scored(tile)["CANDIDATE"].mean(), 4) for tile in clean]
-    return figures(pd.concat(tables)) | {"clean_shares": shares, "maps": maps}
+def papers_selection(tiles: Iterator[Spectra]) -> dict:
+    """Purity and recall of each variant at each seed, and the overlap of the two seeds' lists."""
+    table = pd.concat((small_groups(tile) for tile in tiles), keys=PROGRAMS * (TILES // 2))
+    faulty, result = table["FAULT"].notna(), {}
+    for name in (*PUBLISHED, "default"):
+        first, second = (table[f"{name} {seed}"] for seed in MAP_SEEDS)
+        result[name] = {
+            "selected": first.groupby(level=0).mean().round(4).to_dict(),
+            "purity": [round(faulty[each].mean(), 3) for each in (first, second)],
+            "recall": [round(each[faulty].mean(), 3) for each in (first, second)],
+            "in_both_of_either": round((first & second).sum() / (first | second).sum(), 3),
+        }
+    return result | {"faults": int(faulty.sum())}
+
+
+def tiles_in(folder: Path) -> Iterator[Spectra]:
+    """The tiles of a folder, with the answers of its truth.csv as a FAULT column."""
+    truth = pd.read_csv(folder / "truth.csv")[["TARGETID", "FAULT"]]
+    for batch in find_batches([folder / "tiles"])[0]:
+        spectra = read_batch(batch)
+        yield Spectra(spectra.arms, spectra.targets.merge(truth, "left", "TARGETID"))
+
+
+def independent_mocks(faulty: Path, clean: Path) -> dict:
+    tables, maps = zip(*((scored(t), faithfulness(t)) for t in tiles_in(faulty)), strict=True)
+    shares = [round(scored(tile)["CANDIDATE"].mean(), 4) for tile in tiles_in(clean)]
+    result = figures(pd.concat(tables)) | {"clean_shares": shares, "maps": maps}
+    return result | {"papers_selection": papers_selection(tiles_in(faulty))}
 
 
 def real_spectra(folder: Path, seed: int) -> dict:
@@ -120,8 +149,9 @@ def real_spectra(folder: Path, seed: int) -> dict:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workdir", type=Path)
-    parser.add_argument("--yardstick", type=Path, help="the folder of the independent mocks' maker")
+    parser.add_argument(
+        "--independent", type=Path, nargs=2, help="folders of others' mocks: with faults, and clean"
+    )
     parser.add_argument("--data", type=Path, help="the folder that holds real/")
     parser.add_argument("--seed", type=int, default=8643)
     args = parser.parse_args()
@@ -129,8 +159,9 @@ if __name__ == "__main__":
     results["own"]["maps"] = [
         faithfulness(mock_tile(Tile(seed=args.seed, program=name))) for name in ("dark", "bright")
     ]
-    if args.yardstick:
-        results["independent"] = independent_mocks(args.yardstick, args.workdir, args.seed)
+    results["own"]["papers_selection"] = papers_selection(own_spectra(args.seed))
+    if args.independent:
+        results["independent"] = independent_mocks(*args.independent)
     if args.data:
         results["real"] = real_spectra(args.data / "real", args.seed)
     print(json.dumps(results, indent=1, ensure_ascii=False))
