@@ -4,12 +4,13 @@ To store a new column, add its record here and have the scan give its values. Re
 stored without it read as null.
 """
 
+from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 
-from fiberscope.spectra import KEY
+from fiberscope.spectra import KEY, Observation
 
 
 class Column(NamedTuple):
@@ -195,3 +196,15 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
         for field in schema
     ]
     return pa.table(columns, schema=schema)
+
+
+def withhold(rows: pd.DataFrame, blind: Collection[Observation]) -> pd.DataFrame:
+    """`rows`, which have the `KEY` columns, with `HIDDEN_COLUMNS` null for those observations."""
+    if not blind:
+        return rows
+    hidden = pd.MultiIndex.from_frame(rows[KEY]).isin(list(blind))
+    columns = rows[rows.columns.intersection(HIDDEN_COLUMNS)]
+    columns = columns.astype(
+        {name: _NULLABLE.get(COLUMNS[name].type, kind) for name, kind in columns.dtypes.items()}
+    )
+    return rows.assign(**{name: column.mask(hidden) for name, column in columns.items()})

@@ -124,9 +124,7 @@ def settle(
     lead: str,
 ) -> int:
     """Record the lead's ruling, which the tally then counts. The inspectors' labels stay."""
-    return store.add(
-        observation, label, inspector=lead, campaign=name, action="settle"
-    )
+    return store.add(observation, label, inspector=lead, campaign=name, action="settle")
 
 
 def unblind(store: LabelStore, name: str, *, lead: str) -> None:

@@ -12,8 +12,10 @@ _BY_QUASAR = "cluster", "without_cluster", "without_bals", "everything"
 _BY_CAMPAIGN = "campaign", "seen_by", "store"
 # WHAT: the keywords that its function, fiberscope.export_WHAT, takes.
 EXPORTS: Mapping[str, tuple[str, ...]] = {
-    **dict.fromkeys(["spectra", "candidates", "findings", "tiles"], _BY_BATCH),
-    **dict.fromkeys(["quasars", "absorbers", "continua", "deltas"], _BY_QUASAR),
+    "spectra": (*_BY_BATCH, "only", "hidden"),
+    **dict.fromkeys(["candidates", "findings", "tiles"], _BY_BATCH),
+    "quasars": (*_BY_QUASAR, "only", "hidden"),
+    **dict.fromkeys(["absorbers", "continua", "deltas"], _BY_QUASAR),
     **dict.fromkeys(["labels", "prospect", "labelled-spectra"], _BY_CAMPAIGN),
 }
 

@@ -1,11 +1,14 @@
 """Exports that are tables of spectra or of findings, and what every export says of its origin."""
 
+from collections.abc import Collection
 from typing import Any
 
-from fiberscope.columns import SPECTRA_COLUMNS
+import pandas as pd
+
+from fiberscope.columns import SPECTRA_COLUMNS, withhold
 from fiberscope.files import PathLike
 from fiberscope.io.table_writer import write_table
-from fiberscope.spectra import KEY
+from fiberscope.spectra import KEY, Observation
 from fiberscope.workspace import Workspace
 from fiberscope.workspace.counting import Counted
 
@@ -23,23 +26,41 @@ def provenance(workspace: Workspace, counted: Counted, what: str, **choices: Any
     return about | choices
 
 
-def export_spectra(workspace: PathLike | Workspace, out: PathLike, **which: Any) -> int:
-    """Every spectrum that passed the cuts. `Workspace.counted` takes the keywords."""
-    return _export_rows(Workspace(workspace), out, "spectra", None, which)
+def export_spectra(
+    workspace: PathLike | Workspace,
+    out: PathLike,
+    *,
+    only: pd.DataFrame | None = None,
+    hidden: Collection[Observation] = (),
+    **which: Any,
+) -> int:
+    """Every spectrum that passed the cuts. `Workspace.counted` takes the other keywords.
+
+    Args:
+        workspace: What was scanned.
+        out: The table to write.
+        only: Just the observations in its `KEY` columns, whether or not they count.
+        hidden: Observations whose scores are kept from the reader.
+    """
+    workspace = Workspace(workspace)
+    workspace.check_output(out)
+    if only is None:
+        counted = workspace.counted(**which)
+        chunks = workspace.chunks(counted.batches, columns=SPECTRA_COLUMNS)
+    else:
+        counted = workspace.counted(everything=True).among(only)
+        chunks = iter([workspace.lookup(only, SPECTRA_COLUMNS)[SPECTRA_COLUMNS]])
+    about = provenance(workspace, counted, "spectra" if only is None else "selection", **which)
+    return write_table((withhold(rows, hidden) for rows in chunks), out, about)
 
 
 def export_candidates(workspace: PathLike | Workspace, out: PathLike, **which: Any) -> int:
     """The spectra with CANDIDATE set. `Workspace.counted` takes the keywords."""
-    return _export_rows(Workspace(workspace), out, "candidates", "CANDIDATE", which)
-
-
-def _export_rows(
-    workspace: Workspace, out: PathLike, what: str, where: str | None, which: dict[str, Any]
-) -> int:
+    workspace = Workspace(workspace)
     workspace.check_output(out)
     counted = workspace.counted(**which)
-    rows = workspace.chunks(counted.batches, columns=SPECTRA_COLUMNS, where=where)
-    return write_table(rows, out, provenance(workspace, counted, what, **which))
+    rows = workspace.chunks(counted.batches, columns=SPECTRA_COLUMNS, where="CANDIDATE")
+    return write_table(rows, out, provenance(workspace, counted, "candidates", **which))
 
 
 def export_findings(workspace: PathLike | Workspace, out: PathLike, **which: Any) -> int:

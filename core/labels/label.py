@@ -126,7 +126,9 @@ class Entry(NamedTuple):
     @property
     def changed(self) -> list[str]:
         """The names of the label's fields that this entry changed."""
-        return [name for name, old in vars(self.replaced).items() if getattr(self.label, name) != old]
+        return [
+            name for name, old in vars(self.replaced).items() if getattr(self.label, name) != old
+        ]
 
     @property
     def change(self) -> str:

@@ -76,7 +76,9 @@ class Ledger:
                 return deed.id == event and same_person(deed.inspector, inspector)
             if isinstance(deed, BulkTag):
                 return not campaign
-            return deed.action == action and (deed.campaign == campaign or (deed.outside and not campaign))
+            return deed.action == action and (
+                deed.campaign == campaign or (deed.outside and not campaign)
+            )
 
         entries = filter(meant, reversed(self.entries.values()))
         last, tag = next(entries, None), next(filter(meant, reversed(self.bulk.values())), None)

@@ -90,7 +90,9 @@ class LabelStore:
             [history] = self.histories([entry])
             before = history[-1].label if history else BLANK
             entry = entry._replace(outside=bool(home and not campaign), replaced=before)
-            steps = dict.fromkeys([before, replace(entry.label, verdict=before.verdict), entry.label])
+            steps = dict.fromkeys(
+                [before, replace(entry.label, verdict=before.verdict), entry.label]
+            )
             return entry._replace(id=write([_row(entry._replace(label=s)) for s in steps][1:]))
 
     def admitted(self, entry: Entry, campaign: Campaign) -> Entry:

@@ -26,6 +26,11 @@ class Counted(NamedTuple):
     batches: pd.DataFrame
     left_out: pd.DataFrame
 
+    def among(self, rows: pd.DataFrame) -> "Counted":
+        """Only the batches that `rows` name by PRODUCTION and BATCH."""
+        names = rows[["PRODUCTION", "BATCH"]].drop_duplicates()
+        return Counted(self.batches.merge(names), self.left_out.merge(names))
+
     @property
     def note(self) -> str:
         """A sentence on what was left out; empty if nothing was."""

@@ -64,6 +64,12 @@ class Workspace:
         """Whether any batch came from `fiberscope simulate`."""
         return bool(self.batches()["SIMULATED"].any())
 
+    def version(self) -> tuple[int, ...]:
+        """Changes whenever a batch or a map is stored, and is cheap to ask for."""
+        # Files are renamed into place, which dates their folder.
+        folders = self.path / "batches", self.path / "maps"
+        return tuple(folder.exists() and folder.stat().st_mtime_ns for folder in folders)
+
     def batches(
         self, *, tile: int | None = None, night: int | None = None, production: str | None = None
     ) -> pd.DataFrame:

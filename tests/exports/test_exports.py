@@ -43,3 +43,13 @@ def test_tiles_hold_the_arms_side_by_side(scanned, tmp_path):
         np.testing.assert_array_equal(tile["flux"], expected)
         assert tile.attrs["arm_start"].tolist() == [0, 2751, 5077]
         assert tile["targetid"][:].tolist() == fitsio.read(source, "FIBERMAP")["TARGETID"].tolist()
+
+
+def test_a_selection_is_written_without_the_scores_that_are_hidden(scanned, tmp_path):
+    rows = scanned[0].table().iloc[[7, 3, 35]]
+    hidden = {fiberscope.Observation.of(rows.to_dict("records")[1])}
+    fiberscope.export_spectra(scanned[0], tmp_path / "some.csv", only=rows, hidden=hidden)
+    table = pd.read_csv(tmp_path / "some.csv")
+    assert table["TARGETID"].tolist() == rows["TARGETID"].tolist() and table["Z"].notna().all()
+    for name in ("SCORE", "CANDIDATE", "UMAP_X"):
+        assert table[name].isna().tolist() == [False, True, False]

@@ -24,7 +24,10 @@ def test_undo_takes_back_one_thing_at_a_time_and_names_it(store):
         return store.save(ONE, Label(*fields), inspector="ana").change
 
     assert save(None, ("BAL",)) == "the tag BAL"
-    assert [save(None, ("BAL",), text) for text in ("o", "odd", "odd")] == [*["the comment"] * 2, ""]
+    assert [save(None, ("BAL",), text) for text in ("o", "odd", "odd")] == [
+        *["the comment"] * 2,
+        "",
+    ]
     assert save("Anomaly", (), "odd", 2.5) == (
         "Anomaly, the corrected redshift and the removal of the tag BAL"
     )
