@@ -44,8 +44,8 @@ class Navigator:
         self.blind = bool(self.campaign and self.campaign.hide_score and not self.settling)
         self.spectra = SpectrumCache(self.workspace, blind=self.blind)
 
-    def item(self, state: State) -> LoadedSpectrum | None:
-        return self.spectra.item(state.current) if state.current else None
+    def spectrum(self, state: State) -> LoadedSpectrum | None:
+        return self.spectra.get(state.current) if state.current else None
 
     def blank(self) -> State:
         """A screen with no spectra, which keeps the URL as it came."""

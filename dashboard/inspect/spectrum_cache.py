@@ -29,7 +29,7 @@ JUDGEMENTS = (
     *("UMAP_X", "UMAP_Y", "FOF_SIZE", "FOF_CANDIDATE"),
     *("LATENT_OUTLIER", "BAL_PROBABILITY", "BI", "AI", "TROUGHS"),
 )
-_NO_COLUMNS = pd.DataFrame(index=[0])  # an item's columns are in its row
+_NO_COLUMNS = pd.DataFrame(index=[0])  # a spectrum's columns are in its row
 _KEPT = 96  # spectra, of about 200 kB each
 
 
@@ -101,49 +101,49 @@ class SpectrumCache:
     def __init__(self, workspace: Workspace, *, blind: bool) -> None:
         self._workspace = workspace
         self._withheld = dict.fromkeys(JUDGEMENTS if blind else ())
-        self._items: dict[Observation, LoadedSpectrum] = {}
+        self._kept: dict[Observation, LoadedSpectrum] = {}
         self._keeping = threading.Lock()
 
-    def item(self, observation: Observation) -> LoadedSpectrum:
-        return self.items([observation])[0]
+    def get(self, observation: Observation) -> LoadedSpectrum:
+        return self.get_many([observation])[0]
 
-    def items(self, observations: Iterable[Observation]) -> list[LoadedSpectrum]:
+    def get_many(self, observations: Iterable[Observation]) -> list[LoadedSpectrum]:
         wanted = list(observations)
-        found = {each: item for each in wanted if (item := self._items.get(each))}
+        found = {each: spectrum for each in wanted if (spectrum := self._kept.get(each))}
         for _, group in groupby(sorted(set(wanted) - set(found)), key=lambda each: each[:2]):
-            found |= {item.observation: item for item in self._read(list(group))}
+            found |= {spectrum.observation: spectrum for spectrum in self._read(list(group))}
         with self._keeping:
-            older = [pair for pair in self._items.items() if pair[0] not in found]
+            older = [pair for pair in self._kept.items() if pair[0] not in found]
             read = [pair for pair in found.items() if not pair[1].problem]
-            self._items = dict((older + read)[-_KEPT:])
+            self._kept = dict((older + read)[-_KEPT:])
         return [found[each] for each in wanted]
 
     def known(self, observations: Iterable[Observation]) -> bool:
         """Whether all of them are at hand, with no file to read."""
-        return all(each in self._items for each in observations)
+        return all(each in self._kept for each in observations)
 
     def batch(self, observation: Observation) -> Points:
         return batch_points(self._workspace, observation.production, observation.batch)
 
     def _read(self, observations: list[Observation]) -> list[LoadedSpectrum]:
         """Spectra of one batch."""
-        items = [LoadedSpectrum(self._workspace, each, {}) for each in observations]
+        loaded = [LoadedSpectrum(self._workspace, each, {}) for each in observations]
         try:
             spectra = self._workspace.load(pd.DataFrame(observations, columns=KEY))
         except InputError as error:
-            if len(items) > 1:  # one bad file must not hide the spectra of the others
-                return [item for each in observations for item in self._read([each])]
-            items[0].problem = str(error)
-            return items
+            if len(loaded) > 1:  # one bad file must not hide the spectra of the others
+                return [spectrum for each in observations for spectrum in self._read([each])]
+            loaded[0].problem = str(error)
+            return loaded
         path = self._workspace.result_path(*observations[0][:2])
         table = _stored_table(path, path.stat().st_mtime_ns)
         ids = [each.targetid for each in observations]
         found = table.take(np.flatnonzero(np.isin(table["TARGETID"].to_numpy(), ids))).to_pylist()
         rows = {Observation.of(row): row for row in found}
-        for index, item in enumerate(items):
+        for index, spectrum in enumerate(loaded):
             # NaN is the one value that differs from itself.
-            row = {name: v if v == v else None for name, v in rows[item.observation].items()}
-            item.row = row | self._withheld
+            row = {name: v if v == v else None for name, v in rows[spectrum.observation].items()}
+            spectrum.row = row | self._withheld
             arms = {name: arm.take([index]) for name, arm in spectra.arms.items()}
-            item.spectra = Spectra(arms, _NO_COLUMNS)
-        return items
+            spectrum.spectra = Spectra(arms, _NO_COLUMNS)
+        return loaded

@@ -45,29 +45,29 @@ class Card(NamedTuple):
     opens: bool
 
 
-def overlay_of(navigator: Navigator, item: LoadedSpectrum, name: str) -> Arm | None:
+def overlay_of(navigator: Navigator, spectrum: LoadedSpectrum, name: str) -> Arm | None:
     """The pixels of the card called `name`; None if there is no such spectrum."""
     try:
         if name.isdecimal():
-            return _exposures(item)[int(name)].merged()
-        other = navigator.spectra.item(from_token(name))
+            return _exposures(spectrum)[int(name)].merged()
+        other = navigator.spectra.get(from_token(name))
     except (InputError, IndexError, TypeError, ValueError):
         return None
     return None if other.spectra is None else other.merged
 
 
-def _exposures(item: LoadedSpectrum) -> list[Spectra]:
-    if "exposures" not in item.extras:
-        coadd = item.workspace.source(item.row)
-        item.extras["exposures"] = read_exposures(coadd, item.observation.targetid)
-    return item.extras["exposures"]
+def _exposures(spectrum: LoadedSpectrum) -> list[Spectra]:
+    if "exposures" not in spectrum.extras:
+        coadd = spectrum.workspace.source(spectrum.row)
+        spectrum.extras["exposures"] = read_exposures(coadd, spectrum.observation.targetid)
+    return spectrum.extras["exposures"]
 
 
 class _Comparison(View):
     area = "beside"
     nothing: str
 
-    def cards(self, item: LoadedSpectrum) -> list[Card]:
+    def cards(self, spectrum: LoadedSpectrum) -> list[Card]:
         raise NotImplementedError
 
     def on_overlay(self, state: State, overlay: str) -> State:
@@ -75,11 +75,11 @@ class _Comparison(View):
 
     @draws("current", "overlay", slow=True)
     def thumbnails(self, state: State) -> Update:
-        item = self.navigator.item(state)
-        if item is None or item.spectra is None:
+        spectrum = self.navigator.spectrum(state)
+        if spectrum is None or spectrum.spectra is None:
             return self.fill("")
         try:
-            cards, why = self.cards(item), self.nothing
+            cards, why = self.cards(spectrum), self.nothing
         except InputError as error:
             cards, why = [], str(error)
         if not cards:
@@ -104,7 +104,7 @@ class _Comparison(View):
                 f"TARGETID {other.observation.targetid} in {other.observation.batch}",
                 opens=not self.navigator.campaign,
             )
-            for other in self.navigator.spectra.items(observations)
+            for other in self.navigator.spectra.get_many(observations)
         ]
 
 
@@ -113,15 +113,15 @@ class Neighbours(_Comparison):
     tab = "Neighbouring fibers"
     nothing = "The file names no fiber, or no other fiber of this petal was scanned."
 
-    def cards(self, item: LoadedSpectrum) -> list[Card]:
-        if item.get("FIBER") is None:
+    def cards(self, spectrum: LoadedSpectrum) -> list[Card]:
+        if spectrum.get("FIBER") is None:
             return []
-        batch = self.navigator.spectra.batch(item.observation)
-        offset = batch.numbers("FIBER") - item.get("FIBER")
+        batch = self.navigator.spectra.batch(spectrum.observation)
+        offset = batch.numbers("FIBER") - spectrum.get("FIBER")
         beside = np.isfinite(offset) & (offset != 0)
         for name in ("PETAL", "TILEID", "EXPID"):
-            if item.get(name) is not None:
-                beside &= (batch.column(name) == item.get(name)).to_numpy(bool, na_value=False)
+            if spectrum.get(name) is not None:
+                beside &= (batch.column(name) == spectrum.get(name)).to_numpy(bool, na_value=False)
         rows = np.flatnonzero(beside)
         rows = rows[np.argsort(np.abs(offset[rows]), kind="stable")[:_SHOWN]]
         return self._cards(batch.observations(rows[np.argsort(offset[rows])]), "Fiber {FIBER}")
@@ -132,9 +132,9 @@ class Similar(_Comparison):
     tab = "Most similar"
     nothing = "This batch holds no other spectrum."
 
-    def cards(self, item: LoadedSpectrum) -> list[Card]:
-        rows = item.get("SIMILAR")
-        batch = self.navigator.spectra.batch(item.observation)
+    def cards(self, spectrum: LoadedSpectrum) -> list[Card]:
+        rows = spectrum.get("SIMILAR")
+        batch = self.navigator.spectra.batch(spectrum.observation)
         return self._cards(batch.observations([] if rows is None else rows), "{SPECTYPE} {FIBER}")
 
 
@@ -143,9 +143,9 @@ class Observations(_Comparison):
     tab = "Other observations"
     nothing = "No other scanned batch holds this target."
 
-    def cards(self, item: LoadedSpectrum) -> list[Card]:
-        found = observations_of(item.workspace.find([item.observation.targetid], KEY))
-        others = [each for each in found if each != item.observation]
+    def cards(self, spectrum: LoadedSpectrum) -> list[Card]:
+        found = observations_of(spectrum.workspace.find([spectrum.observation.targetid], KEY))
+        others = [each for each in found if each != spectrum.observation]
         return self._cards(others[-4 * _SHOWN :], "{BATCH} {EXPID} {PRODUCTION}")
 
 
@@ -154,9 +154,9 @@ class Exposures(_Comparison):
     tab = "Exposures"
     nothing = "The files of single exposures do not hold this target."
 
-    def cards(self, item: LoadedSpectrum) -> list[Card]:
+    def cards(self, spectrum: LoadedSpectrum) -> list[Card]:
         cards = []
-        for number, exposure in enumerate(_exposures(item)):
+        for number, exposure in enumerate(_exposures(spectrum)):
             [row] = exposure.targets.to_dict("records")
             caption = (
                 f"{row.get('EXPID', number + 1)}{' flagged' if row.get('FIBERSTATUS') else ''}"

@@ -57,38 +57,38 @@ class Picture:
 
 
 def picture(
-    item: LoadedSpectrum,
+    spectrum: LoadedSpectrum,
     theme: Theme,
     plot: str,
     layers: frozenset[str],
     smoothing: float,
     z: float,
 ) -> Picture:
-    """Draw `item`, whose pixels must be at hand. `smoothing` is in Å; the model moves to `z`."""
-    assert item.spectra is not None
-    arms = item.spectra.arms if "arms" in layers else {"": item.merged}
+    """Draw `spectrum`, whose pixels are at hand. `smoothing` is in Å; the model moves to `z`."""
+    assert spectrum.spectra is not None
+    arms = spectrum.spectra.arms if "arms" in layers else {"": spectrum.merged}
     result, note = Picture(), ""
     if plot == "ratio":
-        if isinstance(item.continuum, str):
-            note = item.continuum
+        if isinstance(spectrum.continuum, str):
+            note = spectrum.continuum
         else:
-            return _relative(item, arms, theme, layers, smoothing, z, ratio=True)
+            return _relative(spectrum, arms, theme, layers, smoothing, z, ratio=True)
     elif plot == "residual":
-        if isinstance(item.model, str) and isinstance(item.continuum, str):
-            note = f"Residuals need a model. {item.model}"
+        if isinstance(spectrum.model, str) and isinstance(spectrum.continuum, str):
+            note = f"Residuals need a model. {spectrum.model}"
         else:
-            return _relative(item, arms, theme, layers, smoothing, z, ratio=False)
+            return _relative(spectrum, arms, theme, layers, smoothing, z, ratio=False)
     result.note = note
     _add_data(result, arms, theme, layers, smoothing)
-    if "model" in layers and not isinstance(item.model, str):
+    if "model" in layers and not isinstance(spectrum.model, str):
         for name, arm in arms.items():
             sigma = in_pixels(smoothing, arm)
-            model = smooth(_model_on(item, name, arm, z), _model_weights(arm), sigma)
+            model = smooth(_model_on(spectrum, name, arm, z), _model_weights(arm), sigma)
             wave, model = arm.wave[:: _step(sigma)], model[:: _step(sigma)]
             result.curves.append(Curve(wave, model, theme.text, 0.85, sets_scale=True))
-    if "continuum" in layers and not isinstance(item.continuum, str):
-        wave = item.merged.wave[::_SMOOTH_STEP]
-        continuum, std = item.continuum.observed(wave)
+    if "continuum" in layers and not isinstance(spectrum.continuum, str):
+        wave = spectrum.merged.wave[::_SMOOTH_STEP]
+        continuum, std = spectrum.continuum.observed(wave)
         # Under the smoothed flux, whose narrow lines it would hide.
         first = next(i for i, curve in enumerate(result.curves) if curve.sets_scale)
         result.curves.insert(first, Curve(wave, continuum[0], theme.orange, 1, 2, sets_scale=True))
@@ -128,7 +128,7 @@ def _add_data(
 
 
 def _relative(
-    item: LoadedSpectrum,
+    spectrum: LoadedSpectrum,
     arms: dict[str, Arm],
     theme: Theme,
     layers: frozenset[str],
@@ -138,14 +138,14 @@ def _relative(
     ratio: bool,
 ) -> Picture:
     """Flux over the continuum, or flux minus the model (failing that, the continuum)."""
-    use_model = not ratio and not isinstance(item.model, str)
+    use_model = not ratio and not isinstance(spectrum.model, str)
     changed = {}
     for name, arm in arms.items():
         if use_model:
-            fit = _model_on(item, name, arm, z)
+            fit = _model_on(spectrum, name, arm, z)
         else:
-            assert not isinstance(item.continuum, str)
-            fit = item.continuum.observed(arm.wave)[0][0]
+            assert not isinstance(spectrum.continuum, str)
+            fit = spectrum.continuum.observed(arm.wave)[0][0]
         usable = fit > 0 if ratio else np.isfinite(fit)
         fit = np.where(usable, fit, 1)
         flux, ivar = (arm.flux / fit, arm.ivar * fit**2) if ratio else (arm.flux - fit, arm.ivar)
@@ -153,18 +153,18 @@ def _relative(
     against = "model" if use_model else "continuum"
     result = Picture(PLOTS["ratio"] if ratio else f"Flux − {against} (10⁻¹⁷ erg/s/cm²/Å)")
     _add_data(result, changed, theme, layers, smoothing)
-    ends = item.merged.wave[[0, -1]]
+    ends = spectrum.merged.wave[[0, -1]]
     level = Curve(ends, np.full(2, float(ratio)), theme.text if use_model else theme.orange, 1, 1.5)
     result.curves.append(level)
     return result
 
 
-def _model_on(item: LoadedSpectrum, name: str, arm: Arm, z: float) -> np.ndarray:
+def _model_on(spectrum: LoadedSpectrum, name: str, arm: Arm, z: float) -> np.ndarray:
     """(n,) redrock's model on an arm's pixels, moved to redshift `z`."""
-    assert not isinstance(item.model, str)
-    parts = item.model.arms
+    assert not isinstance(spectrum.model, str)
+    parts = spectrum.model.arms
     # A trial redshift that is not given arrives as the catalogue's, which may not be redrock's.
-    shift = 1.0 if z == item.redshift() else (1 + z) / (1 + item.model.z)
+    shift = 1.0 if z == spectrum.redshift() else (1 + z) / (1 + spectrum.model.z)
     if shift == 1 and name in parts:
         wave, flux = parts[name]
     else:

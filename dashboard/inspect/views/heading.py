@@ -10,10 +10,11 @@ from fiberscope.dashboard.runtime.bridge import Update
 from fiberscope.viewing.bits import FIBERSTATUS, ZWARN, bit_names, magnitude, target_classes
 
 _TEMPLATE = """
-{% if item %}
+{% if spectrum %}
 <div class="bar" data-keys="Spectrum">
-  <small>TARGETID</small><h1 id="targetid" aria-label="TARGETID {{ item.observation.targetid }}">
-    {{- item.observation.targetid }}</h1>
+  <small>TARGETID</small>
+  <h1 id="targetid" aria-label="TARGETID {{ spectrum.observation.targetid }}">
+    {{- spectrum.observation.targetid }}</h1>
   <strong>{{ fit }}</strong>
   {% for text in warnings %}
   <span class="chip warning" title="{{ text }}">{{ text }}</span>
@@ -32,20 +33,21 @@ _TEMPLATE = """
 <div class="bar finding" data-keys="Spectrum">
   <button hidden data-action="zoom" data-to="suspect" data-key="f"
     title="Zoom to the suspect region"></button>
-  {% if item.get("CANDIDATE") %}
+  {% if spectrum.get("CANDIDATE") %}
   <button class="kind" data-action="zoom" data-to="suspect"
-    title="Zoom to it (F)">{{ (item.get("KIND") or "candidate") | replace("_", " ") }}
-    {% if item.get("WAVE_MIN") is not none %}
-    <span>{{ "%.0f–%.0f Å" % (item.get("WAVE_MIN"), item.get("WAVE_MAX")) }}</span>
+    title="Zoom to it (F)">{{ (spectrum.get("KIND") or "candidate") | replace("_", " ") }}
+    {% if spectrum.get("WAVE_MIN") is not none %}
+    <span>{{ "%.0f–%.0f Å" % (spectrum.get("WAVE_MIN"), spectrum.get("WAVE_MAX")) }}</span>
     {% endif %}</button>
-  <span class="line" title="{{ item.get('REASON') or '' }}">{{ item.get("REASON") or "" }}</span>
-  {% elif item.get("CANDIDATE") is not none %}<span class="muted">Not a candidate</span>
+  <span class="line" title="{{ spectrum.get('REASON') or '' }}">
+    {{- spectrum.get("REASON") or "" }}</span>
+  {% elif spectrum.get("CANDIDATE") is not none %}<span class="muted">Not a candidate</span>
   {% endif %}
   <span class="muted line scores" title="{{ scores }}">{{ scores }}</span>
 </div>
 {% if cutout and position %}
 <img class="cutout" alt="Legacy Survey image, 34″ wide; it needs the internet"
-  id="cutout{{ item.observation.targetid }}" src="{{ cutouts }}?{{ position }}&amp;{{ scale }}">
+  id="cutout{{ spectrum.observation.targetid }}" src="{{ cutouts }}?{{ position }}&amp;{{ scale }}">
 {% endif %}
 {% endif %}
 """
@@ -61,22 +63,22 @@ class Heading(View):
 
     @draws("current", "cutout")
     def heading(self, state: State) -> Update:
-        if (item := self.navigator.item(state)) is None:
-            return self.fill(_TEMPLATE, item=None)
-        ra, dec = item.get("RA"), item.get("DEC")
+        if (spectrum := self.navigator.spectrum(state)) is None:
+            return self.fill(_TEMPLATE, spectrum=None)
+        ra, dec = spectrum.get("RA"), spectrum.get("DEC")
         position = None if None in (ra, dec) else f"ra={ra:.6f}&dec={dec:.6f}"
-        links = _inspector_link(item)
+        links = _inspector_link(spectrum)
         if position:
             viewer = f"{_LEGACY}?{position}&zoom=14&layer=ls-dr9&mark={ra:.6f},{dec:.6f}"
             links.append(("Legacy Survey", "V", viewer))
         return self.fill(
             _TEMPLATE,
-            item=item,
-            fit=_join(_each(item, SPECTYPE="{}", SUBTYPE="{}", Z="z = {:.4f}"), " ")
+            spectrum=spectrum,
+            fit=_join(_each(spectrum, SPECTYPE="{}", SUBTYPE="{}", Z="z = {:.4f}"), " ")
             or "No redshift",
-            warnings=_warnings(item),
-            facts=_facts(item),
-            scores=_scores(item),
+            warnings=_warnings(spectrum),
+            facts=_facts(spectrum),
+            scores=_scores(spectrum),
             links=links,
             position=position,
             cutout=state.cutout,
@@ -85,9 +87,9 @@ class Heading(View):
         )
 
 
-def _each(item: LoadedSpectrum, **formats: str) -> list[str]:
+def _each(spectrum: LoadedSpectrum, **formats: str) -> list[str]:
     """The columns that have a value, formatted."""
-    values = {name: item.get(name) for name in formats}
+    values = {name: spectrum.get(name) for name in formats}
     return [formats[name].format(v) for name, v in values.items() if v not in (None, "")]
 
 
@@ -95,49 +97,49 @@ def _join(parts: list[str], between: str = " · ") -> str:
     return between.join(filter(None, parts))
 
 
-def _warnings(item: LoadedSpectrum) -> list[str]:
+def _warnings(spectrum: LoadedSpectrum) -> list[str]:
     warnings = [
         f"{title} {value}: {', '.join(bit_names(value, meanings))}"
         for title, value, meanings in (
-            ("ZWARN", item.get("ZWARN"), ZWARN),
-            ("Fiber status", item.get("FIBERSTATUS"), FIBERSTATUS),
+            ("ZWARN", spectrum.get("ZWARN"), ZWARN),
+            ("Fiber status", spectrum.get("FIBERSTATUS"), FIBERSTATUS),
         )
         if value
     ]
-    return warnings + ["Continuum not fitted"] * (item.get("FIT_OK") is False)
+    return warnings + ["Continuum not fitted"] * (spectrum.get("FIT_OK") is False)
 
 
-def _facts(item: LoadedSpectrum) -> str:
-    place = _each(item, TILEID="Tile {}", NIGHT="night {}", EXPID="exposure {}")
-    if item.get("TILEID") is None:
-        place.insert(0, item.observation.batch)
+def _facts(spectrum: LoadedSpectrum) -> str:
+    place = _each(spectrum, TILEID="Tile {}", NIGHT="night {}", EXPID="exposure {}")
+    if spectrum.get("TILEID") is None:
+        place.insert(0, spectrum.observation.batch)
     bands = {"g": "FLUX_G", "r": "FLUX_R", "z": "FLUX_Z", "W1": "FLUX_W1", "W2": "FLUX_W2"}
-    magnitudes = {band: magnitude(item.get(column) or 0) for band, column in bands.items()}
-    classes = target_classes(item.get("TARGET_BITS") or 0)
+    magnitudes = {band: magnitude(spectrum.get(column) or 0) for band, column in bands.items()}
+    classes = target_classes(spectrum.get("TARGET_BITS") or 0)
     return _join(
         [
             *place,
-            *_each(item, PETAL="petal {}", FIBER="fiber {}"),
-            _join(_each(item, SURVEY="{}", PROGRAM="{}"), " "),
+            *_each(spectrum, PETAL="petal {}", FIBER="fiber {}"),
+            _join(_each(spectrum, SURVEY="{}", PROGRAM="{}"), " "),
             f"{', '.join(classes)} target" if classes else "",
             _join([f"{b} {m:.1f}" for b, m in magnitudes.items() if not math.isnan(m)], ", "),
-            *_each(item, SNR="S/N {:.1f}", DELTACHI2="Δχ² {:,.0f}"),
-            "ZWARN 0" * (item.get("ZWARN") == 0),
-            "fiber good" * (item.get("FIBERSTATUS") == 0),
+            *_each(spectrum, SNR="S/N {:.1f}", DELTACHI2="Δχ² {:,.0f}"),
+            "ZWARN 0" * (spectrum.get("ZWARN") == 0),
+            "fiber good" * (spectrum.get("FIBERSTATUS") == 0),
         ]
     )
 
 
-def _scores(item: LoadedSpectrum) -> str:
-    quasar = _each(item, BAL_PROBABILITY="BAL {:.0%}", BI="BI {:,.0f}", AI="AI {:,.0f} km/s")
-    group = _each(item, FOF_SIZE="FoF group of {}") if item.get("FOF_CANDIDATE") else []
-    return _join([*quasar, *group, *_each(item, SCORE="score {:.2f}")])
+def _scores(spectrum: LoadedSpectrum) -> str:
+    quasar = _each(spectrum, BAL_PROBABILITY="BAL {:.0%}", BI="BI {:,.0f}", AI="AI {:,.0f} km/s")
+    group = _each(spectrum, FOF_SIZE="FoF group of {}") if spectrum.get("FOF_CANDIDATE") else []
+    return _join([*quasar, *group, *_each(spectrum, SCORE="score {:.2f}")])
 
 
-def _inspector_link(item: LoadedSpectrum) -> list[tuple[str, str, str]]:
-    if item.observation.targetid < 0 or (item.spectra and "SDSS" in item.spectra.arms):
+def _inspector_link(spectrum: LoadedSpectrum) -> list[tuple[str, str, str]]:
+    if spectrum.observation.targetid < 0 or (spectrum.spectra and "SDSS" in spectrum.spectra.arms):
         return []
-    production = quote(item.observation.production or "dr1", safe="")
-    tile, fiber = item.get("TILEID"), item.get("FIBER")
-    what = item.observation.targetid if None in (tile, fiber) else f"tiles/{tile}/{fiber}"
+    production = quote(spectrum.observation.production or "dr1", safe="")
+    tile, fiber = spectrum.get("TILEID"), spectrum.get("FIBER")
+    what = spectrum.observation.targetid if None in (tile, fiber) else f"tiles/{tile}/{fiber}"
     return [("DESI Inspector", "U", f"https://inspector.desi.lbl.gov/{production}/spectra/{what}")]

@@ -29,8 +29,8 @@ _GRADES = {
 
 _TEMPLATE = """
 <form id="form{{ identity }}" data-submit="note" data-keys="Notes, saved with the label"
-  aria-label="Label" autocomplete="off" {% if spectrum %}data-spectrum="{{ spectrum }}"{% endif %}>
-<fieldset {{ "disabled" if not spectrum }}>
+  aria-label="Label" autocomplete="off" {% if name %}data-spectrum="{{ name }}"{% endif %}>
+<fieldset {{ "disabled" if not name }}>
   <div class="bar verdicts" data-keys="Label">
     {% for verdict in verdicts %}
     <button type="button" class="verdict {{ verdict }}" data-action="label" title="{{ verdict }}"
@@ -94,16 +94,16 @@ class LabelForm(View):
 
     @draws("current", "label")
     def form(self, state: State) -> Update:
-        item, label = self.navigator.item(state), state.label or Label()
+        spectrum, label = self.navigator.spectrum(state), state.label or Label()
         # A spectrum that cannot be seen cannot be judged.
-        spectrum = token(item.observation) if item and item.spectra is not None else ""
-        extra = [*filter(None, [item and item.get("KIND")]), *label.tags]
+        name = token(spectrum.observation) if spectrum and spectrum.spectra is not None else ""
+        extra = [*filter(None, [spectrum and spectrum.get("KIND")]), *label.tags]
         used = {tag for each in state.labels.of.values() for tag in each.tags}
         return self.fill(
             _TEMPLATE,
-            spectrum=spectrum,
+            name=name,
             identity=hashlib.sha256(
-                repr((spectrum, label, self.navigator.session.inspector)).encode()
+                repr((name, label, self.navigator.session.inspector)).encode()
             ).hexdigest()[:12],
             label=label,
             tags=TAG_KEYS | {tag: "" for tag in extra if tag not in TAG_KEYS},

@@ -47,16 +47,16 @@ class Name(NamedTuple):
 
 
 class Marks:
-    """The boxes, ticks and names for `item`, whose pixels must be at hand, at redshift `z`."""
+    """The boxes, ticks and names for `spectrum`, whose pixels must be at hand, at redshift `z`."""
 
     def __init__(
-        self, item: LoadedSpectrum, theme: Theme, layers: frozenset[str], z: float
+        self, spectrum: LoadedSpectrum, theme: Theme, layers: frozenset[str], z: float
     ) -> None:
         self.boxes: list[Box] = []
         self.ticks: list[Tick] = []
         self.names: list[Name] = []
-        self._item, self._theme = item, theme
-        self._first, self._last = item.merged.wave[[0, -1]]
+        self._spectrum, self._theme = spectrum, theme
+        self._first, self._last = spectrum.merged.wave[[0, -1]]
         self._suspect_region()
         if "masks" in layers:
             self._masks()
@@ -67,18 +67,18 @@ class Marks:
         self._lines(layers, z)
 
     def _suspect_region(self) -> None:
-        left, right = self._item.get("WAVE_MIN"), self._item.get("WAVE_MAX")
+        left, right = self._spectrum.get("WAVE_MIN"), self._spectrum.get("WAVE_MAX")
         if left is None or right is None:
             return
         colour = self._theme.anomaly
         self.boxes += [Box(left, right, colour, 0.07), Box(left, right, colour, 0.9, top=0.012)]
-        name = (self._item.get("KIND") or "suspect").replace("_", " ")
+        name = (self._spectrum.get("KIND") or "suspect").replace("_", " ")
         self.names.append(Name((left + right) / 2, 0, -14, name, colour))
 
     def _masks(self) -> None:
-        assert self._item.spectra is not None
+        assert self._spectrum.spectra is not None
         colour, widest = self._theme.muted, 0.02 * (self._last - self._first)
-        for arm in self._item.spectra.arms.values():
+        for arm in self._spectrum.spectra.arms.values():
             for left, right in flagged_ranges(arm.wave, arm.ivar[0] == 0):
                 height = 1 if right - left > widest / 5 else 0.03
                 self.boxes.append(
@@ -92,18 +92,18 @@ class Marks:
                     self.names.append(Name((left + right) / 2, 0, -26, text, colour))
 
     def _absorbers(self) -> None:
-        if self._item.get("MODEL") is None:
+        if self._spectrum.get("MODEL") is None:
             return
         from fiberscope.spenderq.absorption.doublets import DOUBLETS
 
-        troughs, colour = self._item.get("TROUGHS"), self._theme.sky
-        ranges = trough_ranges([] if troughs is None else troughs, self._item.redshift())
+        troughs, colour = self._spectrum.get("TROUGHS"), self._theme.sky
+        ranges = trough_ranges([] if troughs is None else troughs, self._spectrum.redshift())
         self.boxes += [Box(left, right, colour, 0.2, top=0.84) for left, right in ranges]
         if ranges:
             self.names.append(
                 Name(float(np.mean(ranges)), 0.82, 0, "C IV trough", self._theme.blue)
             )
-        absorbers = self._item.get("ABSORBERS")
+        absorbers = self._spectrum.get("ABSORBERS")
         for count, absorber in enumerate([] if absorbers is None else absorbers):
             pair = np.array(DOUBLETS[absorber["species"]]) * (1 + absorber["z"])
             self.ticks += [Tick(wave, self._theme.red, 1, 0.66, 0.74) for wave in pair]
@@ -111,17 +111,17 @@ class Marks:
             self.names.append(Name(pair.mean(), 0.74, -8 - 12 * (count % 2), text, self._theme.red))
 
     def _flagged_absorption(self) -> None:
-        if isinstance(fit := self._item.continuum, str):
+        if isinstance(fit := self._spectrum.continuum, str):
             return
         from fiberscope.spenderq.absorption.masking import absorption_mask
 
-        arm = self._item.merged
+        arm = self._spectrum.merged
         flags = absorption_mask(arm.wave, arm.flux, arm.ivar, fit.observed(arm.wave)[0], fit.z)
         for left, right in flagged_ranges(arm.wave, flags[0]):
             self.boxes.append(Box(left, right, self._theme.orange, 0.9, 0.018, 0.04))
 
     def _lines(self, layers: frozenset[str], z: float) -> None:
-        theme, knows_z = self._theme, z != 0 or self._item.get("Z") is not None
+        theme, knows_z = self._theme, z != 0 or self._spectrum.get("Z") is not None
         colours = {"emission": theme.muted, "absorption": theme.red} if knows_z else {}
         chosen = [
             (line, colour)

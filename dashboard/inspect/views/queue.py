@@ -100,27 +100,27 @@ class QueueView(View):
         return self.navigator.spectra.known(state.page)
 
     def prepare(self, state: State) -> None:
-        for item in self.navigator.spectra.items(self.navigator.step(state, 2).page):
-            thumbnail(item)
+        for spectrum in self.navigator.spectra.get_many(self.navigator.step(state, 2).page):
+            thumbnail(spectrum)
 
     @draws("page", "current", "labels", slow=True)
     def thumbnails(self, state: State) -> Update:
         cards = [
             (
-                token(item.observation),
-                item.observation.targetid,
-                thumbnail(item),
-                self._caption(item),
-                state.labels.verdict(item.observation) or "",
-                item.observation == state.current,
+                token(spectrum.observation),
+                spectrum.observation.targetid,
+                thumbnail(spectrum),
+                self._caption(spectrum),
+                state.labels.verdict(spectrum.observation) or "",
+                spectrum.observation == state.current,
             )
-            for item in self.navigator.spectra.items(state.page)
+            for spectrum in self.navigator.spectra.get_many(state.page)
         ]
         return self.fill(_THUMBNAILS, cards=cards)
 
-    def _caption(self, item: LoadedSpectrum) -> str:
-        if self.navigator.kind == "quasars" and item.get("BAL_PROBABILITY") is not None:
-            fitted = "" if item.get("FIT_OK") else " not fitted"
-            return f"z {item.redshift():.2f} BAL {item.get('BAL_PROBABILITY'):.0%}{fitted}"
-        score = "" if item.get("SCORE") is None else f"{item.get('SCORE'):.1f}"
-        return f"{score} {item.get('KIND') or item.get('SPECTYPE') or ''}".replace("_", " ")
+    def _caption(self, spectrum: LoadedSpectrum) -> str:
+        if self.navigator.kind == "quasars" and spectrum.get("BAL_PROBABILITY") is not None:
+            fitted = "" if spectrum.get("FIT_OK") else " not fitted"
+            return f"z {spectrum.redshift():.2f} BAL {spectrum.get('BAL_PROBABILITY'):.0%}{fitted}"
+        score = "" if spectrum.get("SCORE") is None else f"{spectrum.get('SCORE'):.1f}"
+        return f"{score} {spectrum.get('KIND') or spectrum.get('SPECTYPE') or ''}".replace("_", " ")

@@ -96,25 +96,27 @@ class SpectrumPlot(View):
 
     def on_zoom(self, state: State, to: str = "") -> State:
         """Show the suspect region, or else the whole spectrum."""
-        item, span = self.navigator.item(state), None
-        if to and item and item.get("WAVE_MIN") is not None:
-            left, right = item.get("WAVE_MIN"), item.get("WAVE_MAX")
+        spectrum, span = self.navigator.spectrum(state), None
+        if to and spectrum and spectrum.get("WAVE_MIN") is not None:
+            left, right = spectrum.get("WAVE_MIN"), spectrum.get("WAVE_MAX")
             margin = max(0.25 * (right - left), 150)
             span = left - margin, right + margin
         return state.but(zoom=(span, state.zoom[1] + 1))
 
     @draws("current", "plot", "layers", "smooth", "z", "overlay", "obstacle", "choice")
     def curves(self, state: State) -> Update:
-        item = self.navigator.item(state)
-        if item is None or item.spectra is None:
+        spectrum = self.navigator.spectrum(state)
+        if spectrum is None or spectrum.spectra is None:
             sources = (self._curves, self._band, self._boxes, self._ticks, self._names)
             return Update(
-                html={self.name: self._excuse(state, item)},
+                html={self.name: self._excuse(state, spectrum)},
                 models=[(each, {"data": {name: [] for name in each.data}}) for each in sources],
                 hidden={"inset": True},
             )
-        drawn, stretch = self._picture(state, item), self._stretch(state, item)
-        marks = Marks(item, self.theme, state.layers, item.redshift(state.options.get("z", "")))
+        drawn, stretch = self._picture(state, spectrum), self._stretch(state, spectrum)
+        marks = Marks(
+            spectrum, self.theme, state.layers, spectrum.redshift(state.options.get("z", ""))
+        )
         curves = _columns(drawn.curves, Curve, stretch)
         curves |= {name: packed(curves[name]) for name in ("wave", "values")}
         # Opaque, since a translucent line grows darker wherever it crosses itself.
@@ -143,12 +145,12 @@ class SpectrumPlot(View):
     @draws("current", "plot", "rest_z", "zoom")
     def ranges(self, state: State) -> Update:
         """Apart from the curves, so that smoothing or a new layer keeps the user's zoom."""
-        item = self.navigator.item(state)
-        if item is None or item.spectra is None:
+        spectrum = self.navigator.spectrum(state)
+        if spectrum is None or spectrum.spectra is None:
             return Update()
-        drawn, stretch = self._picture(state, item), self._stretch(state, item)
-        first, last = state.zoom[0] or item.merged.wave[[0, -1]] + [-20, 20]
-        centre = _point_of_interest(item)
+        drawn, stretch = self._picture(state, spectrum), self._stretch(state, spectrum)
+        first, last = state.zoom[0] or spectrum.merged.wave[[0, -1]] + [-20, 20]
+        centre = _point_of_interest(spectrum)
         near = centre - _INSET_REACH, centre + _INSET_REACH
         return Update(
             models=[
@@ -159,29 +161,29 @@ class SpectrumPlot(View):
             ]
         )
 
-    def _picture(self, state: State, item: LoadedSpectrum) -> Picture:
+    def _picture(self, state: State, spectrum: LoadedSpectrum) -> Picture:
         plot, overlay = state.options.get("plot", "flux"), state.options.get("overlay")
-        z = item.redshift(state.options.get("z", ""))
+        z = spectrum.redshift(state.options.get("z", ""))
         settings = plot, state.layers, state.smoothing, z
-        made_for, drawn = item.extras.get("picture", (None, None))
+        made_for, drawn = spectrum.extras.get("picture", (None, None))
         if made_for != (settings, overlay):
-            drawn = picture(item, self.theme, *settings)
+            drawn = picture(spectrum, self.theme, *settings)
             if (
                 overlay
                 and drawn.label == FLUX_LABEL
-                and (other := overlay_of(self.navigator, item, overlay))
+                and (other := overlay_of(self.navigator, spectrum, overlay))
             ):
                 flux = smooth(other.flux[0], other.ivar[0], in_pixels(state.smoothing, other))
                 drawn.curves.append(Curve(other.wave, flux, self.theme.red))
-            item.extras["picture"] = (settings, overlay), drawn
+            spectrum.extras["picture"] = (settings, overlay), drawn
         return drawn
 
-    def _stretch(self, state: State, item: LoadedSpectrum) -> float:
-        return 1.0 if state.rest_z is None else 1 + item.redshift(state.rest_z)
+    def _stretch(self, state: State, spectrum: LoadedSpectrum) -> float:
+        return 1.0 if state.rest_z is None else 1 + spectrum.redshift(state.rest_z)
 
-    def _excuse(self, state: State, item: LoadedSpectrum | None) -> str:
-        if item:
-            return notice("This spectrum cannot be read", item.problem)
+    def _excuse(self, state: State, spectrum: LoadedSpectrum | None) -> str:
+        if spectrum:
+            return notice("This spectrum cannot be read", spectrum.problem)
         if state.obstacle:
             return notice("There is nothing to show", state.obstacle)
         if self.navigator.campaign:
@@ -189,10 +191,10 @@ class SpectrumPlot(View):
         return notice("No spectrum is selected", "Lasso some on the map, or remove a filter.")
 
 
-def _point_of_interest(item: LoadedSpectrum) -> float:
+def _point_of_interest(spectrum: LoadedSpectrum) -> float:
     """The middle of the suspect region, else the most significant peak."""
-    if item.get("WAVE_MIN") is not None:
-        return (item.get("WAVE_MIN") + item.get("WAVE_MAX")) / 2
-    arm = item.merged
+    if spectrum.get("WAVE_MIN") is not None:
+        return (spectrum.get("WAVE_MIN") + spectrum.get("WAVE_MAX")) / 2
+    arm = spectrum.merged
     narrow, broad = (smooth(arm.flux[0], arm.ivar[0], sigma) for sigma in (2, 30))
     return float(arm.wave[np.nan_to_num((narrow - broad) * np.sqrt(arm.ivar[0])).argmax()])

@@ -102,14 +102,14 @@ class SpectrumControls(View):
     @draws("current", "plot", "layers", "smooth", "z")
     def switches(self, state: State) -> Update:
         absent = {}
-        if (item := self.navigator.item(state)) and item.spectra is not None:
-            if "model" in state.layers and isinstance(item.model, str):
-                absent["model"] = item.model
-            if isinstance(item.continuum, str):
-                absent |= dict.fromkeys(["continuum", "flagged", "absorbers"], item.continuum)
+        if (spectrum := self.navigator.spectrum(state)) and spectrum.spectra is not None:
+            if "model" in state.layers and isinstance(spectrum.model, str):
+                absent["model"] = spectrum.model
+            if isinstance(spectrum.continuum, str):
+                absent |= dict.fromkeys(["continuum", "flagged", "absorbers"], spectrum.continuum)
         z = self._redshift(state)
         return self.fill(_TEMPLATE, state=state, layers=LAYERS, plots=PLOTS, absent=absent, z=z)
 
     def _redshift(self, state: State) -> float:
-        item = self.navigator.item(state)
-        return item.redshift(state.options.get("z", "")) if item else 0.0
+        spectrum = self.navigator.spectrum(state)
+        return spectrum.redshift(state.options.get("z", "")) if spectrum else 0.0

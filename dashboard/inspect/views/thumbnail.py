@@ -12,13 +12,13 @@ _BINS = 160
 _SPIKE = 5.0  # σ
 
 
-def thumbnail(item: LoadedSpectrum) -> Markup:
-    if item.spectra is None:
+def thumbnail(spectrum: LoadedSpectrum) -> Markup:
+    if spectrum.spectra is None:
         return Markup('<svg viewBox="0 0 120 40"><text x="60" y="22">cannot be read</text></svg>')
-    if "thumbnail" not in item.extras:
-        suspect = item.get("WAVE_MIN"), item.get("WAVE_MAX")
-        item.extras["thumbnail"] = sketch(item.merged, None if None in suspect else suspect)
-    return item.extras["thumbnail"]
+    if "thumbnail" not in spectrum.extras:
+        suspect = spectrum.get("WAVE_MIN"), spectrum.get("WAVE_MAX")
+        spectrum.extras["thumbnail"] = sketch(spectrum.merged, None if None in suspect else suspect)
+    return spectrum.extras["thumbnail"]
 
 
 def sketch(arm: Arm, suspect: tuple[float, float] | None = None) -> Markup:
