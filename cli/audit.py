@@ -3,7 +3,6 @@
 import json
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from typer import Option
 
 from fiberscope.cli.common import DEFAULT_WORKSPACE, WorkspaceOption, console, progress_bar

@@ -117,7 +117,9 @@ def draw_shape(
         good = arm.ivar[row] > 0
         width = arm.wave / spectra.instrument.resolving_power(arm.wave) / np.sqrt(8 * np.log(2))
         shape = np.zeros(len(good))
-        shape[good] = KINDS[kind](Site(arm.wave[good], arm.ivar[row, good] ** -0.5, width[good], rng))
+        shape[good] = KINDS[kind](
+            Site(arm.wave[good], arm.ivar[row, good] ** -0.5, width[good], rng)
+        )
         if shape.any():
             return name, shape
     return None

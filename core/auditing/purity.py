@@ -113,11 +113,11 @@ def _calibrate(
     design, workspace = campaign.design, store.workspace
     column = "FOF_CANDIDATE" if design.population == "fof" else "CANDIDATE"
     scope = {name: value for name in ("program", "survey") if (value := getattr(design, name))}
+    reaching = ", ".join(f'count(*) FILTER (SCORE >= {at}) AS "{at}"' for at in THRESHOLDS)
+    where = " AND ".join(["true", *(f"lower({name}) = ?" for name in scope)])
     counts = workspace.sql(
-        f"SELECT avg(coalesce({column}, false)::INT) AS share, "
-        "max(SCORE) FILTER (NOT CANDIDATE) AS below, "
-        + ", ".join(f'count(*) FILTER (SCORE >= {at}) AS "{at}"' for at in THRESHOLDS)
-        + f" FROM spectra WHERE {' AND '.join(['true', *(f'lower({name}) = ?' for name in scope)])}",
+        f"SELECT avg(coalesce({column}, false)::INT) AS share, {reaching}, "
+        f"max(SCORE) FILTER (NOT CANDIDATE) AS below FROM spectra WHERE {where}",
         [value.lower() for value in scope.values()],
         workspace.counted().batches,
     ).iloc[0]

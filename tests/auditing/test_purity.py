@@ -12,7 +12,9 @@ from fiberscope.workspace import Workspace
 from tests.samples import store_rows
 
 # Half of the plain faults are found.
-AUDIT = Audit(pd.DataFrame({"SIZE": [4, 32, 32] * 100, "CANDIDATE": [False, False, True] * 100}), {})
+AUDIT = Audit(
+    pd.DataFrame({"SIZE": [4, 32, 32] * 100, "CANDIDATE": [False, False, True] * 100}), {}
+)
 
 
 @pytest.fixture
