@@ -1,16 +1,29 @@
 """The workspace's format. A step takes the record in one result file's metadata.
 
-A new column needs no step: files without it read as null.
+A new column needs no step: files without it read as null. Where old rows hold something else than
+they would today, `UPGRADED_COLUMNS` has the SQL that every query reads them through.
 """
 
+import re
 from typing import Any
 
 from fiberscope.migrations import Format
 
-
-def _add_account(record: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 kept no account of what was cut, and no digest of what was read."""
-    return record | {"account": {}, "digest": None}
+_PLATE = r"\d{3,5}-\d{5}"  # version 1 knew two instruments, and this is the name of an SDSS batch
 
 
-WORKSPACE: Format[dict[str, Any]] = Format([_add_account])
+def _to_version_2(record: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 named no instrument, and kept no account or digest of what was read."""
+    instrument = "SDSS" if re.fullmatch(_PLATE, record["summary"]["BATCH"]) else "DESI"
+    summary = record["summary"] | {"INSTRUMENT": instrument}
+    return record | {"summary": summary, "account": {}, "digest": None}
+
+
+WORKSPACE: Format[dict[str, Any]] = Format([_to_version_2])
+
+# Version 1, whose rows have no INSTRUMENT, gave 0 for indices that it could not measure.
+_UNMEASURED = "AI = 0 AND BI = 0 AND (QSO_SNR < 1 OR BAL_PROBABILITY > 0.5)"
+UPGRADED_COLUMNS = {
+    "INSTRUMENT": f"coalesce(INSTRUMENT, if(BATCH SIMILAR TO '{_PLATE}', 'SDSS', 'DESI'))",
+    **{name: f"if(INSTRUMENT IS NULL AND {_UNMEASURED}, NULL, {name})" for name in ("BI", "AI")},
+}

@@ -11,13 +11,14 @@ import duckdb
 import pandas as pd
 import pyarrow as pa
 
-from fiberscope.columns import STORED_SCHEMA, to_frame
+from fiberscope.columns import STORED_SCHEMA
 from fiberscope.errors import InputError
+from fiberscope.migrations.workspace import UPGRADED_COLUMNS
 
 
 def run_sql(
     paths: Sequence[Path], query: str, params: Any, frames: Mapping[str, pd.DataFrame]
-) -> pd.DataFrame:
+) -> pa.Table:
     """Run `query` over the files' rows, and over `frames` by their names.
 
     The view `stored` has every row, and `spectra` those that passed the cuts.
@@ -26,13 +27,16 @@ def run_sql(
         if paths:
             files = ", ".join(map(_literal, paths))
             source = f"read_parquet([{files}], hive_partitioning = false, schema = {_schema()})"
-            cursor.execute(f"CREATE TEMP VIEW stored AS FROM {source}")
+            upgraded = ", ".join(f"{sql} AS {name}" for name, sql in UPGRADED_COLUMNS.items())
+            cursor.execute(
+                f"CREATE TEMP VIEW stored AS FROM {source} SELECT * REPLACE ({upgraded})"
+            )
         else:
             cursor.register("stored", STORED_SCHEMA.empty_table())
         cursor.execute("CREATE TEMP VIEW spectra AS FROM stored WHERE QUASAR_ONLY IS NOT TRUE")
         for name, frame in frames.items():
             cursor.register(name, pa.Table.from_pandas(frame, preserve_index=False))
-        return to_frame(cursor.sql(query, params=params or None).to_arrow_table())
+        return cursor.sql(query, params=params or None).to_arrow_table()
 
 
 def sql_columns(columns: Sequence[str] | None, prefix: str = "") -> str:

@@ -135,7 +135,11 @@ class Workspace:
         """
         names = (self.batches() if batches is None else batches)[KEY[:2]].drop_duplicates()
         paths = [self.result_path(*name) for name in names.to_numpy().tolist()]
-        return run_sql([path for path in paths if path.exists()], query, params, frames)
+        return to_frame(run_sql([path for path in paths if path.exists()], query, params, frames))
+
+    def result(self, production: str, batch: str) -> pa.Table:
+        """All of one batch's rows and columns, in Arrow."""
+        return run_sql([self.result_path(production, batch)], "FROM stored", (), {})
 
     def table(
         self,
