@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from fiberscope.cli import (
+    audit,
     campaign,
     demo,
     embed,
@@ -55,6 +56,7 @@ for command in (
     export.export,
     labels.import_labels,
     labels.tally,
+    audit.audit,
     export.report,
     export.compare,
     embed.embed,

@@ -45,6 +45,17 @@ def export(
     without_bals: Annotated[
         bool | None, Option("--without-bals", help="Leave out likely BALs.")
     ] = None,
+    only_bals: Annotated[bool | None, Option("--only-bals", help="Only likely BALs.")] = None,
+    model: Annotated[
+        str | None, Option(help="Only quasars scanned with this model, if there are several.")
+    ] = None,
+    mask: Annotated[
+        list[Path] | None,
+        Option(help="Also mask what this catalogue lists: damped systems, troughs or wavelengths."),
+    ] = None,
+    unmasked: Annotated[
+        bool | None, Option("--unmasked", help="Leave damped systems, troughs and sky lines in.")
+    ] = None,
     campaign: Annotated[str | None, Option(help="Only this campaign's labels.")] = None,
 ) -> None:
     """Write results or labels to a file."""
@@ -54,7 +65,9 @@ def export(
         "production": production,
         "everything": everything,
     }
-    quasars = {"cluster": cluster, "without_cluster": without_cluster, "without_bals": without_bals}
+    quasars: dict[str, Any] = {"cluster": cluster, "without_cluster": without_cluster}
+    quasars |= {"without_bals": without_bals, "only_bals": only_bals}
+    quasars |= {"model": model, "masks": mask, "unmasked": unmasked}
     count = kinds.export(what, workspace, out, **batches, **quasars, campaign=campaign)
     console.print(f"Wrote {counted(count, 'forest' if what == 'deltas' else 'row')} to {out}.")
     if "everything" in kinds.EXPORTS[what.lower()]:

@@ -1,3 +1,4 @@
+from .auditing.trials import audit as audit
 from .campaigns.campaigns import conflicts as conflicts
 from .campaigns.campaigns import create_campaign as create_campaign
 from .campaigns.campaigns import discard as discard

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import pandas as pd
 import pyarrow as pa
 
-from fiberscope.spectra import KEY, Observation
+from fiberscope.spectra import KEY
 
 
 class Column(NamedTuple):
@@ -46,6 +46,13 @@ def _list_of(**fields: pa.DataType) -> pa.DataType:
 
 _TEXT, _FLAG, _INT, _F4, _F8 = pa.string(), pa.bool_(), pa.int64(), pa.float32(), pa.float64()
 _SPECTRA, _QUASARS, _BOTH = ("spectra",), ("quasars",), ("spectra", "quasars")
+
+
+def _measured(name: str, title: str, meaning: str, unit: str) -> list[Column]:
+    """A quasar's property, and its error."""
+    error = Column(f"{name}_ERROR", _F4, f"{title}, error", "1σ", unit, _QUASARS)
+    return [Column(name, _F4, title, meaning, unit, _QUASARS), error]
+
 
 # fmt: off
 FROM_FILES = [
@@ -129,7 +136,8 @@ FROM_SCAN = [
 FROM_QUASARS = [
     Column("QSO_Z", _F8, "Continuum's redshift", "That of the continuum's rest frame",
            exports=_QUASARS),
-    Column("QSO_SNR", _F4, "Continuum S/N", "Median S/N of a pixel at rest 1600–1800 Å",
+    Column("QSO_SNR", _F4, "Continuum S/N",
+           "Median S/N of a pixel at rest 1600–1800 Å, or in the 200 Å nearest to that",
            exports=_QUASARS),
     Column("BAL_PROBABILITY", _F4, "BAL probability", "That it has broad absorption lines",
            exports=_BOTH, hidden=True, pool="highest"),
@@ -146,13 +154,44 @@ FROM_QUASARS = [
            exports=_QUASARS, hidden=True, pool="highest"),
     Column("TRANSMISSION", _F4, "Transmission", "Mean flux over continuum at rest 1040–1205 Å",
            exports=_QUASARS),
-    Column("TROUGHS", _list_of(v_min=_F4, v_max=_F4), "Troughs", "Each one's `v_min` and `v_max`",
+    Column("BAL_TYPE", _TEXT, "BAL type",
+           "HiBAL, LoBAL or FeLoBAL; null unless BAL_PROBABILITY is above one half",
+           exports=_QUASARS, hidden=True, pool="class"),
+    Column("BAL_LINE", _TEXT, "BAL line",
+           "Where the troughs were measured: CIV or, if that is out of range, MgII",
+           exports=_QUASARS, hidden=True, pool="class"),
+    Column("BAL_SPEED", _F4, "BAL speed", "The troughs' absorption-weighted mean speed",
+           "km/s", _QUASARS, hidden=True),
+    Column("BAL_WIDTH", _F4, "BAL width", "Their equivalent width", "km/s", _QUASARS, hidden=True),
+    *_measured("CIV_EW", "C IV equivalent width", "At rest, on the unabsorbed continuum", "Å"),
+    *_measured("CIV_FWHM", "C IV FWHM", "Full width at half maximum", "km/s"),
+    *_measured("CIV_BLUESHIFT", "C IV blueshift",
+               "Of the wavelength that halves the line's flux, from 1549.48 Å", "km/s"),
+    *_measured("HEII_EW", "He II equivalent width", "Over rest 1620–1650 Å", "Å"),
+    *_measured("MGII_EW", "Mg II equivalent width", "At rest, on the unabsorbed continuum", "Å"),
+    *_measured("MGII_FWHM", "Mg II FWHM", "Full width at half maximum", "km/s"),
+    *_measured("SLOPE", "Slope", "α in f_λ ∝ λ^α, between the lines", ""),
+    *_measured("LOG_L1450", "log λL at 1450 Å",
+               "log₁₀ of λL_λ, not corrected for Galactic extinction", "erg/s"),
+    *_measured("LOG_L3000", "log λL at 3000 Å", "Likewise", "erg/s"),
+    Column("Z_SUGGESTED", _F8, "Suggested redshift",
+           "One at which the model fits, where the catalogue's does not",
+           exports=_QUASARS, hidden=True),
+    Column("OUTFLOWS", _list_of(line=_TEXT, v_min=_F4, v_max=_F4), "Outflows",
+           "The fitted BAL troughs: each one's `line` (CIV or MgII), `v_min` and `v_max`",
+           "km/s", hidden=True, pool=None),
+    Column("DLAS", _list_of(z=_F8, z_error=_F4, nhi=_F4, nhi_error=_F4, probability=_F4),
+           "Damped systems", "As in `export dlas`", pool=None),
+    Column("TROUGHS", _list_of(v_min=_F4, v_max=_F4), "Troughs", "AI's: each `v_min` and `v_max`",
            "km/s", hidden=True, pool=None),
     Column("ABSORBERS", _list_of(species=_TEXT, z=_F8, ew=_F4, ew_error=_F4, significance=_F4),
            "Absorbers", "The doublets, as in `export absorbers`", pool=None),
-    Column("MODEL", _TEXT, "Model", "The SpenderQ model used; null for all but quasars", pool=None),
+    Column("MODEL", _TEXT, "Model", "The SpenderQ model used; null for all but quasars",
+           exports=_QUASARS, pool=None),
     Column("LATENT", pa.list_(_F4), "Latents", "As in `export continua`", pool=None),
     Column("FIT_STATE", pa.list_(_F4), "Fit state", "What decodes the continuum", pool=None),
+    Column("BAL_STATE", pa.list_(_F4), "BAL state", "What decodes a BAL's absorption model",
+           hidden=True, pool=None),
 ]
 
 # These are not stored with a batch, as they depend on all the workspace's quasars.
@@ -198,11 +237,11 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.table(columns, schema=schema)
 
 
-def withhold(rows: pd.DataFrame, blind: Collection[Observation]) -> pd.DataFrame:
-    """`rows`, which have the `KEY` columns, with `HIDDEN_COLUMNS` null for those observations."""
-    if not blind:
+def withhold(rows: pd.DataFrame, targetids: Collection[int]) -> pd.DataFrame:
+    """`rows`, with `HIDDEN_COLUMNS` null in every observation of those targets."""
+    if not targetids:
         return rows
-    hidden = pd.MultiIndex.from_frame(rows[KEY]).isin(list(blind))
+    hidden = rows["TARGETID"].isin(targetids)
     columns = rows[rows.columns.intersection(HIDDEN_COLUMNS)]
     columns = columns.astype(
         {name: _NULLABLE.get(COLUMNS[name].type, kind) for name, kind in columns.dtypes.items()}

@@ -8,14 +8,15 @@ from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 
 _BY_BATCH = "tile", "night", "production", "everything"
-_BY_QUASAR = "cluster", "without_cluster", "without_bals", "everything"
+_BY_QUASAR = *_BY_BATCH, "cluster", "without_cluster", "without_bals", "only_bals", "model"
 _BY_CAMPAIGN = "campaign", "seen_by", "store"
 # WHAT: the keywords that its function, fiberscope.export_WHAT, takes.
 EXPORTS: Mapping[str, tuple[str, ...]] = {
     "spectra": (*_BY_BATCH, "only", "hidden"),
     **dict.fromkeys(["candidates", "findings", "tiles"], _BY_BATCH),
     "quasars": (*_BY_QUASAR, "only", "hidden"),
-    **dict.fromkeys(["absorbers", "continua", "deltas"], _BY_QUASAR),
+    **dict.fromkeys(["absorbers", "continua"], _BY_QUASAR),
+    "deltas": (*_BY_QUASAR, "masks", "unmasked"),
     **dict.fromkeys(["labels", "prospect", "labelled-spectra"], _BY_CAMPAIGN),
 }
 

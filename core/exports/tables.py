@@ -8,7 +8,7 @@ import pandas as pd
 from fiberscope.columns import SPECTRA_COLUMNS, withhold
 from fiberscope.files import PathLike
 from fiberscope.io.table_writer import write_table
-from fiberscope.spectra import KEY, Observation
+from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
 from fiberscope.workspace.counting import Counted
 
@@ -31,7 +31,7 @@ def export_spectra(
     out: PathLike,
     *,
     only: pd.DataFrame | None = None,
-    hidden: Collection[Observation] = (),
+    hidden: Collection[int] = (),
     **which: Any,
 ) -> int:
     """Every spectrum that passed the cuts. `Workspace.counted` takes the other keywords.
@@ -40,7 +40,7 @@ def export_spectra(
         workspace: What was scanned.
         out: The table to write.
         only: Just the observations in its `KEY` columns, whether or not they count.
-        hidden: Observations whose scores are kept from the reader.
+        hidden: TARGETIDs whose scores are kept from the reader.
     """
     workspace = Workspace(workspace)
     workspace.check_output(out)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
+from functools import partial
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
@@ -26,12 +27,16 @@ _FITS_NULL = np.iinfo("i8").min
 
 
 def write_table(
-    frames: pd.DataFrame | Iterable[pd.DataFrame], path: PathLike, provenance: dict[str, Any]
+    frames: pd.DataFrame | Iterable[pd.DataFrame],
+    path: PathLike,
+    provenance: dict[str, Any],
+    extname: str = "FIBERSCOPE",
 ) -> int:
     """Write one frame, or a stream of at least one, in the format of `path`'s suffix.
 
     The provenance goes into the FITS header, the Parquet metadata, a second sheet or, as CSV has
-    no place for it, `<path>.json`.
+    no place for it, `<path>.json`. `extname` names a FITS table. A column of fixed-size lists is a
+    vector in FITS, and numbers between spaces in CSV and xlsx.
 
     Returns:
         The number of rows.
@@ -59,11 +64,12 @@ def write_table(
             count += len(frame)
             yield pa.Table.from_pandas(frame, preserve_index=False).cast(schema, safe=False)
 
-    with atomic(path) as partial:
-        _WRITERS[suffix](tables(), schema, partial, provenance)
+    with atomic(path) as draft:
+        write = partial(_write_fits, extname=extname) if suffix == ".fits" else _WRITERS[suffix]
+        write(tables(), schema, draft, provenance)
     if suffix == ".csv":
-        with atomic(f"{path}.json") as partial:
-            partial.write_text(json.dumps(provenance, indent=1, default=str))
+        with atomic(f"{path}.json") as draft:
+            draft.write_text(json.dumps(provenance, indent=1, default=str))
     return count
 
 
@@ -72,7 +78,7 @@ def _plain(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_integer(kind):
         return pa.int64()
     keeps = pa.types.is_floating(kind) or pa.types.is_boolean(kind) or pa.types.is_timestamp(kind)
-    return kind if keeps else pa.string()
+    return kind if keeps or pa.types.is_fixed_size_list(kind) else pa.string()
 
 
 def _write_csv(tables: Iterable[pa.Table], schema: pa.Schema, path: Path, about: dict) -> None:
@@ -85,6 +91,8 @@ def _write_csv(tables: Iterable[pa.Table], schema: pa.Schema, path: Path, about:
 
 
 def _csv_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_fixed_size_list(column.type):
+        return pc.binary_join(column.cast(pa.list_(pa.string())), " ")
     if column.type == pa.string():
         return pc.replace_substring_regex(column, f"^({FORMULA_START})", r"'\1")
     return column
@@ -97,7 +105,9 @@ def _write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, path: Path, ab
             writer.write_table(table)
 
 
-def _write_fits(tables: Iterable[pa.Table], schema: pa.Schema, path: Path, about: dict) -> None:
+def _write_fits(
+    tables: Iterable[pa.Table], schema: pa.Schema, path: Path, about: dict, extname: str = ""
+) -> None:
     # FITS needs each text column's width before the first row, so the rows wait on disk.
     spool = path.with_name(f"{path.name}.spool")
     try:
@@ -110,7 +120,7 @@ def _write_fits(tables: Iterable[pa.Table], schema: pa.Schema, path: Path, about
             if field.type == pa.int64() and field.name != "TARGETID"
         }
         with fits.created(path) as hdus:
-            hdus.create_table_hdu(dtype=list(dtypes.items()), extname="FIBERSCOPE")
+            hdus.create_table_hdu(dtype=list(dtypes.items()), extname=extname)
             hdus[-1].write_keys(header)
             for name, value in about.items():
                 hdus[-1].write_history(_ascii(f"{name}: {value}"))
@@ -133,6 +143,10 @@ def _fits_values(column: pa.Array) -> np.ndarray:
         column = column.fill_null(_FITS_NULL)
     elif column.type == pa.bool_():
         column = column.fill_null(False)
+    elif pa.types.is_fixed_size_list(column.type):
+        size = column.type.list_size
+        values = column.fill_null([np.nan] * size).flatten()
+        return values.to_numpy(zero_copy_only=False).reshape(-1, size)
     elif not pa.types.is_floating(column.type):
         coded = column.cast(pa.string()).fill_null("").dictionary_encode()
         words = np.array([_ascii(word) for word in coded.dictionary.to_pylist()], "S")
@@ -141,9 +155,9 @@ def _fits_values(column: pa.Array) -> np.ndarray:
 
 
 def _fits_dtype(rows: pq.ParquetFile, field: pa.Field) -> np.dtype:
-    dtype = _fits_values(pa.nulls(1, field.type)).dtype
-    if dtype.kind != "S":
-        return dtype
+    sample = _fits_values(pa.nulls(1, field.type))
+    if sample.dtype.kind != "S":
+        return np.dtype((sample.dtype, sample.shape[1:]))
     chunks = rows.iter_batches(columns=[field.name])
     return np.result_type("S1", *{_fits_values(chunk[0]).dtype for chunk in chunks})
 
@@ -155,6 +169,8 @@ def _write_sheet(tables: Iterable[pa.Table], schema: pa.Schema, path: Path, abou
     def cell(sheet: Any, value: Any) -> Any:
         if value is None or isinstance(value, bool | float):
             return value
+        if isinstance(value, list):
+            value = " ".join(f"{number:g}" for number in value)
         if isinstance(value, int) and abs(value) < 10**11:  # longer ones show as 3.96E+16
             return value
         text = Cell(sheet, row=1, column=1, value=ILLEGAL_CHARACTERS_RE.sub("", str(value)))

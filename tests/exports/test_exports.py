@@ -2,10 +2,13 @@ import fitsio
 import h5py
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from astropy.table import Table
 
 import fiberscope
+from fiberscope.io.table_writer import write_table
 from tests.samples import make_spectra, quick_workspace, write_petal
 
 COUNT = 30
@@ -47,9 +50,19 @@ def test_tiles_hold_the_arms_side_by_side(scanned, tmp_path):
 
 def test_a_selection_is_written_without_the_scores_that_are_hidden(scanned, tmp_path):
     rows = scanned[0].table().iloc[[7, 3, 35]]
-    hidden = {fiberscope.Observation.of(rows.to_dict("records")[1])}
+    hidden = {rows["TARGETID"].tolist()[1]}
     fiberscope.export_spectra(scanned[0], tmp_path / "some.csv", only=rows, hidden=hidden)
     table = pd.read_csv(tmp_path / "some.csv")
     assert table["TARGETID"].tolist() == rows["TARGETID"].tolist() and table["Z"].notna().all()
     for name in ("SCORE", "CANDIDATE", "UMAP_X"):
         assert table[name].isna().tolist() == [False, True, False]
+
+
+def test_vectors_are_written_in_every_format(tmp_path):
+    limits = pd.array([[1.5, 2], [3, -1]], pd.ArrowDtype(pa.list_(pa.float32(), 2)))
+    for suffix in ("fits", "parquet", "csv", "xlsx"):
+        write_table(pd.DataFrame({"V": limits}), tmp_path / f"v.{suffix}", {}, "ZCATALOG")
+    assert fitsio.read(tmp_path / "v.fits", "ZCATALOG")["V"].tolist() == [[1.5, 2], [3, -1]]
+    assert pq.read_table(tmp_path / "v.parquet")["V"].to_pylist() == [[1.5, 2], [3, -1]]
+    assert pd.read_csv(tmp_path / "v.csv")["V"].tolist() == ["1.5 2", "3 -1"]
+    assert pd.read_excel(tmp_path / "v.xlsx")["V"].tolist() == ["1.5 2", "3 -1"]
