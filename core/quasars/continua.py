@@ -40,7 +40,10 @@ def _describe(model: Model, quasars: Spectra) -> pd.DataFrame:
     continuum = decode(model, fits, std=False).observed(arm.wave)[0]
     z = quasars.targets["Z"].to_numpy(float)
     pixels = arm.wave, arm.flux, arm.ivar, np.ascontiguousarray(continuum, "f4"), z
-    return fits.join(measure_troughs(*pixels)).assign(
+    indices = measure_troughs(*pixels)
+    # Noise can break a trough into runs of pixels too short to count. That is no measurement of 0.
+    indices.loc[(fits["BAL_PROBABILITY"] > 0.5) & ~(indices["AI"] > 0), ["BI", "AI"]] = np.nan
+    return fits.join(indices).assign(
         ABSORBERS=find_doublets(*pixels), TRANSMISSION=cut_forests(arm, continuum, z).mean()
     )
 

@@ -5,20 +5,18 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import voigt_profile
 
 from fiberscope.spectra import LIGHT_SPEED
+from fiberscope.transitions import DOUBLETS, LYA, LYB, LYMAN_LIMIT
 
-LYA = 1215.67
-LYMAN_LIMIT = 911.75
 # Wavelength (Å) and oscillator strength.
-_LYMAN = [(LYA, 0.4164), (1025.72, 0.0791), (972.54, 0.029), (949.74, 0.0139), (937.8, 0.0078)]
+_LYMAN = [(LYA, 0.4164), (LYB, 0.0791), (972.54, 0.029), (949.74, 0.0139), (937.8, 0.0078)]
 _LYMAN += [(930.75, 0.0048), (926.23, 0.0032), (923.15, 0.0022)]
-DOUBLETS = {"CIV": (1548.20, 1550.78), "SiIV": (1393.76, 1402.77), "MgII": (2796.35, 2803.53)}
 # The lines of an outflow, each with its usual optical depth relative to C IV's.
 _OUTFLOW = [
-    ((1548.20, 1550.78), 1.0), ((1393.76, 1402.77), 0.3), ((1238.82, 1242.80), 1.0),
-    ((LYA,), 0.45), ((1031.93, 1037.62), 1.2), ((1025.72,), 0.12), ((1117.98, 1128.01), 0.06),
+    (DOUBLETS["CIV"], 1.0), (DOUBLETS["SiIV"], 0.3), ((1238.82, 1242.80), 1.0),
+    ((LYA,), 0.45), ((1031.93, 1037.62), 1.2), ((LYB,), 0.12), ((1117.98, 1128.01), 0.06),
     ((1062.66, 1072.97), 0.06), ((1175.7,), 0.04), ((977.02,), 0.3),
 ]  # fmt: skip
-_LOW_IONS = [((1854.72, 1862.79), 0.15), ((2796.35, 2803.53), 0.15), ((1334.53,), 0.12)]
+_LOW_IONS = [((1854.72, 1862.79), 0.15), (DOUBLETS["MgII"], 0.15), ((1334.53,), 0.12)]
 _CELL = 25.0  # km/s
 _CELLS = 8192
 _OUTFLOW_SPEED = np.arange(-3000.0, 34000, 50)

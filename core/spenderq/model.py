@@ -10,14 +10,14 @@ import safetensors
 import safetensors.torch
 import torch
 
-from fiberscope.errors import InputError, check_format
+from fiberscope.errors import InputError
 from fiberscope.files import PathLike, atomic
+from fiberscope.migrations.model import MODEL, StoredModel
 from fiberscope.spenderq.compact.network import CompactNetwork
 from fiberscope.spenderq.network import LATENTS, Network, best_device
 from fiberscope.spenderq.paper.published import read_checkpoint
 from fiberscope.spenderq.paper.spender import SpenderNetwork
 
-FORMAT = 1
 ARCHITECTURES: dict[str, type[Network]] = {
     kind.name: kind for kind in (CompactNetwork, SpenderNetwork)
 }
@@ -55,8 +55,8 @@ def save_model(model: Model, path: PathLike) -> None:
     if model.latent_mean is not None:
         tensors["latent_mean"] = torch.tensor(model.latent_mean)
         tensors["latent_covariance"] = torch.tensor(model.latent_covariance)
-    header = {"format": FORMAT, "architecture": model.architecture, "members": len(model.members)}
-    metadata = {"fiberscope": json.dumps(header | {"info": model.info})}
+    header = {"architecture": model.architecture, "members": len(model.members), "info": model.info}
+    metadata = {"fiberscope": json.dumps({"format": MODEL.version} | header)}
     with atomic(path) as partial:
         partial.write_bytes(safetensors.torch.save(tensors, metadata))
 
@@ -76,11 +76,11 @@ def load_model(path: PathLike) -> Model:
         return Model([_member(SpenderNetwork, read_checkpoint(path), path)])
 
     try:
-        with safetensors.safe_open(path, "pt") as stored:
-            header = json.loads((stored.metadata() or {})["fiberscope"])
-            check_format(f"the model {path}", header["format"], FORMAT)
-            names = stored.keys()
-            tensors = {name: stored.get_tensor(name) for name in names}
+        with safetensors.safe_open(path, "np") as file:
+            header, names = json.loads((file.metadata() or {})["fiberscope"]), file.keys()
+            stored = StoredModel(header, {name: file.get_tensor(name) for name in names})
+        header, arrays = MODEL.upgrade(stored, header["format"], f"The model {path}")
+        tensors = {name: torch.tensor(array) for name, array in arrays.items()}
         kind, members = ARCHITECTURES[header["architecture"]], []
         for number in range(max(header["members"], 1)):
             own = [name for name in tensors if name.startswith(f"{number}.")]

@@ -5,8 +5,6 @@ import numpy as np
 
 from fiberscope.spectra import LIGHT_SPEED
 
-LYA = 1215.67
-LYB = 1025.72
 FINE_STEP = 300.0  # km/s
 
 

@@ -49,9 +49,9 @@ def test_the_bundled_model_is_small():
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    header = {"fiberscope": json.dumps({"format": 2})}
+    header = {"fiberscope": json.dumps({"format": 99})}
     safetensors.torch.save_file({"new": torch.ones(1)}, tmp_path / "model", header)
-    with pytest.raises(InputError, match=r"format 2.*upgrade"):
+    with pytest.raises(InputError, match=r"format 99.*upgrade"):
         load_model(tmp_path / "model")
 
 

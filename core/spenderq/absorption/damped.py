@@ -6,7 +6,8 @@ from torch import Tensor
 
 from fiberscope.spectra import LIGHT_SPEED
 from fiberscope.spenderq.inputs import Residuals
-from fiberscope.spenderq.rest_frame import FOREST_BINS, LYA, WAVE, WIDTH
+from fiberscope.spenderq.rest_frame import FOREST_BINS, WAVE, WIDTH
+from fiberscope.transitions import LYA
 
 _SPACING = 600.0  # km/s between trial centres
 # The km/s from the centre at which the damping wing has an optical depth of 1, for log N(H I) of

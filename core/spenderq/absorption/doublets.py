@@ -6,17 +6,18 @@ import numpy as np
 from numba import njit
 
 from fiberscope.spectra import LIGHT_SPEED
+from fiberscope.transitions import DOUBLETS
 
-DOUBLETS = {"CIV": (1548.20, 1550.78), "SiIV": (1393.76, 1402.77), "MgII": (2796.35, 2803.53)}
 THRESHOLD = 5.0  # σ, of both lines together
 
 _EACH_LINE = 2.5  # σ
 _BLUEST = 1225.0  # rest Å: the forest would fill the list with chance pairs
 _INFALL = 3000.0  # km/s: how far behind its quasar an absorber may seem
 _FILTER_WIDTH = 60.0  # km/s, Gaussian σ: the spectrograph's, and a little of the absorber's
-_WIDTHS = np.array(
-    [35.0, 47.0, 63.0, 85.0, 115.0, 155.0, 210.0]
-)  # km/s, tried once a doublet is found
+_WIDTHS = np.geomspace(35, 210, 7)  # km/s, tried once a doublet is found
+_SHIFTS = (-0.7, 0.0, 0.7)  # pixels, likewise
+# A fitted area goes as the root of the width, whose error is uniform over one step of `_WIDTHS`.
+_GRID_ERROR = float(np.log(_WIDTHS[1] / _WIDTHS[0]) / 2 / np.sqrt(12))
 _RATIO = 0.75  # the second line is half as deep as the first when thin, as deep when saturated
 _REACH = 5  # pixels of the filter on each side
 _BLOCK = 24  # pixels; the local level is the median of five blocks' means
@@ -174,9 +175,10 @@ def _fit(
     for row in range(5):
         _take_off(rows, row)
 
-    best, result = 0.0, (0.0, 0.0, 0.0, 0.0)
-    for width in _WIDTHS:
-        for shift in (-0.7, 0.0, 0.7):
+    best, result = 0.0, (0.0, 0.0)
+    trials = np.zeros((3, len(_WIDTHS), len(_SHIFTS)))  # gain, area, and its variance
+    for wide, width in enumerate(_WIDTHS):
+        for moved, shift in enumerate(_SHIFTS):
             centre = start + shift * pixel
             second, sigma = centre * lines[1] / lines[0], centre * width / LIGHT_SPEED
             for k in range(len(wave)):
@@ -191,6 +193,8 @@ def _fit(
                 continue
             strong, weak = (ay * bb - by * ab) / determinant, (by * aa - ay * ab) / determinant
             gain = strong * ay + weak * by
+            area = sigma * np.sqrt(2 * np.pi)
+            trials[:, wide, moved] = gain, strong * area, area * area * bb / determinant
             if gain > best:
                 error, weak_error = np.sqrt(bb / determinant), np.sqrt(aa / determinant)
                 slack = 2 * np.sqrt(error**2 + weak_error**2) + 0.15 * strong
@@ -203,10 +207,14 @@ def _fit(
                     # A real one is as deep against a flat continuum; a misfitted peak is not.
                     and 0.6 < (strong * _dot(rows, 5, 4) + weak * _dot(rows, 6, 4)) / gain < 1.4
                 )
-                area = sigma * np.sqrt(2 * np.pi)
-                best = gain
-                result = centre, strong * area, error * area, np.sqrt(gain) * is_doublet
-    return result
+                best, result = gain, (centre, np.sqrt(gain) * is_doublet)
+    # The area is averaged over the trials by their likelihood, so its error has the width's too.
+    # However well the data tell the trials apart, the true width may lie anywhere between two.
+    chance = np.exp((trials[0] - best) / 2)
+    chance /= chance.sum()
+    area = (chance * trials[1]).sum()
+    variance = (chance * (trials[2] + (trials[1] - area) ** 2)).sum() + (_GRID_ERROR * area) ** 2
+    return result[0], area, np.sqrt(variance), result[1]
 
 
 @njit("f8(f8[:, ::1], i8, i8)", cache=True, fastmath=True)  # typed, or each literal compiles anew

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from fiberscope.spenderq.rest_frame import LYA, LYB
+from fiberscope.transitions import LYA, LYB
 
 
 class Thresholds(NamedTuple):

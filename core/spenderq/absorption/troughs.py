@@ -10,7 +10,8 @@ _CIV = 1549.0
 _FASTEST = 25000.0  # km/s
 _BI_SLOWEST, _BI_WIDTH, _BI_TROUGHS = 3000.0, 2000.0, 5
 _AI_WIDTH, _AI_TROUGHS = 450.0, 17
-_RATIO, _NOISE = 0, 1  # rows of the kernel's scratch array
+_COVERED = 0.8  # of its window, for an index to be measured
+_RATIO, _NOISE, _SPAN = 0, 1, 3  # rows of the kernel's scratch array
 
 
 def measure_troughs(
@@ -19,6 +20,7 @@ def measure_troughs(
     """BI and AI (km/s), and AI's TROUGHS as lists of {v_min, v_max} (km/s blueward of C IV).
 
     As in DESI's catalogues, and unlike Hall et al. (2002), AI skips each trough's first 450 km/s.
+    An index is NaN where its window is too noisy or too little of it has data.
 
     Args:
         wave: (n,) observed Å.
@@ -37,12 +39,17 @@ def measure_troughs(
         pixels = wave, step, flux[row], ivar[row], continuum[row]
         for is_ai, stop in enumerate(stops):
             used, count = _find(*pixels, lines[row], start, stop, is_ai, scratch, found)
-            if count and np.median(scratch[_RATIO, :used]) < np.median(scratch[_NOISE, :used]):
+            window = _FASTEST - (0 if is_ai else _BI_SLOWEST)
+            if not used or _median(scratch[_RATIO, :used]) < _median(scratch[_NOISE, :used]):
                 count = 0  # too noisy to tell
-            if used:
-                indices[row, is_ai] = found[:count, 2].sum() if count else 0
+            elif scratch[_SPAN, :used].sum() > _COVERED * window:
+                indices[row, is_ai] = found[:count, 2].sum()
         troughs[row] = [{"v_min": low, "v_max": high} for low, high, _ in found[:count].tolist()]
     return pd.DataFrame({"BI": indices[:, 0], "AI": indices[:, 1], "TROUGHS": troughs})
+
+
+def _median(values: np.ndarray) -> float:
+    return np.partition(values, len(values) // 2)[len(values) // 2]
 
 
 @njit(cache=True)

@@ -6,7 +6,8 @@ from torch import Tensor, nn
 
 from fiberscope.spectra import LIGHT_SPEED
 from fiberscope.spenderq.inputs import Residuals
-from fiberscope.spenderq.rest_frame import FOREST_BINS, LYA, LYB, WAVE, WIDTH
+from fiberscope.spenderq.rest_frame import FOREST_BINS, WAVE, WIDTH
+from fiberscope.transitions import LYA, LYB
 
 _PIVOT = 3.4  # 1 + z
 _POWER = 3.5  # only a change of variable: the law is a parabola in (1 + z) to this power

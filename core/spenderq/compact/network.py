@@ -18,7 +18,8 @@ from fiberscope.spenderq.compact.forest_level import continuum_level
 from fiberscope.spenderq.compact.mean_forest import MeanForest
 from fiberscope.spenderq.inputs import Inputs, Residuals
 from fiberscope.spenderq.network import Fit, Network, Schedule, TrainingSet
-from fiberscope.spenderq.rest_frame import EDGES, FOREST_BINS, LYA, WAVE, rebin
+from fiberscope.spenderq.rest_frame import EDGES, FOREST_BINS, WAVE, rebin
+from fiberscope.transitions import LYA
 
 _HIDDEN = 64
 _SAMPLE = 6000  # spectra on which the forest and the troughs are measured between rounds

@@ -18,9 +18,11 @@ import torch
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, path_list
 from fiberscope.io.batches import Problem, find_batches, reader_of
+from fiberscope.io.outputs import check_output
 from fiberscope.io.reading import read_quasars
+from fiberscope.migrations.model import MODEL
 from fiberscope.spenderq.inference import describe
-from fiberscope.spenderq.model import ARCHITECTURES, FORMAT, Model, load_model, save_model
+from fiberscope.spenderq.model import ARCHITECTURES, Model, load_model, save_model
 from fiberscope.spenderq.network import LATENTS, Network
 from fiberscope.spenderq.paper.spender import SpenderNetwork
 from fiberscope.spenderq.paper.thresholds import CANDIDATES, calibrate_thresholds
@@ -74,10 +76,11 @@ def train(
         raise InputError("only the paper architecture has mask thresholds to calibrate")
     if members < 1 or seed < 0 or (epochs is not None and epochs < 1):
         raise InputError("members and epochs must be at least 1, and the seed at least 0")
+    check_output(out, [] if redshifts is None else [redshifts])
     _check_replaceable(out)
     report = progress or (lambda done, total: None)
     info: dict[str, Any] = {"seed": seed, "epochs": epochs, "version": version("fiberscope")}
-    settings = [FORMAT, kind.name, calibrate, info, _identity(paths, redshifts)]
+    settings = [MODEL.version, kind.name, calibrate, info, _identity(paths, redshifts)]
 
     threads = nullcontext() if kind is SpenderNetwork else one_thread()
     with threads, _work_folder(out, settings) as folder:
