@@ -10,8 +10,8 @@ import pytest
 from typer.main import get_command
 
 import fiberscope
+from docs import make_columns
 from fiberscope.cli import app
-from fiberscope.columns import STORED_SCHEMA
 
 ROOT = Path(__file__).parent.parent
 GUIDES = [*sorted(ROOT.glob("docs/guides/*.md")), ROOT / "docs/python.md"]
@@ -51,5 +51,8 @@ def test_the_reference_is_complete():
         yield from (o for p in command.params for o in p.opts if o.startswith("--"))
 
     assert not missing(words(get_command(app)), "commands.md")
-    assert not missing(STORED_SCHEMA.names, "columns.md")
     assert not missing([n for n in fiberscope.__all__ if getattr(fiberscope, n)], "python.md")
+
+
+def test_the_columns_page_is_made_from_the_records():
+    assert make_columns.filled() == make_columns.PAGE.read_text(), "run python docs/make_columns.py"
