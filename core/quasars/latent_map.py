@@ -65,7 +65,7 @@ def place_latents(
 
 
 def update_latent_map(workspace: PathLike | Workspace, refit: bool = False) -> str:
-    """Bring the workspace's map "quasars" up to date. Each quasar is in it once.
+    """Bring the workspace's map "quasars" up to date. Each quasar that counts is in it once.
 
     New quasars are placed in the existing map, where nothing else moves. The map is fitted anew,
     which also renumbers its clusters, when asked, when the model has changed, or when twice as
@@ -75,14 +75,14 @@ def update_latent_map(workspace: PathLike | Workspace, refit: bool = False) -> s
         A sentence on what was done, or "" if there was nothing to do.
     """
     workspace = Workspace(workspace)
-    batches = workspace.batches()
+    batches = workspace.counted().batches
     stamps = sorted(map(str, batches.loc[batches["QUASARS"] > 0, "STAMP"]))
     state = hashlib.sha256(" ".join(stamps).encode()).hexdigest()
     info: dict[str, Any] = workspace.map_info(NAME) if NAME in workspace.maps() else {}
     if not (stamps or info) or (info.get("state") == state and not refit):
         return ""
 
-    rows = quasar_observations(workspace, ["LATENT", "MODEL"])
+    rows = quasar_observations(workspace, batches, [*KEY, "LATENT"])
     rows = rows[rows["BEST"]].sort_values(KEY)
     # Two models' latents have nothing in common.
     model = rows["MODEL"].mode()[0] if len(rows) else None

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from fiberscope.spectra import Arm
 
@@ -10,6 +11,8 @@ REGIONS = {"A": (1040.0, 1205.0), "B": (920.0, 1020.0)}  # rest Å
 GRID_STEP = 0.8
 GRID = 3600 + GRID_STEP * np.arange(2716)  # observed Å, as DESI's deltas have it
 _TYPICAL_VARIANCE = 0.06  # of transmission; keeps a bright quasar from outweighing all the rest
+_LEVEL_SCATTER = 0.08  # of a whole forest's mean transmission, the continuum's error included
+_STACK_ERROR = 0.1  # a pixel of the stack that is known better than this is used as it is
 
 
 class Forests(NamedTuple):
@@ -18,6 +21,9 @@ class Forests(NamedTuple):
     transmission: np.ndarray
     ivar: np.ndarray
     continuum: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Forests":
+        return Forests(*(part[rows] for part in self))
 
     def weights(self, variance: float | np.ndarray = _TYPICAL_VARIANCE) -> np.ndarray:
         """Inverse of the noise's variance plus the forest's own."""
@@ -28,6 +34,13 @@ class Forests(NamedTuple):
         weights = self.weights()
         with np.errstate(invalid="ignore"):
             return np.einsum("ij,ij->i", weights, self.transmission) / weights.sum(axis=1)
+
+    def levels(self) -> np.ndarray:
+        """(N, 3) each forest's middle pixel, `mean`, and that mean's error."""
+        weights = self.weights()
+        total = weights.sum(axis=1)
+        middle = weights @ np.arange(weights.shape[1]) / total
+        return np.column_stack([middle, self.mean(), total**-0.5])
 
     def on_grid(self, wave: np.ndarray) -> "Forests":
         """From `wave` to `GRID`, each pixel going to the nearest, so that noise stays white."""
@@ -53,6 +66,14 @@ def cut_forests(arm: Arm, continuum: np.ndarray, z: np.ndarray, region: str = "A
     return Forests(arm.flux[blue] / level, arm.ivar[blue] * inside * level**2, level)
 
 
+def implausible(levels: np.ndarray) -> np.ndarray:
+    """(N,) which `Forests.levels` lie over 4σ from those of the forests at like wavelengths."""
+    order = np.argsort(levels[:, 0])
+    usual = np.empty(len(levels))
+    usual[order] = median_filter(levels[order, 1], min(len(levels) | 1, 101), mode="mirror")
+    return np.abs(levels[:, 1] - usual.clip(0.15, 1)) > 4 * np.hypot(levels[:, 2], _LEVEL_SCATTER)
+
+
 class ForestStack:
     """The mean and variance of transmission along `GRID`, measured from the forests added."""
 
@@ -67,7 +88,14 @@ class ForestStack:
         self._sums += [term.sum(axis=0, dtype="f8") for term in terms]
 
     def mean(self) -> np.ndarray:
-        return _smooth(self._sums[1], self._sums[0]).clip(0.05)
+        """Pixel by pixel, so that it takes out what all spectra share, such as Galactic Ca II.
+
+        Where forests are so few that this would take out their own structure, it is a parabola.
+        """
+        weight, total = self._sums[:2]
+        smooth = _smooth(total, weight)
+        share = 1 - 1 / (1 + (weight * _STACK_ERROR**2) ** 2)
+        return (smooth + share * (total / weight.clip(1e-30) - smooth)).clip(0.05)
 
     def variance(self) -> np.ndarray:
         """Of the forest itself, the noise's taken off."""
