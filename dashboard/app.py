@@ -29,9 +29,9 @@ _BUILDERS: dict[str, Callable[[Session], Any]] = {
 }
 
 
-def routes(workspace: Workspace) -> dict[str, Callable[[], Any]]:
-    """What `panel.serve` needs to serve `workspace`."""
-    store = LabelStore(workspace)
+def routes(store: LabelStore) -> dict[str, Callable[[], Any]]:
+    """What `panel.serve` needs to serve a store's labels and its workspace."""
+    workspace = store.workspace
 
     def route(name: str) -> Callable[[], None]:
         def build() -> None:

@@ -25,7 +25,7 @@ from fiberscope.dashboard.auth.tokens import TokenAuthenticator
 from fiberscope.dashboard.runtime.session import INSPECTOR_COOKIE, THEME_COOKIE
 from fiberscope.errors import InputError
 from fiberscope.labels.accounts import Accounts
-from fiberscope.labels.database import Database, database_url
+from fiberscope.labels.store import LabelStore
 from fiberscope.workspace import Workspace
 
 DEFAULT_PORTS = range(5006, 5056)
@@ -69,13 +69,14 @@ def serve(
     if url and (public.scheme not in ("http", "https") or not public.netloc):
         raise InputError(f"--url {url} must be a whole address, as https://example.org/fiberscope/")
     address = address or ("0.0.0.0" if hosted else "127.0.0.1")
-    authenticator = _choose_authenticator(workspace, allow, url, hosted)
+    store = LabelStore(workspace)
+    authenticator = _choose_authenticator(store, allow, url, hosted)
 
     # It warns each time that someone closes a tab while the page is being updated.
     logging.getLogger("bokeh.server.views.ws").setLevel(logging.ERROR)
 
     async def run() -> None:
-        server = _listen(workspace, address, port)
+        server = _listen(store, address, port)
         # Browsers share cookies between the ports of a host, so each server needs its own name.
         own = "" if hosted else f"{socket.gethostname()} {server.port}"
         authenticator.cookie = f"fiberscope_{hashlib.sha256(own.encode()).hexdigest()[:8]}"
@@ -105,16 +106,18 @@ def serve(
 
 
 def _choose_authenticator(
-    workspace: Workspace, allow: str | None, url: str | None, hosted: bool
+    store: LabelStore, allow: str | None, url: str | None, hosted: bool
 ) -> Authenticator:
-    accounts = Accounts(Database(database_url(workspace.path)))
+    accounts = Accounts(store.database)
     if allow or pn.config.oauth_provider:
         return OAuthAuthenticator(accounts, read_allowed(allow or ""), url)
-    return PasswordAuthenticator(accounts) if hosted or accounts.names() else TokenAuthenticator()
+    if hosted or accounts.names():
+        return PasswordAuthenticator(accounts)
+    return TokenAuthenticator(store)
 
 
-def _listen(workspace: Workspace, address: str, port: int | None) -> Server:
-    pages = routes(workspace)
+def _listen(store: LabelStore, address: str, port: int | None) -> Server:
+    pages = routes(store)
     for candidate in DEFAULT_PORTS if port is None else [port]:
         try:
             return pn.io.server.get_server(

@@ -96,11 +96,11 @@ class Gate:
             return _refusal(403, "Refused", "Other sites may not use this dashboard.")
         try:
             visitor = self._authenticator.visitor(request)
+            setattr(request, VISITOR, visitor)
+            return self._authenticator.route(request, visitor)
         except StoreError as error:
             log.warning("%s", error)
             return _refusal(503, "The database is not answering", "Reload in a moment.")
-        setattr(request, VISITOR, visitor)
-        return self._authenticator.route(request, visitor)
 
 
 def _refusal(status: int, title: str, advice: str) -> Route:

@@ -13,7 +13,7 @@ from fiberscope.labels.accounts import SIGN_IN_DAYS
 
 
 def show(handler: RequestHandler, status: int, title: str, advice: str, form: str = "") -> None:
-    """Answer with a small page. `form` is "token", "password", "link" or nothing."""
+    """Answer with a small page. `form` is "token", "name", "password", "link" or none."""
     theme = THEMES.get(handler.get_cookie(THEME_COOKIE) or "", LIGHT)
     page = render(
         asset("shell/login.html"),

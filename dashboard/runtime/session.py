@@ -15,13 +15,18 @@ THEME_COOKIE = "fiberscope_theme"
 INSPECTOR_COOKIE = "fiberscope_inspector"
 
 
+def given_name(cookie: str) -> str:
+    """The name in the value of `INSPECTOR_COOKIE`; "" if there is none."""
+    return " ".join(unquote(cookie).split())
+
+
 @dataclass(frozen=True)
 class Session:
     """One open page.
 
     Attributes:
-        inspector: Who labels: the signed-in user, else the name in the URL or typed in the
-            header, else the account that runs the server.
+        inspector: Who labels: the signed-in user, else the name that this browser was given,
+            else the account that runs the server. A URL never says, as links are passed on.
         arguments: The URL's query.
     """
 
@@ -39,7 +44,6 @@ class Session:
         arguments = {name: values[-1].decode(errors="replace") for name, values in query}
         cookies = pn.state.cookies
         user = signed_in_user()
-        named = arguments.get("inspector") or unquote(cookies.get(INSPECTOR_COOKIE, ""))
-        inspector = user or named.strip() or getpass.getuser()
+        inspector = user or given_name(cookies.get(INSPECTOR_COOKIE, "")) or getpass.getuser()
         theme = THEMES.get(arguments.get("theme") or cookies.get(THEME_COOKIE, ""), LIGHT)
         return cls(workspace, store, inspector, user is not None, arguments, theme)

@@ -24,7 +24,7 @@ from fiberscope.labels.store import LabelStore
 from tests.dashboard.client import socket_opens, visitor
 from tests.labels.paper import paper_workspace
 from tests.services import nginx
-from tests.serving import FIBERSCOPE, PATIENCE, free_port, serving, wait_until
+from tests.serving import FIBERSCOPE, PATIENCE, free_port, give_name, serving, wait_until
 
 ROOT = Path(__file__).parents[3]
 PASSWORD = "correct horse"
@@ -184,7 +184,8 @@ def test_the_procfile_serves_accounts_from_postgresql(workspace, postgres, page)
         assert {visitor().get(server.base + path).status_code for path in PATHS} == {403}
 
         page.set_default_timeout(PATIENCE * 1000)
-        page.goto(server.link("campaigns", inspector="eve"))
+        give_name(page, "eve")  # the account overrules this
+        page.goto(server.link("campaigns"))
         for password in ("not the password", PASSWORD):
             page.get_by_label("Name").fill("lea")
             page.get_by_label("Password").fill(password)

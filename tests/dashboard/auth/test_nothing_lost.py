@@ -21,7 +21,7 @@ from fiberscope.labels.label import VERDICTS, Label
 from fiberscope.labels.store import LabelStore
 from tests.dashboard.client import Channel, connect, run, visitor
 from tests.samples import quick_workspace, write_tile
-from tests.serving import PATIENCE, serving
+from tests.serving import PATIENCE, give_name, named, serving
 
 
 @pytest.fixture
@@ -50,8 +50,8 @@ def test_fifty_kills_at_random_moments_lose_no_confirmed_label(workspace, store)
     confirmed, in_doubt = [], []
 
     async def label_until_killed(pid, url):
-        client = visitor()
-        page = client.get(url.replace("/?", "/inspect?campaign=c&inspector=ana&"))
+        client = visitor(cookies=named("ana"))
+        page = client.get(url.replace("/?", "/inspect?campaign=c&"))
         channel, killing = Channel(await connect(page, client.cookies), page), None
         with suppress(WebSocketClosedError):
             for key, number in zip(keys, numbers, strict=False):
@@ -104,9 +104,10 @@ def test_twenty_signed_in_inspectors_at_once_each_get_their_own_labels(workspace
             Accounts(store.database).add(name, "correct horse")
         keys = start_campaign(store, team)[:5]
         with serving(workspace) as server:
-            link, visits = server.link("inspect", campaign="c", inspector="inspector 0"), []
+            link, visits = server.link("inspect", campaign="c"), []
             for name in team:
-                client, form = visitor(), {"name": name, "password": "correct horse"}
+                client = visitor(cookies=named("inspector 0"))  # the account overrules this
+                form = {"name": name, "password": "correct horse"}
                 visits.append((name, client, client.post(link, data=form)))
             run(together(visits))
         assert store.version() == 1 + 20 * 5
@@ -115,7 +116,8 @@ def test_twenty_signed_in_inspectors_at_once_each_get_their_own_labels(workspace
 
 
 def test_the_page_reports_a_lost_database_or_server_and_recovers(workspace, postgres, page):
-    env, patient = {"DATABASE_URL": postgres.new_database()}, {"timeout": PATIENCE * 1000}
+    env = {"DATABASE_URL": postgres.new_database(), "FIBERSCOPE_TOKEN": ""}
+    patient = {"timeout": PATIENCE * 1000}
     status, form = (
         page.get_by_role("status", name="Last saved"),
         page.locator("form[data-spectrum]"),
@@ -130,7 +132,8 @@ def test_the_page_reports_a_lost_database_or_server_and_recovers(workspace, post
     with closing(LabelStore(workspace, env["DATABASE_URL"])) as store:
         keys = start_campaign(store, ["ana"])
         with serving(workspace, env=env) as server:
-            page.goto(server.link("inspect", campaign="c", inspector="ana"))
+            give_name(page, "ana")
+            page.goto(server.link("inspect", campaign="c"))
             label(keys[0])
             postgres.crash()
             label(keys[1], saved=False)
