@@ -30,9 +30,8 @@ window.fiberscope = {};
 
   const inspector = document.getElementById("inspector");
   inspector?.addEventListener("change", () => choose("inspector", inspector.value.trim()));
-  if (inspector && new URLSearchParams(location.search).has("inspector")) {
-    remember("inspector", inspector.value);
-  }
+  // For whoever starts a campaign under the server's login: she is not to be asked who she is.
+  fiberscope.keepName = () => inspector && remember("inspector", inspector.value.trim());
 
   fiberscope.connectionLost = () => {
     if (fiberscope.offline) return;
