@@ -1,103 +1,39 @@
 """Survey statistics: candidate rates by tile, program, night, fiber, petal and ZWARN."""
 
-import hashlib
-import zlib
-from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 from scipy.special import betainc
 
 from fiberscope.errors import InputError
-from fiberscope.files import PathLike, atomic
+from fiberscope.files import PathLike
+from fiberscope.instruments import UNKNOWN, Instrument, instruments_of
 from fiberscope.intervals import clopper_pearson
+from fiberscope.survey.fiber_counts import count_by_fiber
 from fiberscope.workspace import Workspace
+from fiberscope.workspace.counting import count_once
 
 SELECTIONS = {"candidates": "CANDIDATES", "fof": "FOF_CANDIDATES"}
-FIBERS = 5000
 FALSE_ALARM = 0.05  # the chance that a healthy instrument has any fiber listed
-_SHARDS = 64  # a new tile recounts one of these, not the survey
-_SUMS = ["SPECTRA", "CANDIDATES", "FOF_CANDIDATES", "PLACED", "X", "Y"]
-_GROUPS = ["PROGRAM", "FIBER", "ZWARN"]
-_TYPES = dict.fromkeys(_SUMS[:4], "int64") | dict.fromkeys([*_GROUPS[1:], *_SUMS[4:]], "float64")
-# Rows by fiber have no ZWARN, and rows by ZWARN no fiber; -1 stands for "not known".
-_COUNT = """
-    SELECT PROGRAM, FIBER, ZWARN, count(*) SPECTRA,
-        count(*) FILTER (CANDIDATE) CANDIDATES, count(*) FILTER (FOF_CANDIDATE) FOF_CANDIDATES,
-        count(FIBER_X) PLACED, coalesce(sum(FIBER_X), 0) X, coalesce(sum(FIBER_Y), 0) Y
-    FROM (
-        SELECT coalesce(PROGRAM, 'unknown') PROGRAM, coalesce(ZWARN, -1) ZWARN,
-            CASE WHEN PETAL IS NULL THEN -1 ELSE coalesce(FIBER, -1) END FIBER,
-            CANDIDATE, FOF_CANDIDATE, FIBER_X, FIBER_Y
-        FROM spectra
-    )
-    GROUP BY GROUPING SETS ((PROGRAM, FIBER), (PROGRAM, ZWARN))
-"""
-
-
-def select_batches(
-    workspace: Workspace, night: int | None = None, production: str | None = None
-) -> pd.DataFrame:
-    """The batches that a survey's figures count.
-
-    A cumulative tile scanned through several nights holds the same photons each time, so it
-    counts at its latest, unless a night is asked for.
-    """
-    batches = workspace.batches(night=night, production=production)
-    tiles = batches.assign(TILE=without_last_night(batches["BATCH"]))
-    return batches[~tiles.duplicated(["PRODUCTION", "TILE"], keep="last")]
-
-
-def without_last_night(names: pd.Series) -> pd.Series:
-    """Batch names under which a cumulative tile is the same at every night."""
-    return names.str.replace(r"-thru\d{8}$", "-thru", regex=True)
-
-
-def count_by_fiber(workspace: Workspace, batches: pd.DataFrame) -> pd.DataFrame:
-    """Counts by PROGRAM and FIBER, and by PROGRAM and ZWARN; cached for a large survey."""
-    if len(batches) <= _SHARDS:
-        return workspace.sql(_COUNT, (), batches).astype(_TYPES)
-    shards = np.array([zlib.crc32(name.encode()) % _SHARDS for name in batches["BATCH"]])
-    scope = _digest(batches["PRODUCTION"].unique().tolist())
-    folder = workspace.path / "cache"
-    parts = [
-        _shard(workspace, members, folder / f"fibers-{scope}-{number}.parquet")
-        for number, members in batches.groupby(shards)
-    ]
-    sums = pa.concat_tables(parts).group_by(_GROUPS).aggregate([(name, "sum") for name in _SUMS])
-    return sums.to_pandas().rename(columns=lambda name: name.removesuffix("_sum"))
-
-
-def _digest(names: list[str]) -> str:
-    return hashlib.sha256("\n".join(names).encode()).hexdigest()[:16]
-
-
-def _shard(workspace: Workspace, members: pd.DataFrame, path: Path) -> pa.Table:
-    stamp = {b"stamp": _digest(members["STAMP"].tolist()).encode()}
-    with suppress(OSError, pa.ArrowInvalid):
-        if (table := pq.ParquetFile(path).read()).schema.metadata == stamp:
-            return table
-    counts = workspace.sql(_COUNT, (), members).astype(_TYPES)
-    table = pa.Table.from_pandas(counts, preserve_index=False).replace_schema_metadata(stamp)
-    with suppress(OSError), atomic(path) as partial:
-        pq.write_table(table, partial)
-    return table
 
 
 class Survey:
     """The QA paper's figures as tables, each with SPECTRA, FLAGGED, RATE, LOW and HIGH.
 
-    LOW and HIGH are the 95% Clopper–Pearson interval of RATE.
+    LOW and HIGH are the 95% Clopper–Pearson interval of RATE. A tile counts once, as
+    `Workspace.counted` decides.
 
     Args:
         workspace: What was scanned.
         selection: "candidates" for fiberscope's, "fof" for the paper's.
         night: Only the batches of this night, as YYYYMMDD.
         production: Only those of this production.
+        everything: Count every batch, though several hold the same exposures.
+
+    Attributes:
+        batches: Those that count.
+        note: A sentence on the batches left out; empty if none was.
     """
 
     def __init__(
@@ -107,13 +43,16 @@ class Survey:
         *,
         night: int | None = None,
         production: str | None = None,
+        everything: bool = False,
     ) -> None:
         if selection not in SELECTIONS:
             raise InputError(f"No selection named {selection!r}; there are: candidates, fof")
         self.workspace = Workspace(workspace)
         self.selection, self.night, self.production = selection, night, production
-        batches = select_batches(self.workspace, night, production)
-        self.batches = batches.fillna({"PROGRAM": "unknown"})
+        self.everything = everything
+        counted = self.workspace.counted(night=night, production=production, everything=everything)
+        self.batches = counted.batches.fillna({"PROGRAM": "unknown"})
+        self.note, self._left_out = counted.note, counted.left_out
 
     @property
     def title(self) -> str:
@@ -130,13 +69,31 @@ class Survey:
         return counts.assign(RATE=counts["FLAGGED"] / counts["SPECTRA"], LOW=low, HIGH=high)
 
     @cached_property
-    def _counts(self) -> pd.DataFrame:
-        return count_by_fiber(self.workspace, self.batches)
+    def _counts(self) -> dict[Instrument, pd.DataFrame]:
+        instruments = np.array(instruments_of(self.batches), object)
+        view = f"{sorted(self.batches['PRODUCTION'].unique())} {self.everything}"
+        return {
+            instrument: count_by_fiber(
+                self.workspace,
+                self.batches[instruments == instrument],
+                cache=None if self.night else f"{instrument.name} {view}",
+            ).astype(dict.fromkeys(["PETAL", "FIBER", "ZWARN"], "Int64"))
+            for instrument in dict.fromkeys(instruments) or [UNKNOWN]
+        }
+
+    @cached_property
+    def instrument(self) -> Instrument:
+        """The one whose fibers and petals the tables show: that with most spectra on fibers."""
+        return max(self._counts, key=lambda one: self._counts[one]["TARGETS"].sum())
 
     @cached_property
     def _fiber_counts(self) -> pd.DataFrame:
-        counts = self._counts[self._counts["FIBER"] >= 0].astype({"FIBER": "int64"})
-        return counts.assign(PETAL=counts["FIBER"] // 500)
+        return self._counts[self.instrument].dropna(subset="FIBER")
+
+    @cached_property
+    def total(self) -> pd.DataFrame:
+        """One row for all that counts; none if that is nothing."""
+        return self._rates(self.batches.assign(ALL=True), "ALL").drop(columns="ALL")
 
     @cached_property
     def tiles(self) -> pd.DataFrame:
@@ -149,7 +106,11 @@ class Survey:
 
     @cached_property
     def nights(self) -> pd.DataFrame:
-        return self._rates(self.batches, "NIGHT", "PROGRAM")
+        """Each night as a survey of that night shows it, with the tiles observed again since."""
+        batches = pd.concat([self.batches, self._left_out]).fillna({"PROGRAM": "unknown"})
+        if not self.everything:
+            batches = count_once(batches, each_night=True).batches
+        return self._rates(batches, "NIGHT", "PROGRAM")
 
     @cached_property
     def petals(self) -> pd.DataFrame:
@@ -161,32 +122,51 @@ class Survey:
 
     @cached_property
     def zwarn(self) -> pd.DataFrame:
-        counts = self._counts[self._counts["ZWARN"] >= 0].astype({"ZWARN": "int64"})
-        return self._rates(counts, "ZWARN")
+        return self._rates(pd.concat(self._counts.values()), "ZWARN")
 
     @cached_property
     def fibers(self) -> pd.DataFrame:
-        """By fiber, with its mean place on the focal plane (X, Y in mm), EXPECTED and P_VALUE.
+        """By fiber, with its PETAL, its mean place on the focal plane (X, Y in mm), and a test.
 
-        EXPECTED is what the fiber's mix of programs would give. P_VALUE is the binomial chance of
-        FLAGGED or more, at the expected rate.
+        An odd target is flagged each time that it is observed, which is no evidence against the
+        fiber. So the test counts distinct TARGETS, of which FLAGGED_TARGETS were ever flagged.
+        EXPECTED is how many the fiber's mix of programs would give, and P_VALUE the binomial
+        chance of FLAGGED_TARGETS or more at that rate.
         """
-        counts, rate = self._fiber_counts, self._rates(self._fiber_counts, "PROGRAM")
-        expected = counts["SPECTRA"] * counts["PROGRAM"].map(rate.set_index("PROGRAM")["RATE"])
-        sums = counts.assign(EXPECTED=expected).groupby("FIBER")[[*_SUMS, "EXPECTED"]].sum()
-        fibers = self._rates(counts, "FIBER").join(sums[["EXPECTED"]], on="FIBER")
-        fibers = fibers.join(sums[["X", "Y"]].div(sums["PLACED"], axis=0), on="FIBER")
-        k, n = fibers["FLAGGED"], fibers["SPECTRA"]
-        tail = betainc(k.clip(lower=1), n - k + 1, fibers["EXPECTED"].astype(float) / n)
-        return fibers.assign(P_VALUE=np.where(k > 0, tail, 1.0))
+        counts = self._fiber_counts
+        counts = counts.assign(FLAGGED_TARGETS=counts[f"{SELECTIONS[self.selection]}_TARGETS"])
+        trials = ["TARGETS", "FLAGGED_TARGETS"]
+        program = counts.groupby("PROGRAM")[trials].transform("sum")
+        expected = counts["TARGETS"] * program["FLAGGED_TARGETS"] / program["TARGETS"]
+        by_fiber = counts.assign(EXPECTED=expected).groupby("FIBER")
+        sums = by_fiber[[*trials, "EXPECTED", "X", "Y", "PLACED"]].sum()
+        n, k = (sums[name].astype("int64") for name in trials)
+        tail = betainc(k.clip(lower=1), n - k + 1, (sums["EXPECTED"] / n).clip(upper=1))
+        about = sums[["X", "Y"]].div(sums["PLACED"], axis=0)
+        about = about.assign(PETAL=by_fiber["PETAL"].first(), TARGETS=n, FLAGGED_TARGETS=k)
+        about = about.assign(EXPECTED=sums["EXPECTED"], P_VALUE=np.where(k > 0, tail, 1.0))
+        return self._rates(counts, "FIBER").join(about, on="FIBER")
+
+    @property
+    def trials(self) -> int:
+        """How many fibers could have failed the test by chance."""
+        return max(self.instrument.fibers or 1, len(self.fibers))
 
     @cached_property
     def failing_fibers(self) -> pd.DataFrame:
-        """Those flagged more often than chance allows in 5,000 trials (Bonferroni), worst first."""
-        failing = self.fibers[self.fibers["P_VALUE"] < FALSE_ALARM / FIBERS]
+        """Those flagged more often than chance allows in `trials` (Bonferroni), worst first."""
+        failing = self.fibers[self.fibers["P_VALUE"] < FALSE_ALARM / self.trials]
         return failing.sort_values(["P_VALUE", "RATE"], ascending=[True, False])
 
     @cached_property
     def findings(self) -> pd.DataFrame:
         """Faults shared by a petal or a run of fibers, the widest first."""
         return self.workspace.findings(self.batches).sort_values("COUNT", ascending=False)
+
+    def prepare(self) -> None:
+        """Count now, so that the next survey of this workspace finds the counts on disk."""
+        _ = self._counts
+
+
+def select_batches(workspace: Workspace) -> pd.DataFrame:
+    return workspace.counted().batches

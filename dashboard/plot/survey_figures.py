@@ -9,7 +9,7 @@ from bokeh import models
 from bokeh.plotting import figure
 
 from fiberscope.dashboard.plot.survey_plot import RATE_LABEL, Plotter
-from fiberscope.survey.rates import FIBERS
+FIBERS = 5000
 
 _BATCH = ["BATCH", "PRODUCTION"]
 

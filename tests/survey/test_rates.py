@@ -55,9 +55,53 @@ def test_only_the_bad_fiber_is_listed(workspace):
 
 def test_a_tile_counts_once_at_its_latest_night(workspace):
     store_rows(workspace, "3-thru20220109", tile_rows(3, 20220109))
-    tiles = Survey(workspace).tiles
-    assert tiles.loc[tiles["TILEID"] == 3, "NIGHT"].tolist() == [20220109]
-    assert len(Survey(workspace, night=20220101).tiles) == 70
+    store_rows(workspace, "3-exp00000007", tile_rows(3, 20220109))
+    survey = Survey(workspace)
+    assert survey.tiles.loc[survey.tiles["TILEID"] == 3, "BATCH"].tolist() == ["3-thru20220109"]
+    assert "1 batch of an earlier night" in survey.note
+    for table in (survey.total, survey.programs, survey.petals, survey.fibers, survey.zwarn):
+        assert table["SPECTRA"].sum() == 70 * 715
+    whole = Survey(workspace, everything=True)
+    assert (whole.fibers["SPECTRA"].sum(), whole.note) == (72 * 715, "")
+    with pytest.raises(InputError, match="night 20220102"):
+        Survey(workspace, night=20220102)
+
+
+@pytest.mark.parametrize("everything", [False, True])
+def test_by_night_is_what_choosing_the_night_shows(tmp_path, everything):
+    workspace = Workspace(tmp_path, create=True)
+    store_rows(workspace, "1-thru20220101", tile_rows(1).assign(CANDIDATE=True))
+    store_rows(workspace, "3-thru20220101", tile_rows(3))
+    for name in ("1-thru20220102", "1-20220102", "1-exp00000002"):
+        store_rows(workspace, name, tile_rows(1, 20220102))
+    nights = Survey(workspace, everything=everything).nights.set_index("NIGHT")
+    assert nights["SPECTRA"].tolist() == [2 * 715, (3 if everything else 1) * 715]
+    for night, rate in nights["RATE"].items():
+        assert Survey(workspace, night=night, everything=everything).total["RATE"].item() == rate
+
+
+def test_an_odd_target_observed_again_and_again_does_not_fail_its_fiber(workspace):
+    for night in range(20220102, 20220122):  # no cumulative coadd, so every night counts
+        rows = tile_rows(100, night)
+        store_rows(workspace, f"100-{night}", rows.assign(CANDIDATE=rows["FIBER"] == 14))
+    for survey in (Survey(workspace), Survey(workspace, everything=True)):
+        odd = survey.fibers.set_index("FIBER").loc[14]
+        assert (odd["SPECTRA"], odd["TARGETS"]) == (90, 71)
+        assert odd["FLAGGED"] - odd["FLAGGED_TARGETS"] == 19
+        assert survey.failing_fibers["FIBER"].tolist() == [7]
+
+
+def test_petals_are_the_stored_ones_and_instruments_share_no_fiber(tmp_path):
+    workspace = Workspace(tmp_path, create=True)
+    assert Survey(workspace).failing_fibers.empty
+    plate = pd.DataFrame({"TARGETID": [1, 2], "FIBER": [7, 14], "ZWARN": 0, "INSTRUMENT": "SDSS"})
+    store_rows(workspace, "1234-55555", plate)
+    assert (Survey(workspace).trials, len(Survey(workspace).petals)) == (1000, 0)
+    store_rows(workspace, "1-thru20220101", tile_rows(1).assign(PETAL=3))
+    survey = Survey(workspace)
+    assert survey.petals["PETAL"].tolist() == survey.fibers["PETAL"].unique().tolist() == [3]
+    assert (survey.trials, survey.fibers["SPECTRA"].max()) == (5000, 1)
+    assert survey.zwarn["SPECTRA"].sum() == 717
 
 
 def test_two_releases_are_compared(tmp_path):
