@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+QUICK := tests/io tests/workspace tests/survey tests/exports/test_exports.py \
+	tests/scanning/test_scan.py tests/spenderq/test_model.py tests/campaigns/test_campaigns.py
 
-.PHONY: install demo test lint
+.PHONY: install demo test quick lint
 
 install: .venv/with-tests
 
@@ -11,6 +13,10 @@ demo: .venv/without-tests
 test: install
 	@$(BIN)/python -m tests.browsers
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+
+# Those that need no browser, service or reference library.
+quick:
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile $(QUICK)
 
 lint: install
 	$(BIN)/ruff check .
