@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from docs import make_columns
 from typer.main import get_command
 
 import fiberscope
-from docs import make_columns
 from fiberscope.cli import app
 
 ROOT = Path(__file__).parent.parent

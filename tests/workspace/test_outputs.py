@@ -1,4 +1,4 @@
-"""Whatever the writer, an earlier export may be replaced, and an input or a workspace's file not."""
+"""Whatever the writer, an earlier export may be replaced, an input or a workspace file never."""
 
 import shutil
 
@@ -15,7 +15,7 @@ from tests.samples import make_spectra, write_petal
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """A scanned tile with quasars, a catalogue and a model that it used, and a labelled campaign."""
+    """A tile of quasars, the catalogue and model that its scan used, and a labelled campaign."""
     root = tmp_path_factory.mktemp("site")
     spectra = make_spectra(8, SPECTYPE="QSO", Z=2.6)
     write_petal(root, spectra)
@@ -58,7 +58,10 @@ def test_no_writer_replaces_an_input_or_a_workspaces_file(site, monkeypatch, com
 @pytest.mark.parametrize(
     "command",
     [
-        *(f"export spectra out.{suffix}" for suffix in ("csv", "fits", "fits.gz", "parquet", "xlsx")),
+        *(
+            f"export spectra out.{suffix}"
+            for suffix in ("csv", "fits", "fits.gz", "parquet", "xlsx")
+        ),
         *("export tiles out.h5", "export labelled-spectra out.fits", "export prospect out.csv"),
         *("campaign table c out.tex", "report out.html"),
     ],
