@@ -9,14 +9,21 @@ from typing import Any
 
 from fiberscope.migrations import Format
 
+_FIRST_BUNDLED_MODEL = "2c925fa60fbc350c"
 _PLATE = r"\d{3,5}-\d{5}"  # version 1 knew two instruments, and this is the name of an SDSS batch
 
 
 def _to_version_2(record: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 named no instrument, and kept no account or digest of what was read."""
-    instrument = "SDSS" if re.fullmatch(_PLATE, record["summary"]["BATCH"]) else "DESI"
-    summary = record["summary"] | {"INSTRUMENT": instrument}
-    return record | {"summary": summary, "account": {}, "digest": None}
+    """Version 1 named neither its instrument nor its algorithms, nor whose model it used."""
+    old, instrument = record["settings"], "DESI"
+    if re.fullmatch(_PLATE, record["summary"]["BATCH"]):
+        instrument = "SDSS"
+    own_model = None if old["model"] == _FIRST_BUNDLED_MODEL else old["model"]
+    files = {"model_file": own_model, "redshifts_file": old["redshifts"]}
+    return record | {
+        "settings": old | files | {"algorithms": 1},
+        "summary": record["summary"] | {"INSTRUMENT": instrument, "ALGORITHMS": 1},
+    }
 
 
 WORKSPACE: Format[dict[str, Any]] = Format([_to_version_2])

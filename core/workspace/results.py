@@ -18,7 +18,7 @@ from fiberscope.migrations.workspace import WORKSPACE
 
 SUMMARY_SCHEMA = pa.schema(
     [(name, pa.string()) for name in ("PRODUCTION", "BATCH", "SURVEY", "PROGRAM", "INSTRUMENT")]
-    + [(name, pa.int64()) for name in ("TILEID", "NIGHT", "EXPID")]
+    + [(name, pa.int64()) for name in ("TILEID", "NIGHT", "EXPID", "ALGORITHMS")]
     + [(name, pa.int64()) for name in ("SPECTRA", "CANDIDATES", "FOF_CANDIDATES", "QUASARS")]
     + [(name, pa.float64()) for name in ("RA", "DEC", "SECONDS")]
     + [("SIMULATED", pa.bool_()), ("FINDINGS", pa.string())]
@@ -39,6 +39,7 @@ class Record:
         summary: The batch's row of `Workspace.batches`.
         account: What was read, cut and not matched.
         digest: Of the content that was read.
+        assessment: The fault score's constants, and the checks that did not apply.
     """
 
     files: list[str]
@@ -49,6 +50,7 @@ class Record:
     summary: dict[str, Any]
     account: dict[str, Any] = field(default_factory=dict)
     digest: int | None = None
+    assessment: dict[str, Any] = field(default_factory=dict)
 
     @property
     def petals(self) -> list[int]:

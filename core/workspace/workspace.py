@@ -225,12 +225,15 @@ class Workspace:
         """Remember a catalogue or model that was read, so that `check_output` protects it."""
         self.keep("inputs", os.fsencode(Path(path).resolve()))
 
+    def noted_inputs(self) -> list[Path]:
+        return [Path(os.fsdecode(note.read_bytes())) for note in self.path.glob("inputs/[!.]*")]
+
     def check_output(self, out: PathLike) -> None:
         """Raise if writing to `out` would replace an input, or a file of any workspace."""
         check_output(out, self._inputs(spectra=bool(SUFFIX.search(Path(out).name))))
 
     def _inputs(self, *, spectra: bool) -> Iterator[PathLike]:
-        yield from (os.fsdecode(note.read_bytes()) for note in self.path.glob("inputs/[!.]*"))
+        yield from self.noted_inputs()
         for name in self.batches()[KEY[:2]].to_numpy().tolist() if spectra else []:
             yield from self.record(*name).files
 
