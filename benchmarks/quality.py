@@ -1,10 +1,14 @@
 """How well the detector finds and names faults, and how faithful the fast map is.
 
-usage: python -m benchmarks.quality [--independent FAULTY CLEAN] [--data DIR] [--seed 8643]
+usage: python -m benchmarks.quality WORKDIR [--yardstick DIR] [--data DIR] [--seed 8643]
+
+The independent tiles are made once, in WORKDIR/faulty and WORKDIR/clean (4 GB).
 """
 
 import argparse
 import json
+import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -125,7 +129,13 @@ def tiles_in(folder: Path) -> Iterator[Spectra]:
         yield Spectra(spectra.arms, spectra.targets.merge(truth, "left", "TARGETID"))
 
 
-def independent_mocks(faulty: Path, clean: Path) -> dict:
+def independent_mocks(yardstick: Path, workdir: Path, seed: int) -> dict:
+    faulty, clean = workdir / "faulty", workdir / "clean"
+    options = {faulty: [f"--seed={seed}"], clean: [f"--seed={seed + 1}", "--faulty-share=0"]}
+    for folder, own in options.items():
+        if not (folder / "truth.csv").exists():
+            maker = [sys.executable, yardstick / "make_tiles.py", folder, f"--count={TILES}"]
+            subprocess.run([*maker, *own], check=True, stdout=sys.stderr)
     tables, maps = zip(*((scored(t), faithfulness(t)) for t in tiles_in(faulty)), strict=True)
     shares = [round(scored(tile)["CANDIDATE"].mean(), 4) for tile in tiles_in(clean)]
     result = figures(pd.concat(tables)) | {"clean_shares": shares, "maps": maps}
@@ -149,9 +159,8 @@ def real_spectra(folder: Path, seed: int) -> dict:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--independent", type=Path, nargs=2, help="folders of others' mocks: with faults, and clean"
-    )
+    parser.add_argument("workdir", type=Path)
+    parser.add_argument("--yardstick", type=Path, help="the folder of the independent mocks' maker")
     parser.add_argument("--data", type=Path, help="the folder that holds real/")
     parser.add_argument("--seed", type=int, default=8643)
     args = parser.parse_args()
@@ -160,8 +169,8 @@ if __name__ == "__main__":
         faithfulness(mock_tile(Tile(seed=args.seed, program=name))) for name in ("dark", "bright")
     ]
     results["own"]["papers_selection"] = papers_selection(own_spectra(args.seed))
-    if args.independent:
-        results["independent"] = independent_mocks(*args.independent)
+    if args.yardstick:
+        results["independent"] = independent_mocks(args.yardstick, args.workdir, args.seed)
     if args.data:
         results["real"] = real_spectra(args.data / "real", args.seed)
     print(json.dumps(results, indent=1, ensure_ascii=False))
