@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from fiberscope.cli.common import DEFAULT_WORKSPACE, WorkspaceOption, console, counted
+from fiberscope.cli.export import Everything, Night, Production
 from fiberscope.cli.labels import JsonOption, open_store, print_table, print_tally
 from fiberscope.errors import InputError
 
@@ -54,6 +55,9 @@ def create(
     ] = "candidates",
     program: Annotated[str | None, typer.Option(help="Draw from this program only.")] = None,
     survey: Annotated[str | None, typer.Option(help="Draw from this survey only.")] = None,
+    production: Production = None,
+    night: Night = None,
+    everything: Everything = None,
     seed: Annotated[int, typer.Option(help="Of the draw and of the order.")] = 0,
     inspectors: Annotated[
         str, typer.Option(help="Names, separated by commas. By default the lead alone.")
@@ -77,7 +81,8 @@ def create(
         )
     if stratify and random is None:
         raise InputError("--stratify splits a random draw: give its size with --random")
-    store, population = open_store(workspace), samples.Population(of, program, survey)
+    store = open_store(workspace)
+    population = samples.Population(of, program, survey, production, night, bool(everything))
     source, accounts = store.workspace, Accounts(store.database)
     if lead is None and accounts.names() and not accounts.find(getpass.getuser()):
         raise InputError(f"Name the account that leads with --lead: {', '.join(accounts.names())}")
@@ -130,7 +135,7 @@ def results(
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
     """Progress, agreement, fractions, and the extrapolation where the sample supports it."""
-    from fiberscope.campaigns.results import campaign_results, parse_catalogue
+    from fiberscope.campaigns.results import ALL, campaign_results, parse_catalogue
 
     sizes = parse_catalogue(catalogue or "")
     found = campaign_results(
@@ -141,7 +146,8 @@ def results(
         return
     print_tally(found.tally)
     for program, share in found.between_tiles.items():
-        console.print(f"With the scatter between tiles, {program}: {share}")
+        weighted = ", weighted by program" * (program == ALL)
+        console.print(f"With the scatter between tiles, {program}{weighted}: {share}")
     print_table(("Inspector", "Done", "Of"), found.progress)
     if not math.isnan(found.alpha):
         agreed = f"inspectors agree on {found.unanimous:,} of {found.compared:,} spectra"

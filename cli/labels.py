@@ -40,7 +40,10 @@ def import_labels(
         Path, typer.Argument(help="Our export, prospect's CSV, or a table of TARGETID and LABEL.")
     ],
     inspector: Annotated[
-        str | None, typer.Option(help="For rows that name none. By default 'imported'.")
+        str | None,
+        typer.Option(
+            help="For rows that name none. By default 'imported', or a name of the file's own."
+        ),
     ] = None,
     campaign: Annotated[str | None, typer.Option(help="Count them in this campaign.")] = None,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
@@ -60,6 +63,8 @@ def import_labels(
     }
     notes = [f"{count:,} {fate}" for fate, count in others.items() if count]
     console.print("; ".join([f"Added {counted(report.added, 'label')}", *notes]))
+    for note in report.notes:
+        console.print(note)
     for line, cause in report.refused.items():
         errors.print(f"{file}, line {line}: {cause}")
     if report.refused:
@@ -89,7 +94,7 @@ def print_tally(counts: "Tally") -> None:
             count.anomaly,
             count.average,
             count.unsure + count.tied,
-            count.share,
+            f"{'weighted ' * count.weighted}{count.share}",
         )
         for by, group in counts.groups.items()
         if by != "tile" or len(group) <= LISTED

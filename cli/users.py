@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fiberscope.cli.common import DEFAULT_WORKSPACE, WorkspaceOption, console
+from fiberscope.cli.labels import open_store
 
 if TYPE_CHECKING:
     from fiberscope.labels.accounts import Accounts
@@ -60,13 +61,14 @@ def list_users(workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
 
 
 def _accounts(folder: Path) -> "Accounts":
+    from fiberscope.io.outputs import WORKSPACE_MARKER
     from fiberscope.labels.accounts import Accounts
     from fiberscope.labels.database import Database, database_url
-    from fiberscope.workspace import Workspace
 
-    if not os.environ.get("DATABASE_URL"):
-        folder = Workspace(folder).path
-    return Accounts(Database(database_url(folder)))
+    # A host's one-off shell has the database, but may not have the workspace.
+    if os.environ.get("DATABASE_URL") and not (folder / WORKSPACE_MARKER).exists():
+        return Accounts(Database(database_url(folder)))
+    return Accounts(open_store(folder).database)
 
 
 def _password(generate: bool) -> str:

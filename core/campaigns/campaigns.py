@@ -11,7 +11,7 @@ import pandas as pd
 from fiberscope.campaigns.samples import larger_sample
 from fiberscope.errors import InputError
 from fiberscope.labels.accounts import Accounts
-from fiberscope.labels.campaign import Campaign, Sample
+from fiberscope.labels.campaign import NO_DESIGN, Campaign, Sample
 from fiberscope.labels.consensus import Votes, count_votes
 from fiberscope.labels.label import Entry, Label, clean_name, key_frame
 from fiberscope.labels.store import LabelStore
@@ -40,7 +40,7 @@ def create_campaign(
 
     Args:
         store: Where to keep it.
-        name: A name not yet in use.
+        name: A name not yet in use, or that of labels imported without their design.
         sample: From one of the functions of `samples`.
         lead: Who may see everyone's labels, settle conflicts and unblind.
         inspectors: Who inspects. By default the lead alone.
@@ -62,12 +62,21 @@ def create_campaign(
         "design": asdict(sample.design),
         "size": len(sample),
     }
+    known = store.find_campaign(name)
 
     def refuse_taken() -> None:
-        if store.find_campaign(name):
+        if known and known.design == NO_DESIGN:
+            if not store.members(known.id).keys() <= sample.strata.keys():
+                raise InputError(
+                    f"{name} has imported labels on spectra outside this sample: draw the sample "
+                    "that they came from, or choose another name"
+                )
+        elif store.find_campaign(name):
             raise InputError(f"There is already a campaign {name!r}: choose another name")
 
-    store.record("campaign", lead, name, details, sample.strata, refuse_taken)
+    store.record(
+        "campaign", lead, known.name if known else name, details, sample.strata, refuse_taken
+    )
     return store.campaign(name)
 
 
@@ -155,10 +164,12 @@ def extend(store: LabelStore, name: str, more: int, *, lead: str) -> int:
     """
     campaign = store.campaign(name)
     campaign.require_lead(lead, "extend it")
+    if campaign.imported:
+        raise InputError(f"{campaign.name} was imported: extend it where it was drawn")
     old, new = store.members(campaign.id), larger_sample(store.workspace, campaign.design, more)
     if new.design.sizes != campaign.design.sizes or not old.keys() <= new.strata.keys():
         raise InputError(
-            f"The workspace's {new.design.noun} have changed since {campaign.name} was drawn, "
+            f"The {new.design.noun} that count have changed since {campaign.name} was drawn, "
             "so more of them would not be the same random sample: start another campaign"
         )
     if len(new) == len(old):

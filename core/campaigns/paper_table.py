@@ -23,7 +23,10 @@ _TEX = {
 
 
 def paper_table(results: Results) -> pd.DataFrame:
-    """`results.table` with its totals (TILEID "all") and each row's FRACTION, LOW and HIGH."""
+    """`results.table` with its totals (TILEID "all") and each row's FRACTION, LOW and HIGH.
+
+    WEIGHTED marks the rows whose fraction is weighted by stratum, and so is not that of the counts.
+    """
     tiles, groups, nothing = results.table, results.tally.groups, Share.of(0, 0)
     programs = tiles.groupby("PROGRAM", as_index=False, sort=False)[_COUNTS].sum()
     whole = pd.DataFrame([tiles[_COUNTS].sum()]).assign(PROGRAM=ALL)
@@ -34,7 +37,7 @@ def paper_table(results: Results) -> pd.DataFrame:
         results.tally,
     ]
     table[["FRACTION", "LOW", "HIGH"]] = [(c.share if c else nothing)[2:] for c in counts]
-    return table
+    return table.assign(WEIGHTED=[bool(count and count.weighted) for count in counts])
 
 
 def caption(results: Results) -> str:
@@ -49,6 +52,8 @@ def caption(results: Results) -> str:
             f"(Krippendorff's alpha {results.alpha:.2f})."
         )
     sentences.append(f"Fractions leave out undecided spectra; intervals are 95% {method}.")
+    if counts.weighted:
+        sentences.append("Weighted fractions (w) are not the ratio of their row's counts.")
     if share := results.between_tiles.get(ALL):
         sentences.append(f"Weighted by program, with the scatter between tiles: {share}.")
     return " ".join(["Simulated data."] * results.simulated + sentences)
@@ -56,6 +61,7 @@ def caption(results: Results) -> str:
 
 def write_paper_table(results: Results, out: PathLike) -> int:
     """Write the table as .tex, .csv, .fits, .parquet or .xlsx, and return its number of rows."""
+    results.workspace.check_output(out)
     table, suffix = paper_table(results), Path(out).suffix.lower()
     if suffix not in (".tex", ".csv", ".fits", ".parquet", ".xlsx"):
         raise InputError(f"{out}: end the name in one of .tex, .csv, .fits, .parquet, .xlsx")
@@ -82,10 +88,11 @@ def _latex(table: pd.DataFrame, caption: str, size_name: str) -> str:
     lines = [r"\begin{table}", r"\centering", rf"\caption{{{_escaped(caption)}}}"]
     lines += [r"\begin{tabular}{lrrrrrrr}", r"\hline", " & ".join(heads) + r" \\", r"\hline"]
     first_total = (table["TILEID"] == ALL).idxmax() if (table["TILEID"] != ALL).any() else None
-    for number, *cells, fraction, low, high in table.itertuples():
+    for number, *cells, fraction, low, high, weighted in table.itertuples():
         # As in the DR2 paper, the offsets are those of the rounded percentages.
         value, below, above = (round(100 * end, 1) for end in (fraction, low, high))
         share = f"${value:.1f}^{{+{above - value:.1f}}}_{{-{value - below:.1f}}}$"
+        share += r"\rlap{$^\mathrm{w}$}" * weighted
         lines += [r"\hline"] * (number == first_total)
         row = [*(_escaped(str(cell)) for cell in cells), "--" if math.isnan(value) else share]
         lines.append(" & ".join(row) + r" \\")

@@ -26,6 +26,7 @@ from fiberscope.labels.estimates import Share, krippendorff_alpha, size_needed, 
 from fiberscope.labels.label import ANOMALY, AVERAGE
 from fiberscope.labels.store import LabelStore
 from fiberscope.labels.tally import Seen, Tally, group_by, plain, seen_spectra, tally
+from fiberscope.workspace import Workspace
 
 ALL = "all"
 TABLE_COLUMNS = ["PROGRAM", "TILEID", "N_OUT", "N_ANOMALY", "N_AVERAGE", "N_UNDECIDED", "N_ZWARN"]
@@ -83,7 +84,11 @@ class Results:
     needed: Needed | None
     extrapolation: Extrapolation | None
     obstacle: str | None
-    simulated: bool
+    workspace: Workspace
+
+    @property
+    def simulated(self) -> bool:
+        return self.workspace.simulated
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON."""
@@ -143,7 +148,7 @@ def campaign_results(
         needed=_needed(campaign, seen, counts, sizes, precision),
         extrapolation=None if hindrance else extrapolate(campaign, seen, sizes),
         obstacle=hindrance,
-        simulated=store.workspace.simulated,
+        workspace=store.workspace,
     )
 
 

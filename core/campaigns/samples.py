@@ -11,6 +11,7 @@ import pandas as pd
 
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
+from fiberscope.io.nights import describe_names
 from fiberscope.labels.campaign import POPULATIONS, Design, Sample
 from fiberscope.labels.label import observations_of
 from fiberscope.labels.matching import match, read_rows
@@ -30,20 +31,31 @@ _BELONGS = {"candidates": "CANDIDATE", "fof": "FOF_CANDIDATE", "all": "true"}
 
 
 class Population(NamedTuple):
-    """What a sample is drawn from.
+    """What a sample is drawn from: the batches that count, as `Workspace.counted` decides.
 
     Attributes:
         of: "candidates", "fof" (the paper's friends-of-friends candidates) or "all".
         program: Only this program, such as dark.
         survey: Only this survey, such as main.
+        production: Only this production. Needed if a tile was scanned in several.
+        night: The tiles as they stood on this night.
+        everything: Also earlier nights, exposures and productions, which repeat targets.
     """
 
     of: str = "candidates"
     program: str | None = None
     survey: str | None = None
+    production: str | None = None
+    night: int | None = None
+    everything: bool = False
 
     def __str__(self) -> str:
-        return " ".join(filter(None, (self.survey, self.program, POPULATIONS[self.of])))
+        night = self.night and f"night {self.night}"
+        only = ", ".join(
+            filter(None, (self.production, night, "repeats included" * self.everything))
+        )
+        words = self.survey, self.program, POPULATIONS[self.of], only and f"({only})"
+        return " ".join(filter(None, words))
 
 
 def random_sample(
@@ -105,10 +117,12 @@ def tile_sample(
     names = list(dict.fromkeys(str(tile).strip() for tile in tiles))
     if not names:
         raise InputError("Name at least one tile")
-    batches = pool.workspace.batches()
+    batches = pool.counted.batches
     known = {*pool.tiles["TILE"], *batches["TILEID"].astype("string").fillna(batches["BATCH"])}
     if missing := [name for name in names if name not in known]:
-        raise InputError(f"Tile {missing[0][:40]} is not in the workspace: scan it first")
+        narrowed = pool.population.production is not None or pool.population.night
+        where = " for that production or night" if narrowed else ""
+        raise InputError(f"Tile {missing[0][:40]} is not in the workspace{where}: scan it first")
     listed = ", ".join(names) if len(names) <= 8 else f"{', '.join(names[:6])}, … ({len(names)})"
     return pool.whole_tiles("tiles", names, f"tile{'s' * (len(names) > 1)} {listed}")
 
@@ -156,7 +170,9 @@ def larger_sample(workspace: PathLike | Workspace, design: Design, more: int) ->
         raise InputError("Only a random draw can be extended: start another campaign instead")
     if more < 1:
         raise InputError("Extend the sample by at least one")
-    population = Population(design.population, design.program, design.survey)
+    population = Population(
+        design.population, *(getattr(design, n) for n in Population._fields[1:])
+    )
     size, seed = design.asked + more, design.seed
     if design.method == "random":
         return random_sample(workspace, size, population, seed=seed)
@@ -175,6 +191,12 @@ class _Pool:
         self.population, self.seed = population or Population(), seed
         if self.population.of not in _BELONGS:
             raise InputError(f"The population must be one of {', '.join(_BELONGS)}")
+        *_, production, night, everything = self.population
+        self.counted = self.workspace.counted(
+            production=production, night=night, everything=everything
+        )
+        if not everything:
+            _refuse_rival_productions(self.counted.batches)
         self._filters = {
             name: value.lower()
             for name in ("program", "survey")
@@ -184,7 +206,7 @@ class _Pool:
     def query(self, select: str, tail: str, tiles: list[str] | None = None) -> pd.DataFrame:
         where = [_BELONGS[self.population.of], *(f"{_stratum(name)} = ?" for name in self._filters)]
         params: list[Any] = list(self._filters.values())
-        batches = None
+        batches = self.counted.batches
         if tiles:
             batches = self.tiles[self.tiles["TILE"].isin(tiles)]
             where.append(f"list_contains(?, {_stratum('tile')})")
@@ -215,8 +237,9 @@ class _Pool:
         return dict(zip(observations_of(rows), rows["S"], strict=True))
 
     def design(self, method: str, text: str, sizes: dict[str, int], by: str, asked: int) -> Design:
-        of, program, survey = self.population
-        return Design(method, text, of, sizes, by, self.seed, asked, program, survey)
+        of, *limits = self.population
+        text = f"{text}. {self.counted.note}".rstrip(". ")
+        return Design(method, text, of, sizes, by, self.seed, asked, *limits)
 
     def whole_tiles(self, method: str, tiles: list[str], text: str, asked: int = 0) -> Sample:
         select = f"{', '.join(KEY)}, {_stratum('program')} AS S"
@@ -230,6 +253,18 @@ class _Pool:
         description = f"all {self.population} of {text}"
         design = self.design(method, description, sizes, "program", asked)
         return _shuffled(design, dict(zip(observations_of(rows), rows["S"], strict=True)))
+
+
+def _refuse_rival_productions(batches: pd.DataFrame) -> None:
+    """Two reductions of one field have the same targets, which a draw must not hold twice."""
+    fields = describe_names(batches["BATCH"]).assign(PRODUCTION=batches["PRODUCTION"])
+    fields = fields.drop_duplicates(["FIELD", "PRODUCTION"])
+    if len(rivals := fields[fields.duplicated("FIELD", keep=False)]):
+        names = ", ".join(map(repr, sorted(set(rivals["PRODUCTION"]))))
+        raise InputError(
+            f"The same spectra were scanned in several productions ({names}): "
+            "choose one with --production"
+        )
 
 
 def _stratum(by: str) -> str:

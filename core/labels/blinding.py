@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fiberscope.columns import HIDDEN_COLUMNS
+from fiberscope.columns import withhold
 from fiberscope.labels.campaign import same_person
 from fiberscope.labels.label import Entry
 
@@ -42,10 +42,7 @@ class Blinding:
 
     def mask(self, table: pd.DataFrame) -> pd.DataFrame:
         """A table with TARGETID, with nulls for what is hidden. Filter and sort after this."""
-        if not self or not (rows := self.hidden(table["TARGETID"])).any():
-            return table
-        names = [name for name in HIDDEN_COLUMNS if name in table]
-        return table.assign(**{name: _without(table[name], rows) for name in names})
+        return withhold(table, self.scored)
 
     def shows(self, entry: Entry) -> bool:
         """Whether this person may see a label."""
@@ -54,10 +51,3 @@ class Blinding:
         else:
             kept = entry.observation.targetid in self.labelled
         return not kept or same_person(entry.inspector, self.person)
-
-
-def _without(column: pd.Series, rows: np.ndarray) -> pd.Series:
-    if column.dtype == object:  # lists, whose null is None
-        return column.mask(rows, None)
-    # A null would turn numpy's whole numbers into floats, and its booleans into objects.
-    return (column.convert_dtypes() if column.dtype.kind in "biu" else column).mask(rows)

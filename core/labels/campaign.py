@@ -7,6 +7,7 @@ from typing import Any
 from fiberscope.errors import InputError
 from fiberscope.spectra import Observation
 
+METHODS = "tiles", "random_tiles", "random", "stratified", "list"
 POPULATIONS = {"candidates": "candidates", "fof": "friends-of-friends candidates", "all": "spectra"}
 
 
@@ -19,14 +20,14 @@ class Design:
     """How a sample was drawn, which decides what its fraction speaks for.
 
     Attributes:
-        method: "tiles" (named), "random_tiles", "random", "stratified" or "list".
+        method: One of `METHODS`; "tiles" are named ones.
         description: The sample in words, to follow "The sample is".
         population: A key of `POPULATIONS`.
         sizes: The population's size in each stratum at the time of the draw; none for a list.
         by: The column that defines the strata.
         seed: Of the draw and of the order.
         asked: How many spectra, or tiles of each program, a random draw was asked for.
-        program: The only program drawn from, if any. Likewise `survey`.
+        program: The only program drawn from, if any. The rest are likewise `Population`'s.
     """
 
     method: str
@@ -38,6 +39,9 @@ class Design:
     asked: int = 0
     program: str | None = None
     survey: str | None = None
+    production: str | None = None
+    night: int | None = None
+    everything: bool = False
 
     @property
     def whole_tiles(self) -> bool:
@@ -46,6 +50,9 @@ class Design:
     @property
     def noun(self) -> str:
         return POPULATIONS[self.population]
+
+
+NO_DESIGN = Design("list", "a list imported without its design")
 
 
 @dataclass(frozen=True)
@@ -70,6 +77,8 @@ class Campaign:
         blind: Until the lead unblinds it, inspectors see only their own labels.
         id: Of the event that holds the sample.
         handovers: (giver, taker, positions in the sample) for work that changed hands.
+        dealt: In a campaign that came with imported labels, each inspector's positions. Of its
+            `size` spectra, only those that came with a label are known here.
     """
 
     name: str
@@ -83,6 +92,7 @@ class Campaign:
     id: int
     blind: bool = True
     handovers: tuple[tuple[str, str, tuple[int, ...]], ...] = ()
+    dealt: dict[str, list[int]] | None = None
 
     @classmethod
     def from_event(cls, event: Any) -> "Campaign":
@@ -95,14 +105,21 @@ class Campaign:
             hide_score=details["hide_score"],
             design=Design(**details["design"]),
             size=details["size"],
-            created=event.time,
+            created=details.get("created", event.time),
             id=event.id,
+            blind=details.get("blind", True),
+            dealt=details.get("dealt"),
         )
+
+    @property
+    def imported(self) -> bool:
+        return self.dealt is not None
 
     def assignments(self) -> dict[str, list[int]]:
         """Each inspector's positions in the sample, dealt like cards."""
         shares: dict[str, set[int]] = {name: set() for name in self.inspectors}
-        for card in range(self.size * self.views):
+        shares |= {name: set(share) for name, share in (self.dealt or {}).items()}
+        for card in range(0 if self.imported else self.size * self.views):
             shares[self.inspectors[card % len(self.inspectors)]].add(card // self.views)
         for giver, taker, positions in self.handovers:
             shares[giver] -= set(positions)

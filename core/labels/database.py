@@ -1,6 +1,8 @@
 """The label database: its tables, and transactions on SQLite or PostgreSQL."""
 
 import os
+import shutil
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,9 +12,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from fiberscope.errors import InputError, check_format
+from fiberscope.errors import InputError
+from fiberscope.migrations.labels import LABELS
 
-FORMAT = 1
 FILE_NAME = "labels.sqlite"
 WAIT_SECONDS = 10
 _WRITE_LOCK = int.from_bytes(b"fibersco")  # any number that other programs are unlikely to use
@@ -38,8 +40,7 @@ versions = _table("format", sa.Column("version", sa.Integer, primary_key=True, a
 # Rows are only ever added. `ledger.py` gives each action its meaning.
 events = _table(
     "events",
-    sa.Column("id", sa.Integer, primary_key=True),
-    sa.Column("token", sa.Text, nullable=False, unique=True),
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("time", sa.Text, nullable=False),
     sa.Column("inspector", sa.Text, nullable=False),
     sa.Column("campaign", sa.Text, nullable=False),
@@ -57,6 +58,13 @@ members = _table(
     sa.Column("stratum", sa.Text, nullable=False),
 )
 
+# The workspaces whose labels these are: see `ownership.py`.
+workspaces = _table(
+    "workspaces",
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("path", sa.Text, nullable=False),
+)
+
 users = _table(
     "users",
     sa.Column("name", sa.Text, primary_key=True),
@@ -72,7 +80,7 @@ sign_ins = _table(
 
 
 class StoreError(InputError):
-    """The database did not answer. What was being written may be sent again with its token."""
+    """The database did not answer."""
 
 
 def timestamp(time: datetime | None = None) -> str:
@@ -81,11 +89,16 @@ def timestamp(time: datetime | None = None) -> str:
     return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def local_url(folder: Path) -> sa.URL:
+    """The database in a workspace's own folder."""
+    return sa.URL.create("sqlite", database=str(folder.resolve() / FILE_NAME))
+
+
 def database_url(folder: Path, url: str | None = None) -> sa.URL:
     """Where labels live: `url`, else DATABASE_URL, else a file in the workspace's folder."""
     url = url or os.environ.get("DATABASE_URL")
     if not url:
-        return sa.URL.create("sqlite", database=str(folder.resolve() / FILE_NAME))
+        return local_url(folder)
     try:
         parsed = sa.make_url(url)
     except (sa.exc.ArgumentError, ValueError):
@@ -101,21 +114,24 @@ def database_url(folder: Path, url: str | None = None) -> sa.URL:
 
 
 def _create_file(path: Path) -> None:
-    """SQLite would keep a group that shares the workspace from writing, whatever the umask."""
+    """Private, as it holds blind labels and password hashes. SQLite would let everyone read it."""
     try:
         if not path.exists():
-            path.touch()
+            path.touch(0o600)
     except OSError as error:
         raise StoreError(
             f"Cannot create {path} ({error.strerror}): to keep labels elsewhere, "
             "set DATABASE_URL=sqlite:////PATH/labels.sqlite"
         ) from error
+    if not os.access(path, os.R_OK):
+        raise StoreError(f"{path} is private: its owner can share it with `chmod g+rw`")
 
 
 class Database:
-    """An open label database, created if new. Safe to share between threads."""
+    """An open label database, created if new and upgraded if old. Safe to share between threads."""
 
     def __init__(self, url: sa.URL) -> None:
+        self.url = url
         self.is_sqlite = url.drivername == "sqlite"
         self.name = str(url.database) if self.is_sqlite else f"{url.database} on {url.host}"
         options: dict[str, Any]
@@ -129,16 +145,29 @@ class Database:
         )
         # SQLite's waiters poll, and so can starve; threads of one process queue here instead.
         self._writing = threading.Lock()
+        self._copy: tempfile.TemporaryDirectory | None = None
         with self.read() as connection:
-            exists = sa.inspect(connection).has_table(versions.name)
-        if not exists:
-            with self.write() as connection:
+            found = _version(connection)
+        LABELS.check(found, f"The label database {self.name}")
+        if found < LABELS.version:
+            self._upgrade(found)
+
+    def _upgrade(self, found: int) -> None:
+        """In one transaction, so a kill leaves the old version whole."""
+        path, copy = Path(self.name), None
+        if found and self.is_sqlite and not all(os.access(p, os.W_OK) for p in (path, path.parent)):
+            copy = tempfile.TemporaryDirectory()  # an archive is read from an upgraded copy
+            self._engine.dispose()
+            self._engine = sa.create_engine(local_url(Path(copy.name)))
+            shutil.copyfile(path, Path(copy.name, FILE_NAME))
+        with self.write() as connection:
+            if found := _version(connection):  # another process may have come first
+                LABELS.upgrade(connection, found, f"The label database {self.name}")
+                connection.execute(versions.delete())
+            else:
                 _schema.create_all(connection)
-                if connection.scalar(sa.select(versions)) is None:
-                    connection.execute(versions.insert().values(version=FORMAT))
-        with self.read() as connection:
-            found = connection.execute(sa.select(sa.func.max(versions.c.version))).scalar_one()
-        check_format(f"The label database {self.name}", found, FORMAT)
+            connection.execute(versions.insert().values(version=LABELS.version))
+        self._copy = copy
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
@@ -156,6 +185,8 @@ class Database:
         Writers take turns, so events become visible in the order of their ids and a reader
         need only ask for those after the last it saw.
         """
+        if self._copy:
+            raise StoreError(f"The label database {self.name} is read-only")
         with self._writing, self.read() as connection:
             if self.is_sqlite:
                 # The rollback journal, SQLite's default, works on network disks; WAL does not.
@@ -167,5 +198,27 @@ class Database:
             yield connection
             connection.commit()
 
+    def is_empty(self) -> bool:
+        """Whether it has no label, campaign or account."""
+        with self.read() as connection:
+            return not any(connection.execute(t.select().limit(1)).first() for t in (events, users))
+
+    def copy_from(self, source: sa.Connection) -> None:
+        """Take in all of another database, or nothing."""
+        with self.write() as connection:
+            connection.execute(workspaces.delete())
+            for table in (events, members, workspaces, users, sign_ins):
+                for rows in source.execute(table.select()).mappings().partitions(10_000):
+                    connection.execute(table.insert(), [dict(row) for row in rows])
+
     def close(self) -> None:
         self._engine.dispose()
+        if self._copy:
+            self._copy.cleanup()
+
+
+def _version(connection: sa.Connection) -> int:
+    """0 for a new database."""
+    if not sa.inspect(connection).has_table(versions.name):
+        return 0
+    return connection.execute(sa.select(sa.func.max(versions.c.version))).scalar_one()

@@ -25,6 +25,7 @@ from fiberscope.labels.label import (
 )
 from fiberscope.labels.store import LabelStore
 from fiberscope.labels.tally import tally
+from fiberscope.labels.travel import design_columns, write_design
 from fiberscope.spectra import KEY, Arm, Spectra
 from fiberscope.workspace import Workspace
 
@@ -36,13 +37,16 @@ def label_table(
 ) -> pd.DataFrame:
     """A row for each label, ruling and bulk tag, beside what the workspace knows of its spectrum.
 
-    CONSENSUS is the one verdict under which the spectrum counts in the tally.
+    CONSENSUS is the one verdict under which the spectrum counts in the tally. STRATUM and
+    DESIGN let an import rebuild the campaign.
     """
     entries = store.entries(campaign, seen_by=seen_by)
     verdicts = {key: votes.consensus for key, votes in count_votes(entries).items()}
     entries += [] if campaign else store.bulk_entries(seen_by=seen_by)
     table = _joined(store.workspace, entries, SPECTRA_COLUMNS)
     table["CONSENSUS"] = pd.array([verdicts.get(e.observation) for e in entries], "string")
+    for name, values in design_columns(store, entries, seen_by).items():
+        table[name] = pd.array(values, "string")
     return store.blinding(seen_by).mask(table)
 
 
@@ -67,6 +71,7 @@ def export_labels(
         The number of rows.
     """
     store = store or LabelStore(workspace)
+    store.workspace.check_output(out)
     table = label_table(store, campaign, seen_by=seen_by)
     return write_table(table, out, provenance(store, campaign, seen_by))
 
@@ -83,6 +88,7 @@ def export_prospect(
     if Path(out).suffix.lower() != ".csv":
         raise InputError(f"{out}: prospect's format is CSV, so end the name in .csv")
     store = store or LabelStore(workspace)
+    store.workspace.check_output(out)
     entries = [e for e in store.entries(campaign, seen_by=seen_by) if e.action == "label"]
     columns = [*KEY, "EXPID", "NIGHT", "TILEID", "SPECTYPE", "Z", "DELTACHI2"]
     table = to_prospect(_joined(store.workspace, entries, columns))
@@ -104,6 +110,7 @@ def export_labelled_spectra(
     if Path(out).suffix.lower() != ".fits":
         raise InputError(f"{out}: spectra are written as FITS, so end the name in .fits")
     store = store or LabelStore(workspace)
+    store.workspace.check_output(out)
     entries = store.entries(campaign, seen_by=seen_by)
     keys = dict.fromkeys(entry.observation for entry in entries)
     if not keys:
@@ -150,6 +157,8 @@ def provenance(store: LabelStore, campaign: str | None, seen_by: str | None) -> 
     if campaign:
         found = store.campaign(campaign)
         about |= {"campaign": found.name, "views": found.views, "seed": found.design.seed}
+        if found.open_to(seen_by):
+            about["design"] = write_design(found)
     return about
 
 

@@ -1,20 +1,22 @@
 """Importing labels: our own export, prospect's CSV, or a typed table."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from itertools import chain, count
+from pathlib import Path
 
 import pandas as pd
 
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 from fiberscope.io import prospect
-from fiberscope.io.tables import parse_ids, parse_numbers
-from fiberscope.labels.database import timestamp
-from fiberscope.labels.label import Entry, Label, clean_name, entry_frame, key_frame
+from fiberscope.labels.label import BLANK, Entry, clean_name, key_frame
 from fiberscope.labels.ledger import place
-from fiberscope.labels.matching import match, parse_times, read_rows, values_of
+from fiberscope.labels.matching import match
+from fiberscope.labels.rows import read_entries, read_labels, texts, through_prospect
 from fiberscope.labels.store import LabelStore
+from fiberscope.labels.travel import read_design, receive
 from fiberscope.spectra import Observation
 from fiberscope.workspace import Workspace
 
@@ -28,8 +30,6 @@ _FIELDS = {
     "CORRECTED_SPECTYPE": "spectype",
     "QUALITY": "quality",
 }
-_SPELLINGS = {"VERDICT": "LABEL", "TAG": "TAGS", "COMMENTS": "COMMENT"}
-_ACTIONS = ("label", "settle", "bulk")
 
 
 @dataclass
@@ -42,6 +42,7 @@ class ImportReport:
         unchanged: Rows that were there already, or whose label has since been changed here.
         blank: Rows that say nothing.
         refused: By line, why a row was left out.
+        notes: What else the user should know, in sentences.
     """
 
     added: int = 0
@@ -49,6 +50,7 @@ class ImportReport:
     unchanged: int = 0
     blank: int = 0
     refused: dict[int, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
 
 def import_labels(
@@ -67,26 +69,33 @@ def import_labels(
     Args:
         workspace: Holds the spectra that the rows name.
         path: A table with TARGETID and LABEL, or prospect's CSV.
-        inspector: For rows that name none. By default "imported".
+        inspector: For rows that name none. By default "imported" for the first such file, and a
+            name of its own for each other, so that none replaces another's labels.
         campaign: Count the labels in this campaign, whatever the table says.
         store: The workspace's label store, if one is already open.
     """
     store = store or LabelStore(workspace)
-    table = read_rows(path, [("LABEL", "VERDICT", prospect.MARK, "VI QUALITY")])
-    table = table.rename(columns={old: new for old, new in _SPELLINGS.items() if new not in table})
-    if from_prospect := "LABEL" not in table:
-        table = prospect.from_prospect(table)
+    table, from_prospect = read_labels(path)
     if campaign:
         found = store.campaign(campaign)
-        table = table.assign(CAMPAIGN=found.name)
+        table = table.assign(CAMPAIGN=found.name, DESIGN=None)
         inspector = inspector or (found.inspectors[0] if len(found.inspectors) == 1 else None)
+    source = Path(path).resolve()
+    unnamed = "" if inspector else _name_for(store, source)
 
-    rows = _read_entries(table, path, inspector or UNNAMED)
-    report = ImportReport(blank=len(table) - len(rows))
-    matches = match(store.workspace, table.loc[list(rows)])
-    report.refused = matches.refused
+    rows = read_entries(table, path, inspector or unnamed)
+    designs = _designs(table, path)
+    matches = match(store.workspace, table.loc[list(rows)], _expected(store, rows))
+    report = ImportReport(blank=len(table) - len(rows), refused=matches.refused)
     rows = {line: rows[line]._replace(observation=key) for line, key in matches.found.items()}
-    rows = _within_campaigns(store, rows, report)
+    if matches.counted:
+        report.notes.append(
+            f"{len(matches.counted):,} of the rows fit several nights or exposures, and went to "
+            "the one that counts: add NIGHT or EXPID to choose another."
+        )
+    if unnamed:
+        rows = _from_source(store, rows, source, unnamed, report)
+    rows = _within_campaigns(store, rows, table, designs, report)
     _add_bulk_tags(store, [entry for entry in rows.values() if entry.action == "bulk"], report)
     entries = _one_each({n: entry for n, entry in rows.items() if entry.action != "bulk"}, report)
 
@@ -98,60 +107,101 @@ def import_labels(
     return report
 
 
-def _read_entries(table: pd.DataFrame, path: PathLike, inspector: str) -> dict[int, Entry]:
-    """By line, the rows that say something. Their observations are yet to be found."""
+def _name_for(store: LabelStore, source: Path) -> str:
+    """The inspector of a file's unnamed rows: the same as last time, and no other file's."""
+    sources = store.sources()
+    taken = {
+        name.casefold() for name in (*sources.values(), *(e.inspector for e in store.entries()))
+    }
+    own = clean_name(f"{UNNAMED} ({source.name[-80:]})", "file's name")
+    names = chain([UNNAMED, own], (f"{own} {number}" for number in count(2)))
+    return sources.get(str(source)) or next(n for n in names if n.casefold() not in taken)
 
-    def text(name: str) -> list[str]:
-        cells = values_of(table[name]) if name in table else [None] * len(table)
-        return ["" if cell is None else str(cell) for cell in cells]
 
-    def parsed(name: str, parse: Any) -> list[Any]:
-        return values_of(parse(table[name])) if name in table else [None] * len(table)
+def _from_source(
+    store: LabelStore, rows: dict[int, Entry], source: Path, name: str, report: ImportReport
+) -> dict[int, Entry]:
+    """Remember whose the unnamed rows are, unless they are an earlier file's over again."""
+    sources = store.sources()
+    said = {(e.observation, e.label) for e in rows.values() if e.inspector == name}
+    if not said or str(source) in sources:
+        return rows
+    earlier = defaultdict(set)
+    for entry in store.entries():
+        earlier[entry.inspector].add((entry.observation, entry.label))
+    twin = next((other for other in sources.values() if earlier[other] == said), None)
+    # Without a source, "imported" may hold the rows of several files.
+    if not twin and UNNAMED not in sources.values() and said <= earlier[UNNAMED]:
+        twin = UNNAMED
+    if twin:
+        return {
+            n: e._replace(inspector=twin) if e.inspector == name else e for n, e in rows.items()
+        }
+    store.record("source", name, "", {"path": str(source)})
+    if name != UNNAMED:
+        report.notes.append(
+            f"Rows with no INSPECTOR count as those of {name!r}, beside other files' labels. "
+            "A corrected file replaces its labels if it has the same path, or with --inspector."
+        )
+    return rows
 
-    times = parse_times(table["TIME"]) if "TIME" in table else [None] * len(table)
-    labels = map(
-        Label,
-        text("LABEL"),
-        [(tags,) for tags in text("TAGS")],
-        text("COMMENT"),
-        parsed("CORRECTED_Z", parse_numbers),
-        text("CORRECTED_SPECTYPE"),
-        parsed("QUALITY", parse_ids),
-    )
-    about = *map(text, ("INSPECTOR", "CAMPAIGN", "ACTION")), times
-    entries = {}
-    for line, label, name, campaign, action, time in zip(table.index, labels, *about, strict=True):
-        try:
-            if (label := label.checked()) != Label():
-                entries[line] = Entry(
-                    Observation("", "", 0, 0),
-                    label,
-                    clean_name(name or inspector, "inspector's name"),
-                    campaign and clean_name(campaign, "campaign's name"),
-                    action.lower() if action.lower() in _ACTIONS else "label",
-                    timestamp(time) if time else "",
-                    imported=True,
-                )
-        except InputError as error:
-            raise InputError(f"{path}, line {line}: {error}") from None
-    return entries
+
+def _expected(store: LabelStore, rows: dict[int, Entry]) -> Callable[[int, Observation], bool]:
+    """Whether a row's campaign holds a spectrum or, outside one, it was imported there before."""
+    samples = {c.name.casefold(): c.id for c in store.campaigns()}
+    before = {(e.observation, e.inspector.casefold()) for e in store.entries() if e.imported}
+
+    def expected(line: int, key: Observation) -> bool:
+        if sample := samples.get(rows[line].campaign.casefold()):
+            return key in store.members(sample)
+        return (key, rows[line].inspector.casefold()) in before
+
+    return expected
+
+
+def _designs(table: pd.DataFrame, path: PathLike) -> dict[str, dict]:
+    """By name in lower case, the campaigns that the table describes."""
+    designs = {}
+    for line, name, text in zip(
+        table.index, texts(table, "CAMPAIGN"), texts(table, "DESIGN"), strict=True
+    ):
+        if name and text.startswith("{"):
+            try:
+                designs[" ".join(name.split()).casefold()] = read_design(text)
+            except InputError as error:
+                raise InputError(f"{path}, line {line}: {error}") from None
+    return designs
 
 
 def _within_campaigns(
-    store: LabelStore, rows: dict[int, Entry], report: ImportReport
+    store: LabelStore,
+    rows: dict[int, Entry],
+    table: pd.DataFrame,
+    designs: dict[str, dict],
+    report: ImportReport,
 ) -> dict[int, Entry]:
-    """Hold rows to the rules of the campaign that they name, if it is one of ours."""
-    campaigns = {campaign.name.casefold(): campaign for campaign in store.campaigns()}
-    kept = {}
+    """Hold rows to the rules of the campaign that they name, which may come with them."""
+    strata = dict(zip(table.index, texts(table, "STRATUM"), strict=True))
+    groups = defaultdict(list)
     for line, entry in rows.items():
-        if campaign := campaigns.get(entry.campaign.casefold()):
+        groups["" if entry.action == "bulk" else entry.campaign.casefold()].append(line)
+    kept = {line: rows[line] for line in groups.pop("", ())}
+    for folded, lines in groups.items():
+        name, labels = rows[lines[0]].campaign, [(rows[line], strata[line]) for line in lines]
+        try:
+            received = receive(store, name, labels, designs.get(folded))
+        except InputError as error:
+            report.refused |= dict.fromkeys(lines, str(error))
+            continue
+        campaign = store.campaign(name)
+        if received:
+            report.notes.append(f"The campaign {campaign.name} is {campaign.design.description}.")
+        for line in lines:
             try:
-                entry = store.admitted(entry, campaign)
+                kept[line] = store.admitted(rows[line], campaign)
             except InputError as error:
                 report.refused[line] = str(error)
-                continue
-        kept[line] = entry
-    return kept
+    return dict(sorted(kept.items()))
 
 
 def _one_each(rows: dict[int, Entry], report: ImportReport) -> list[Entry]:
@@ -179,7 +229,7 @@ def _not_in_campaigns(
 ) -> list[Entry]:
     """Drop campaigns' labels that come back in a table with no column for the campaign."""
     ours = [entry for entry in store.entries() if entry.campaign]
-    labels = _through_prospect(ours) if from_prospect else [entry.label for entry in ours]
+    labels = through_prospect(ours) if from_prospect else [entry.label for entry in ours]
     known = {(e.observation, e.inspector, label) for e, label in zip(ours, labels, strict=True)}
     fresh = [e for e in entries if (e.observation, e.inspector, e.label) not in known]
     report.unchanged += len(entries) - len(fresh)
@@ -193,10 +243,14 @@ def _changes(
     from_prospect: bool,
     report: ImportReport,
 ) -> list[Entry]:
-    """The entries that change something. Fields that the table lacks keep their values."""
+    """The entries that change something. Fields that the table lacks keep their values.
+
+    So does a verdict under a blank cell. A blank removes a note only of a label that came from
+    tables alone, or if the row is dated later.
+    """
     histories = store.histories(entries)
     standing = [history[-1] for history in histories if history]
-    shortened = iter(_through_prospect(standing) if from_prospect else ())
+    shortened = iter(through_prospect(standing) if from_prospect else ())
     changes = []
     for entry, history in zip(entries, histories, strict=True):
         if not history:
@@ -205,10 +259,13 @@ def _changes(
             continue
         current = history[-1]
         fields = {name: getattr(entry.label, name) for name in given}
-        if from_prospect:  # it has no place for a verdict, nor for most tags
+        if not (entry.time or all(old.imported for old in history)):
+            fields = {name: new for name, new in fields.items() if new != getattr(BLANK, name)}
+        if not entry.label.verdict:
+            fields.pop("verdict", None)
+        if from_prospect:  # it has no place for most tags
             others = set(current.label.tags) - {*prospect.ISSUES.values(), *prospect.PRESETS}
             fields["tags"] = tuple(sorted({*others, *entry.label.tags}))
-            fields["verdict"] = entry.label.verdict or current.label.verdict
         label = replace(current.label, **fields)
         same = entry.label == next(shortened, None) or label == current.label
         overtaken = "" < entry.time < current.time or (
@@ -221,13 +278,6 @@ def _changes(
             report.replaced += 1
             changes.append(entry._replace(label=label))
     return changes
-
-
-def _through_prospect(entries: list[Entry]) -> list[Label]:
-    """Each label as it would come back from prospect's CSV, which holds less."""
-    table = prospect.to_prospect(entry_frame(entries)).rename(columns=str.upper)
-    returned = _read_entries(prospect.from_prospect(table), "", UNNAMED)
-    return [returned[row].label if row in returned else Label() for row in range(len(entries))]
 
 
 def _add_bulk_tags(store: LabelStore, entries: list[Entry], report: ImportReport) -> None:

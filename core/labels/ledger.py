@@ -40,10 +40,11 @@ class Ledger:
         self.current: dict[tuple, Entry] = {}  # without those that say nothing any more
         self.bulk: dict[int, BulkTag] = {}
         self.campaigns: dict[str, Campaign] = {}
+        self.sources: dict[str, str] = {}
 
     def apply(self, event: Any) -> None:
         """Take in one row of the events table."""
-        number, _, time, inspector, name, action, *key, details = event
+        number, time, inspector, name, action, *key, details = event
         if action in ("label", "settle"):
             label = Label(**details["label"] | {"tags": tuple(details["label"]["tags"])})
             about = inspector, name, action, time, details["imported"], number
@@ -60,6 +61,8 @@ class Ledger:
             self._undo(details["event"])
         elif action == "campaign":
             self.campaigns[name] = Campaign.from_event(event)
+        elif action == "source":
+            self.sources[details["path"]] = inspector
         elif action == "discard":
             self.campaigns.pop(name, None)
         elif name in self.campaigns:  # it may have been discarded a moment before

@@ -1,8 +1,10 @@
 """Finding the observations that the rows of a user's table mean."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +17,7 @@ from fiberscope.io.tables import Required, describe, parse_ids, read_table
 from fiberscope.labels.label import observations_of
 from fiberscope.spectra import KEY, Observation
 from fiberscope.workspace import Workspace
+from fiberscope.workspace.counting import count_once
 
 MAX_FILE_BYTES = 500 * 2**20
 MAX_ROWS = 1_000_000
@@ -23,10 +26,14 @@ _NUMBERS = ["TILEID", "NIGHT", "EXPID", "FIBER", "SLOT"]
 
 
 class Matches(NamedTuple):
-    """By line: the one observation that a row means, or why there is none."""
+    """By line: the one observation that a row means, or why there is none.
+
+    `counted` are the lines that fitted several batches of a tile, and got the one that counts.
+    """
 
     found: dict[int, Observation]
     refused: dict[int, str]
+    counted: list[int]
 
 
 def read_rows(path: PathLike, required: Required = ()) -> pd.DataFrame:
@@ -80,8 +87,21 @@ def _parse_time(text: str, orders: tuple[bool, bool]) -> datetime | None:
     return None
 
 
-def match(workspace: Workspace, table: pd.DataFrame) -> Matches:
-    """Match by TARGETID, and by whichever other identifying columns a row fills in."""
+def match(
+    workspace: Workspace,
+    table: pd.DataFrame,
+    expected: Callable[[int, Observation], bool] | None = None,
+) -> Matches:
+    """Match by TARGETID, and by whichever other identifying columns a row fills in.
+
+    Of several observations, a row gets the one `expected` on its line, else the one that counts.
+    """
+
+    @cache
+    def counting(each_night: bool) -> set[tuple[str, str]]:
+        batches = count_once(workspace.batches(), each_night=each_night).batches
+        return set(zip(batches["PRODUCTION"], batches["BATCH"], strict=True))
+
     targetids = parse_ids(table["TARGETID"])
     given = _identifiers(table)
     known = workspace.find(targetids.dropna().unique().tolist(), columns=[*KEY, *_NUMBERS[:-1]])
@@ -90,7 +110,7 @@ def match(workspace: Workspace, table: pd.DataFrame) -> Matches:
     for observation, *values in facts:
         options[observation.targetid].append((observation, values))
 
-    matches = Matches({}, {})
+    matches = Matches({}, {}, [])
     for line, targetid, *wanted in zip(
         table.index, values_of(targetids), *given.values(), strict=True
     ):
@@ -99,6 +119,12 @@ def match(workspace: Workspace, table: pd.DataFrame) -> Matches:
             for observation, values in options.get(targetid, ())
             if all(want in (None, value) for want, value in zip(wanted, values, strict=True))
         ]
+        if len(fitting) > 1 and expected:
+            fitting = [key for key in fitting if expected(line, key)] or fitting
+        for each_night in (False, True):  # the second serves a row that names an earlier night
+            if len(fitting) > 1:
+                fitting = [key for key in fitting if key[:2] in counting(each_night)] or fitting
+                matches.counted.extend([line] * (len(fitting) == 1))
         if len(fitting) == 1:
             matches.found[line] = fitting[0]
         elif targetid is None:
@@ -107,7 +133,7 @@ def match(workspace: Workspace, table: pd.DataFrame) -> Matches:
             batches = ", ".join(sorted({" ".join(o[:2]).strip() for o in fitting})[:4])
             matches.refused[line] = (
                 f"TARGETID {targetid} could mean {len(fitting)} observations (in {batches}): "
-                "add TILEID, NIGHT, EXPID, FIBER or BATCH"
+                "add TILEID, NIGHT, EXPID, FIBER, BATCH or PRODUCTION"
             )
         elif targetid in options:
             asked = ", ".join(

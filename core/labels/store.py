@@ -1,9 +1,8 @@
 """The label store. Nothing in it is ever changed or removed: even an undo is one more event."""
 
-import secrets
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,9 +11,10 @@ import sqlalchemy as sa
 
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
+from fiberscope.labels import ownership
 from fiberscope.labels.blinding import Blinding
 from fiberscope.labels.campaign import Campaign, same_person
-from fiberscope.labels.database import Database, database_url, events, members, timestamp
+from fiberscope.labels.database import StoreError, database_url, events, members, timestamp
 from fiberscope.labels.label import (
     BLANK,
     Entry,
@@ -42,15 +42,20 @@ class LabelStore:
     Args:
         workspace: The workspace whose spectra are labelled.
         url: The database. By default DATABASE_URL, else `labels.sqlite` in the workspace.
+            One that is not this workspace's own is refused.
     """
 
     def __init__(self, workspace: PathLike | Workspace, url: str | None = None) -> None:
         self.workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
-        self.database = Database(database_url(self.workspace.path, url))
+        self.database = ownership.open_own(self.workspace, database_url(self.workspace.path, url))
         self._ledger = Ledger()
         self._lock = threading.Lock()
         self._members: dict[int, dict[Observation, str]] = {}
         self._targets: dict[tuple[int, ...], frozenset[int]] = {}
+        self._claimed = False
+        if not self.database.is_empty():
+            with suppress(StoreError):  # it may be read-only
+                self._claim()
 
     def add(
         self,
@@ -247,6 +252,11 @@ class LabelStore:
         with self._state() as ledger:
             return ledger.last
 
+    def sources(self) -> dict[str, str]:
+        """By path, the names given to imported tables that named no inspector."""
+        with self._state() as ledger:
+            return dict(ledger.sources)
+
     def campaigns(self) -> list[Campaign]:
         """Every campaign, oldest first."""
         with self._state() as ledger:
@@ -277,11 +287,15 @@ class LabelStore:
     def close(self) -> None:
         self.database.close()
 
+    def _claim(self) -> None:
+        ownership.claim(self.workspace, self.database)
+        self._claimed = True
+
     def _entry(
         self, key: Observation, label: Label | str, who: str, campaign: str | None, action: str
     ) -> Entry:
         label = (Label(label) if isinstance(label, str) else label).checked()
-        entry = Entry(key, label, clean_name(who, "inspector's name"), action=action)
+        entry = Entry(Observation(*key), label, clean_name(who, "inspector's name"), action=action)
         return self.admitted(entry, self.campaign(campaign)) if campaign else entry
 
     def _home(self, observation: Observation, inspector: str) -> str:
@@ -325,7 +339,6 @@ class LabelStore:
             last = self.version()
             if rows:
                 numbered = [row | {"id": last + n} for n, row in enumerate(rows, 1)]
-                numbered = [row | {"token": secrets.token_hex(16)} for row in numbered]
                 connection.execute(events.insert(), numbered)
             last += len(rows)
             if spectra:
@@ -336,7 +349,10 @@ class LabelStore:
                 connection.execute(members.insert(), listed)
             return last
 
+        if not self._claimed:
+            self._claim()
         with self.database.write() as connection:
+            ownership.refuse_moved(connection)
             yield write
 
 
@@ -346,8 +362,6 @@ def _event(action: str, inspector: str, campaign: str, details: dict[str, Any]) 
 
 
 def _row(entry: Entry) -> dict[str, Any]:
-    production, batch, targetid, slot = entry.observation
     details = {"label": vars(entry.label), "imported": entry.imported, "outside": entry.outside}
     row = _event(entry.action, entry.inspector, entry.campaign, details)
-    row |= Observation(production, batch, int(targetid), int(slot))._asdict()
-    return row | {"time": entry.time or row["time"]}
+    return row | entry.observation._asdict() | {"time": entry.time or row["time"]}

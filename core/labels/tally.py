@@ -50,6 +50,7 @@ class Count:
     Attributes:
         n: Anomaly plus Average. Unsure spectra and ties stand apart.
         fraction: Of `n` that are Anomaly, between `low` and `high` at 95%. NaN when `n` is 0.
+        weighted: Whether the fraction is weighted by stratum, and so need not be anomaly / n.
     """
 
     anomaly: int
@@ -59,6 +60,7 @@ class Count:
     high: float
     unsure: int
     tied: int
+    weighted: bool
 
     @property
     def average(self) -> int:
@@ -74,7 +76,7 @@ class Count:
         return Share(self.anomaly, self.n, self.fraction, self.low, self.high)
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("n", "anomaly", "average", "unsure", "tied", "fraction", "low", "high")
+        names = ("n", "anomaly", "average", "unsure", "tied", "fraction", "low", "high", "weighted")
         return {name: plain(getattr(self, name)) for name in names}
 
 
@@ -84,14 +86,12 @@ class Tally(Count):
 
     Attributes:
         describes: What the fraction speaks for, in a sentence or two. Show it with the number.
-        weighted: Whether fractions are weighted by stratum, and so differ from anomaly / n.
         groups: Under "program", "tile" and "zwarn", a count for each value; likewise under a
             stratified campaign's own column.
         flagged: The share of the inspected spectra with ZWARN ≠ 0.
     """
 
     describes: str
-    weighted: bool
     groups: dict[str, dict[str, Count]]
     flagged: Share
 
@@ -99,7 +99,6 @@ class Tally(Count):
         """Ready for JSON: NaN is None."""
         return super().to_dict() | {
             "describes": self.describes,
-            "weighted": self.weighted,
             "zwarn_flagged": plain(self.flagged),
             "groups": {
                 by: {value: count.to_dict() for value, count in counts.items()}
@@ -139,7 +138,7 @@ def tally(
     if not seen:
         describes = "No spectrum has a verdict yet."
     elif found is None:
-        describes = _describe_selection(store, seen)
+        describes = _describe_selection(store, seen, seen_by)
     elif inspector:
         describes = f"{inspector}'s own labels in {found.name}, not the campaign's result."
     else:
@@ -147,11 +146,17 @@ def tally(
         if found.design.method == "stratified" and decided == set(found.design.sizes):
             sizes = found.design.sizes
         describes = _describe_sample(found, seen, weighted=sizes is not None)
+    if repeats := len(seen) - len({(s.observation.targetid, s.tile) for s in seen}):
+        describes += (
+            f" {repeats:,} of them repeat{'s' * (repeats == 1)} a target of the same tile, "
+            "so the interval is too narrow."
+        )
 
     def count(group: list[Seen]) -> Count:
         verdicts = Counter(spectrum.verdict for spectrum in group)
         share = _share(group, seen, sizes, lambda s: s.decided, lambda s: s.verdict == ANOMALY)
-        return Count(*share, unsure=verdicts[UNSURE], tied=verdicts[TIED])
+        mixed = group is seen or len({s.stratum for s in group if s.decided}) > 1
+        return Count(*share, verdicts[UNSURE], verdicts[TIED], sizes is not None and mixed)
 
     groups = {
         by: {value: count(group) for value, group in group_by(seen, by).items()}
@@ -166,7 +171,6 @@ def tally(
     return Tally(
         **vars(count(seen)),
         describes=describes,
-        weighted=sizes is not None,
         groups=groups,
         flagged=flagged,
     )
@@ -223,25 +227,32 @@ def _share(
     return weighted_share(units + [Unit(name, 1, 0, 0) for name in outside.elements()], sizes)
 
 
-def _describe_selection(store: LabelStore, seen: list[Seen]) -> str:
+def _describe_selection(store: LabelStore, seen: list[Seen], seen_by: str | None) -> str:
     """Labels outside a campaign speak for more than themselves only if they are a full census."""
+    these = "this one labelled spectrum" if len(seen) == 1 else f"these {len(seen):,} spectra"
+    alone = f"Describes {these} only: not one random draw, so not the tile or the survey."
+    blinding = store.blinding(seen_by)
+    if any(blinding.hides(spectrum.observation.targetid) for spectrum in seen):
+        return alone  # to call them all the candidates would tell their scores
     names = {spectrum.observation[:2] for spectrum in seen}
     batches = store.workspace.batches()
     keys = zip(batches["PRODUCTION"].tolist(), batches["BATCH"].tolist(), strict=True)
-    touched = [key in names for key in keys]
+    touched = batches[[key in names for key in keys]]
     for population, column, belongs in (
         ("candidates", "CANDIDATES", lambda context: context.candidate),
         ("fof", "FOF_CANDIDATES", lambda context: context.fof_candidate),
         ("all", "SPECTRA", lambda context: context.candidate is not None),
     ):
-        if batches[column][touched].sum() == len(seen) and all(belongs(s.context) for s in seen):
+        if touched[column].sum() == len(seen) and all(belongs(s.context) for s in seen):
             where = "one batch" if len(names) == 1 else f"{len(names):,} batches"
+            if stale := len(store.workspace.counted().among(touched).left_out):
+                which = "which" if stale == len(names) else f"{stale:,} of which"
+                where += f", {which} Survey leaves out for another of the same tile"
             return (
                 f"All {len(seen):,} {POPULATIONS[population]} of {where}. The interval treats "
                 "them as independent; other tiles may differ by more."
             )
-    these = "this one labelled spectrum" if len(seen) == 1 else f"these {len(seen):,} spectra"
-    return f"Describes {these} only: not one random draw, so not the tile or the survey."
+    return alone
 
 
 def _describe_sample(campaign: Campaign, seen: list[Seen], *, weighted: bool) -> str:

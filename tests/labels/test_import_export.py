@@ -18,8 +18,8 @@ from fiberscope.labels.label import Label, key_frame, observations_of
 from fiberscope.labels.store import LabelStore
 from fiberscope.labels.tally import tally
 from fiberscope.workspace import Workspace
-from tests.labels.paper import observation, store_tile
-from tests.samples import quick_workspace, write_tile
+from tests.labels.paper import observation, paper_workspace, store_tile
+from tests.samples import quick_workspace, store_rows, write_tile
 
 ONE, TWO, THREE = (observation(1406, fiber) for fiber in range(3))
 A, B, C = (key.targetid for key in (ONE, TWO, THREE))
@@ -65,7 +65,9 @@ def test_an_export_imports_whole_elsewhere_and_changes_nothing_here(busy, tmp_pa
         busy.workspace.path, tmp_path / "copy", ignore=lambda *_: ["labels.sqlite"]
     )
     other = LabelStore(Workspace(copy))
-    assert import_labels(other.workspace, out) == ImportReport(added=7)
+    assert import_labels(other.workspace, out) == ImportReport(
+        added=7, notes=["The campaign c is a selection of 1."]
+    )
     assert import_labels(other.workspace, out) == ImportReport(unchanged=7)
     pd.testing.assert_frame_equal(other.labels(), busy.labels())
     assert other.labels(bulk=True)["TAGS"].tolist()[-2:] == ["faint", "faint"]
@@ -147,6 +149,8 @@ def test_headers_in_words_and_dates_that_the_column_makes_clear(imported, store)
 
 def test_rows_that_match_none_or_several_are_named_and_the_rest_go_in(command, workspace, tmp_path):
     store_tile(workspace, "dark", 1406, 10, night=20220202)
+    again = workspace.table(where="TILEID = 1406 AND FIBER = 0")[:1]
+    store_rows(workspace, "1406-thru20220101", again, production="iron")
     twice = observation(3473, 0).targetid
     rows = [f"{A},,Anomaly", f"{B},20220202,Anomaly", f"{A + 1},,Average", f"{C},20200101,Unsure"]
     rows += [f"{twice},,Anomaly", f"{twice},,Average"]
@@ -199,8 +203,8 @@ def test_prospects_csv_goes_out_in_its_own_columns_and_back_without_harm(busy, t
     assert table["VI_comment"][0].isascii()
     assert import_labels(busy.workspace, out) == ImportReport(unchanged=4)
     assert busy.version() == version
-    elsewhere = LabelStore(busy.workspace, f"sqlite:///{tmp_path}/other.sqlite")
-    import_labels(busy.workspace, out, store=elsewhere)
+    elsewhere = LabelStore(paper_workspace(tmp_path / "other"))
+    import_labels(elsewhere.workspace, out)
     assert elsewhere.labels()["LABEL"].dropna().tolist() == ["Anomaly", "Anomaly", "Average"]
 
 

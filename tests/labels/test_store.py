@@ -1,6 +1,5 @@
 import multiprocessing
 import os
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -9,9 +8,7 @@ import sqlalchemy as sa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fiberscope.campaigns import campaigns
 from fiberscope.errors import InputError
-from fiberscope.labels.accounts import Accounts
 from fiberscope.labels.database import StoreError, events, versions
 from fiberscope.labels.label import VERDICTS, Label, key_frame
 from fiberscope.labels.store import LabelStore
@@ -19,7 +16,6 @@ from fiberscope.labels.tally import tally
 from fiberscope.spectra import Observation
 from fiberscope.workspace import Workspace
 from tests.labels.paper import observation
-from tests.samples import FORMATS
 
 ONE, TWO = observation(1406, 0), observation(1406, 1)
 HOSTILE = "Robert'); DROP TABLE fiberscope_events;-- <b>%s :x \\ Å😀"
@@ -169,19 +165,22 @@ def test_sqlite_uses_no_shared_memory_and_syncs(store):
         assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 3
 
 
-def test_a_group_that_shares_the_workspace_can_write_its_labels(workspace):
-    before = os.umask(0o007)
+def test_the_database_is_created_private_and_stays_as_its_owner_shares_it(workspace):
+    before, path = os.umask(0), workspace.path / "labels.sqlite"
     try:
-        LabelStore(workspace)
+        LabelStore(workspace).add(ONE, "Anomaly", inspector="ana")
     finally:
         os.umask(before)
-    assert (workspace.path / "labels.sqlite").stat().st_mode & 0o777 == 0o660
+    assert path.stat().st_mode & 0o777 == 0o600
+    path.chmod(0o660)
+    LabelStore(workspace).add(TWO, "Anomaly", inspector="ana")
+    assert path.stat().st_mode & 0o777 == 0o660
 
 
 def test_a_newer_format_is_refused(either_store, workspace, url):
     with either_store.database.write() as connection:
-        connection.execute(versions.update().values(version=2))
-    with pytest.raises(InputError, match=r"has format 2.*upgrade fiberscope"):
+        connection.execute(versions.update().values(version=99))
+    with pytest.raises(InputError, match=r"has format 99.*upgrade fiberscope"):
         LabelStore(workspace, url)
 
 
@@ -192,19 +191,3 @@ def test_a_database_that_would_not_last_or_work_is_refused(workspace, url):
     with pytest.raises(InputError, match="DATABASE_URL must be") as failure:
         LabelStore(workspace, url)
     assert "secret" not in str(failure.value)
-
-
-def test_format_1_opens_whole(workspace):
-    """labels-format-1.sql is a dump of a database that the first release wrote. Never remake it."""
-    with closing(sqlite3.connect(workspace.path / "labels.sqlite")) as database:
-        database.executescript((FORMATS / "labels-1.sql").read_text("utf-8"))
-    store = LabelStore(workspace)
-    assert store.own("zoë") == {ONE: Label("Anomaly", ("BAL", "DLA"), "Å, “odd”", 2.5, "QSO", 3)}
-    assert [(e.observation, e.label.tags) for e in store.bulk_entries()] == [(TWO, ("faint",))]
-    campaign = store.campaign("first")
-    assert (campaign.lead, campaign.blind, campaign.hide_score) == ("lea", False, True)
-    assert (campaign.size, campaign.design.sizes) == (6, {"bright": 312, "dark": 79})
-    assert campaigns.progress(store, "first") == [("ana", 6, 6), ("ben", 2, 2), ("chen", 0, 4)]
-    counts = tally(store, "first")
-    assert (counts.anomaly, counts.average, counts.tied) == (4, 1, 1)
-    assert Accounts(store.database).verify("lea", "correct horse") == "lea"

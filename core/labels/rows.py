@@ -1,0 +1,73 @@
+"""Reading what the rows of a table of labels say."""
+
+from typing import Any
+
+import pandas as pd
+
+from fiberscope.errors import InputError
+from fiberscope.files import PathLike
+from fiberscope.io import prospect
+from fiberscope.io.tables import parse_ids, parse_numbers
+from fiberscope.labels.database import timestamp
+from fiberscope.labels.label import BLANK, Entry, Label, clean_name, entry_frame
+from fiberscope.labels.matching import parse_times, read_rows, values_of
+from fiberscope.spectra import Observation
+
+_SPELLINGS = {"VERDICT": "LABEL", "TAG": "TAGS", "COMMENTS": "COMMENT"}
+_ACTIONS = ("label", "settle", "bulk")
+_UNMATCHED = Observation("", "", 0, 0)
+
+
+def read_labels(path: PathLike) -> tuple[pd.DataFrame, bool]:
+    """The table under our own column names, and whether it was prospect's."""
+    table = read_rows(path, [("LABEL", "VERDICT", prospect.MARK, "VI QUALITY")])
+    table = table.rename(columns={old: new for old, new in _SPELLINGS.items() if new not in table})
+    return (table, False) if "LABEL" in table else (prospect.from_prospect(table), True)
+
+
+def texts(table: pd.DataFrame, name: str) -> list[str]:
+    """A column as text; "" where a cell, or the column, is missing."""
+    cells = values_of(table[name]) if name in table else [None] * len(table)
+    return ["" if cell is None else str(cell) for cell in cells]
+
+
+def read_entries(table: pd.DataFrame, path: PathLike, inspector: str) -> dict[int, Entry]:
+    """By line, the rows that say something. Their observations are yet to be found."""
+
+    def parsed(name: str, parse: Any) -> list[Any]:
+        return values_of(parse(table[name])) if name in table else [None] * len(table)
+
+    times = parse_times(table["TIME"]) if "TIME" in table else [None] * len(table)
+    labels = map(
+        Label,
+        texts(table, "LABEL"),
+        [(tags,) for tags in texts(table, "TAGS")],
+        texts(table, "COMMENT"),
+        parsed("CORRECTED_Z", parse_numbers),
+        texts(table, "CORRECTED_SPECTYPE"),
+        parsed("QUALITY", parse_ids),
+    )
+    about = *(texts(table, name) for name in ("INSPECTOR", "CAMPAIGN", "ACTION")), times
+    entries = {}
+    for line, label, name, campaign, action, time in zip(table.index, labels, *about, strict=True):
+        try:
+            if (label := label.checked()) != BLANK:
+                entries[line] = Entry(
+                    _UNMATCHED,
+                    label,
+                    clean_name(name or inspector, "inspector's name"),
+                    campaign and clean_name(campaign, "campaign's name"),
+                    action.lower() if action.lower() in _ACTIONS else "label",
+                    timestamp(time) if time else "",
+                    imported=True,
+                )
+        except InputError as error:
+            raise InputError(f"{path}, line {line}: {error}") from None
+    return entries
+
+
+def through_prospect(entries: list[Entry]) -> list[Label]:
+    """Each label as it would come back from prospect's CSV, which holds less."""
+    table = prospect.to_prospect(entry_frame(entries)).rename(columns=str.upper)
+    returned = read_entries(prospect.from_prospect(table), "", "")
+    return [returned[row].label if row in returned else BLANK for row in range(len(entries))]
