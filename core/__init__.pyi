@@ -44,10 +44,10 @@ from .labels.tally import tally as tally
 from .qa.assess import assess as assess
 from .quasars.catalogue import quasar_catalogue as quasar_catalogue
 from .quasars.continua import continua as continua
-from .scanning.scanner import ScanReport as ScanReport
-from .scanning.scanner import relocate as relocate
+from .scanning.relocation import relocate as relocate
+from .scanning.report import ScanReport as ScanReport
 from .scanning.scanner import scan as scan
-from .scanning.scanner import watch as watch
+from .scanning.watching import watch as watch
 from .simulate.healpix import simulate_quasars as simulate_quasars
 from .simulate.tiles import simulate_tiles as simulate_tiles
 from .spectra import Observation as Observation

@@ -1,6 +1,5 @@
 """One record for each instrument: all that fiberscope knows of a spectrograph and its survey."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -229,19 +228,13 @@ INSTRUMENTS = {instrument.name: instrument for instrument in (DESI, SDSS)}
 
 
 def instrument_of(row: Mapping[str, Any] | pd.Series) -> Instrument:
-    """Of a stored row, or of a row of `Workspace.batches`: it needs INSTRUMENT or BATCH."""
-    if isinstance(name := row.get("INSTRUMENT"), str):
-        return INSTRUMENTS.get(name, UNKNOWN)
-    # Results of format 1 name no instrument. They knew two, and SDSS's batches are PLATE-MJD.
-    return SDSS if re.fullmatch(r"\d{3,5}-\d{5}", row["BATCH"]) else DESI
+    """Of a stored row, or of a row of `Workspace.batches`."""
+    return INSTRUMENTS.get(row["INSTRUMENT"], UNKNOWN)
 
 
 def instruments_of(rows: pd.DataFrame) -> list[Instrument]:
     """`instrument_of` each row."""
-    names = rows.reindex(columns=["INSTRUMENT", "BATCH"]).fillna({"BATCH": ""})
-    groups = names.groupby(["INSTRUMENT", "BATCH"], dropna=False, sort=False).ngroup()
-    found = [instrument_of(row) for row in names.drop_duplicates().to_dict("records")]
-    return [found[group] for group in groups.tolist()]
+    return [INSTRUMENTS.get(name, UNKNOWN) for name in rows["INSTRUMENT"].tolist()]
 
 
 def instrument_with_arms(names: Iterable[str], usual: Instrument = UNKNOWN) -> Instrument:

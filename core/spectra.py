@@ -111,31 +111,37 @@ class Spectra:
     def merged(self) -> Arm:
         """All arms on one grid; where they overlap, the inverse-variance weighted mean.
 
-        An arm's pixels go to the nearest pixel of the bluer arm, which is exact on DESI's grids.
+        There an arm's pixels go to the nearest pixel of the bluer arm, which is exact on DESI's
+        grids, and no weight is lost.
         """
         first, *others = self.arms.values()
         if not others:
             return first
         wave = first.wave
+        stops = [len(wave)]
         for arm in others:
             wave = np.concatenate([wave, arm.wave[arm.wave > wave[-1] + np.diff(wave[-2:]) / 2]])
+            stops.append(len(wave))
         merged = Arm.blank(wave, len(self))
-        filled = 0
-        for arm in self.arms.values():
-            pixel = np.searchsorted((wave[1:] + wave[:-1]) / 2, arm.wave)
-            shared = int(np.searchsorted(pixel, filled))
-            fresh = slice(filled, filled + len(pixel) - shared)
-            merged.flux[:, fresh] = arm.flux[:, shared:]
-            merged.ivar[:, fresh] = arm.ivar[:, shared:]
-            merged.mask[:, fresh] = arm.mask[:, shared:]
-            filled = fresh.stop
-            overlap, weight = pixel[:shared], arm.ivar[:, :shared]
-            total = merged.ivar[:, overlap] + weight
-            share = np.divide(weight, total, out=np.zeros_like(total), where=total > 0)
-            merged.flux[:, overlap] *= 1 - share
-            merged.flux[:, overlap] += share * arm.flux[:, :shared]
-            merged.ivar[:, overlap] = total
-            merged.mask[:, overlap] = (merged.mask[:, overlap] | arm.mask[:, :shared]) * (
-                total == 0
-            )
+        for arm, start, stop in zip(self.arms.values(), [0, *stops], stops, strict=False):
+            shared = len(arm.wave) - (stop - start)
+            merged.flux[:, start:stop] = arm.flux[:, shared:]
+            merged.ivar[:, start:stop] = arm.ivar[:, shared:]
+            merged.mask[:, start:stop] = arm.mask[:, shared:]
+            if shared:
+                middles = (wave[1:start] + wave[: start - 1]) / 2
+                _blend(merged, arm, np.searchsorted(middles, arm.wave[:shared]))
         return merged
+
+
+def _blend(merged: Arm, arm: Arm, pixels: np.ndarray) -> None:
+    """Average the first pixels of `arm` into `pixels` of `merged`. Several may go into one."""
+    into, firsts = np.unique(pixels, return_index=True)
+    flux, ivar, mask = (part[:, : len(pixels)] for part in (arm.flux, arm.ivar, arm.mask))
+    total = merged.ivar[:, into] + np.add.reduceat(ivar, firsts, axis=1)
+    weighted = merged.flux[:, into] * merged.ivar[:, into]
+    weighted += np.add.reduceat(flux * ivar, firsts, axis=1)
+    merged.flux[:, into] = np.divide(weighted, total, out=merged.flux[:, into], where=total > 0)
+    merged.ivar[:, into] = total
+    bits = merged.mask[:, into] | np.bitwise_or.reduceat(mask, firsts, axis=1)
+    merged.mask[:, into] = bits * (total == 0)

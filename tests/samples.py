@@ -10,7 +10,7 @@ import pyarrow as pa
 from fiberscope.columns import STORED_SCHEMA, conform, to_frame
 from fiberscope.io.batches import find_batches
 from fiberscope.io.desi_writer import write_coadd, write_redrock
-from fiberscope.io.reading import checksums, read_batch
+from fiberscope.io.reading import read_batch
 from fiberscope.spectra import Arm, Spectra
 from fiberscope.workspace import Workspace
 from fiberscope.workspace.results import Record, identify, summarise, write_result
@@ -74,6 +74,7 @@ def store_rows(workspace, batch, rows, *, production="test", files=(), findings=
     summary = summarise(to_frame(table)) | {
         "PRODUCTION": production,
         "BATCH": batch,
+        "INSTRUMENT": next(iter(table["INSTRUMENT"].drop_null().to_pylist()), "DESI"),
         "SECONDS": 1.0,
         "SIMULATED": False,
         "FINDINGS": json.dumps(list(findings)),
@@ -88,8 +89,6 @@ def quick_workspace(path, data):
     for batch in find_batches(data)[0]:
         spectra = read_batch(batch)
         x, y, score = rng.random((3, len(spectra)))
-        rows = spectra.targets.assign(
-            CHECKSUM=checksums(spectra.arms), UMAP_X=x, UMAP_Y=y, SCORE=score, CANDIDATE=score > 0.7
-        )
+        rows = spectra.targets.assign(UMAP_X=x, UMAP_Y=y, SCORE=score, CANDIDATE=score > 0.7)
         store_rows(workspace, batch.name, rows, production=batch.production, files=batch.files)
     return workspace

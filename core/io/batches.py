@@ -3,7 +3,8 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -12,11 +13,16 @@ import numpy as np
 
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, path_list
+from fiberscope.instruments import Instrument
 from fiberscope.io import desi, fits, sdss
+from fiberscope.io.account import Account
+from fiberscope.io.nights import latest_complete, petals_of
 
 
 class Reader(Protocol):
     """A module that reads one survey's files."""
+
+    INSTRUMENT: Instrument
 
     def batch_name(self, path: Path) -> str | None:
         """The name of the file's batch, or None if the file is another survey's."""
@@ -32,6 +38,9 @@ class Reader(Protocol):
     ) -> dict[str, Any]:
         """TARGETID, and any other column of `columns.TARGET_SCHEMA`, for every row."""
 
+    def flux_unit(self, hdus: fitsio.FITS, path: Path, arm: str) -> str:
+        """As the file states it, or "". Its ivar is taken to be in the inverse square."""
+
     def read_pixels(self, hdus: fitsio.FITS, arm: str, rows: np.ndarray) -> list[Any]:
         """Flux, ivar and mask (or None) of the rows, each (len(rows), n), as stored."""
 
@@ -40,7 +49,7 @@ READERS: list[Reader] = [sdss, desi]  # desi takes any name, so it comes last
 
 _NOT_SPECTRA = re.compile(
     r"\.|(redrock|zbest|rrmodel|rrdetails|qso_qn|qso_mgii|emline|zmtl|truth|hpixexp"
-    r"|tile-qa|tiles|exposures|transmission)-",
+    r"|tile-qa|tiles|exposures|transmission|hpix2upix|uniqpix)-|tilepix[.-]",
     re.IGNORECASE,
 )
 
@@ -56,6 +65,23 @@ class Batch(NamedTuple):
 Problem = str  # one line: the file, and what is wrong with it
 
 
+@dataclass
+class Found:
+    """What lies under some paths.
+
+    Attributes:
+        batches: Those with a readable file.
+        unreadable: Those with none, whose production is unknown; and what is wrong with each file.
+        problems: Unreadable folders, and batches that are there twice.
+        passed_over: How many files and folders were not taken, by reason.
+    """
+
+    batches: list[Batch] = field(default_factory=list)
+    unreadable: dict[Batch, list[Problem]] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    passed_over: Account = field(default_factory=Account)
+
+
 def reader_of(path: Path) -> Reader:
     return next(reader for reader in READERS if reader.batch_name(path))
 
@@ -69,69 +95,117 @@ def find_batches(
         paths: Where to look.
         ignore: A file that is known not to hold spectra, such as the redshift catalogue.
     """
-    problems: list[Problem] = []
+    found = search(paths, ignore=[ignore] if ignore else [])
+    failures = [failure for failures in found.unreadable.values() for failure in failures]
+    return found.batches, found.problems + failures
+
+
+def search(
+    paths: PathLike | Iterable[PathLike],
+    *,
+    ignore: Sequence[PathLike] = (),
+    names: Set[str] | None = None,
+) -> Found:
+    """`find_batches` in full. Given `names`, it finds those batches, even if superseded."""
+    found, every = Found(), names is not None
+    ignored = {Path(file).resolve() for file in ignore}
+    ignored_names = {Path(file).name for file in (*ignore, *ignored)}  # resolving is slow
     files: dict[tuple[Path, str], Path] = {}
     for given in path_list(paths):
         path = Path(os.path.abspath(given))  # noqa: PTH100 (links keep the names DESI gave them)
         if not path.exists():
             raise InputError(f"{given}: no such file or folder")
-        for file in _walk(path, set(), problems) if path.is_dir() else [path]:
-            if not _NOT_SPECTRA.match(file.name) and fits.stem(file):
-                files.setdefault((file.parent, fits.stem(file)), file)  # plain sorts before gzipped
-    ignored = ignore and Path(os.path.abspath(ignore))  # noqa: PTH100
+        if not path.is_dir() and _NOT_SPECTRA.match(path.name):
+            found.passed_over["not_spectra"] += 1
+            continue
+        for file in _Walk(found, every).files(path) if path.is_dir() else [path]:
+            files.setdefault((file.parent, fits.stem(file)), file)  # plain sorts before gzipped
     groups = defaultdict(list)
     for (folder, stem), file in files.items():
-        has_coadd = stem.startswith("spectra-") and (folder, f"coadd-{stem[8:]}") in files
-        if not has_coadd and file != ignored:
+        if stem.startswith("spectra-") and (folder, f"coadd-{stem[8:]}") in files and not every:
+            found.passed_over["uncoadded"] += 1
+        elif not (file.name in ignored_names and file.resolve() in ignored):
             groups[folder, str(reader_of(file).batch_name(file))].append(file)
 
     batches: dict[tuple[str, str], Batch] = {}
     for (folder, name), members in groups.items():
-        if (production := _production(members, problems)) is None:
+        if names is not None and name not in names:
+            continue
+        if isinstance(production := _production(members), list):
+            found.unreadable[Batch("", name, tuple(members))] = production
             continue
         known = batches.get((production, name), Batch(production, name, ())).files
         if {fits.stem(file) for file in known} & {fits.stem(file) for file in members}:
-            problems.append(
+            found.problems.append(
                 f"{folder}: batch {name} is also in {known[0].parent}; "
                 "scan the two into separate workspaces"
             )
         else:
             ordered = sorted([*known, *members], key=lambda file: file.name)
             batches[production, name] = Batch(production, name, tuple(ordered))
-    return list(batches.values()), problems
+    found.batches = list(batches.values())
+    return found
 
 
-def _production(files: list[Path], problems: list[Problem]) -> str | None:
-    """From the first readable file. Reading the batch will report those before it."""
+def _production(files: list[Path]) -> str | list[Problem]:
+    """From the first readable file; or, if there is none, what is wrong with each."""
     failures = []
     for file in sorted(files):
         try:
             return fits.production(file)
         except InputError as error:
             failures.append(str(error))
-    problems += failures
-    return None
+    return failures
 
 
-def _walk(folder: Path, seen: set[Path], problems: list[Problem]) -> Iterator[Path]:
-    if (real := folder.resolve()) in seen:  # a link back up the tree
-        return
-    seen.add(real)
-    try:
-        if (folder / "tiles/cumulative").is_dir():  # a production's root
-            folder /= "tiles/cumulative"
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    except OSError as error:
-        problems.append(f"{folder}: cannot be read ({error.strerror})")
-        return
-    folders = [Path(entry) for entry in entries if entry.is_dir() and entry.name[0] != "."]
-    yield from (Path(e) for e in entries if fits.SUFFIX.search(e.name) and not e.is_dir())
-    if folder.parent.name == "cumulative":  # a tile: only its latest night that has spectra yet
-        for night in reversed(folders):
-            found = list(_walk(night, seen, problems))
-            if night.name.isdecimal() and any(not _NOT_SPECTRA.match(f.name) for f in found):
-                yield from found
-                return
-        return
-    for child in folders:
-        yield from _walk(child, seen, problems)
+class _Walk:
+    """The files of spectra below a folder. Unless `every`, only those that a survey would count."""
+
+    def __init__(self, found: Found, every: bool) -> None:
+        self._found, self._every = found, every
+        self._seen: set[Path] = set()
+
+    def files(self, folder: Path) -> Iterator[Path]:
+        if (real := folder.resolve()) in self._seen:  # a link back up the tree
+            return
+        self._seen.add(real)
+        try:
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+            is_root = (folder / "tiles/cumulative").is_dir()
+        except OSError as error:
+            self._found.problems.append(f"{folder}: cannot be read ({error.strerror})")
+            return
+        folders = [Path(entry) for entry in entries if entry.is_dir() and entry.name[0] != "."]
+        if is_root:
+            folders = self._groups(folder)
+        else:
+            named = (e for e in entries if fits.SUFFIX.search(e.name) and not e.is_dir())
+            yield from (Path(entry) for entry in named if not _NOT_SPECTRA.match(entry.name))
+        if folder.parent.name == "cumulative" and not self._every:
+            yield from self._nights(folders)
+        else:
+            for child in folders:
+                yield from self.files(child)
+
+    def _groups(self, root: Path) -> list[Path]:
+        """A production holds the same exposures several times over."""
+        groups = [*sorted(root.glob("tiles/[!.]*/")), root / "healpix", root / "spectra"]
+        groups = [group for group in groups if group.is_dir()]
+        if self._every:
+            return groups
+        self._found.passed_over["other_groups"] += len(groups) - 1
+        return [root / "tiles/cumulative"]
+
+    def _nights(self, folders: list[Path]) -> Iterator[Path]:
+        """A tile's latest complete night, and any later one, which may be arriving."""
+        nights = {int(f.name): list(self.files(f)) for f in folders if f.name.isdecimal()}
+        if len(nights := {night: files for night, files in nights.items() if files}) > 1:
+            written = {
+                night: petals_of(f for f in files if f.exists() and f.stat().st_size)
+                for night, files in nights.items()
+            }
+            complete = latest_complete(written)
+            self._found.passed_over["earlier_nights"] += sum(night < complete for night in nights)
+            nights = {night: files for night, files in nights.items() if night >= complete}
+        for files in nights.values():
+            yield from files

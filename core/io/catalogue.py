@@ -1,5 +1,6 @@
 """Redshift catalogues (`--redshifts`): DESI's quasar and redshift catalogues, DRQ, typed lists."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,22 +9,30 @@ import pandas as pd
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 from fiberscope.io import sdss
-from fiberscope.io.tables import describe, parse_ids, parse_numbers, read_table
+from fiberscope.io.account import Account
+from fiberscope.io.tables import as_text, describe, parse_ids, parse_numbers, read_table
 
-_Z = ("Z", "Z_BEST", "REDSHIFT", "Z_VI")
+_Z = ("Z_BEST", "Z", "REDSHIFT", "Z_VI")
 _FIBER = ("FIBERID", "FIBER")
-_CLASS = ("SPECTYPE", "CLASS")
-_CLASSES = {"": "QSO", "QUASAR": "QSO"} | {name: name for name in ("QSO", "GALAXY", "STAR")}
+_CLASS = ("SPECTYPE_BEST", "SPECTYPE", "CLASS")
+_CLASSES = {"": "", "QUASAR": "QSO"} | {name: name for name in ("QSO", "GALAXY", "STAR")}
+_CLASS_PERSON = {1: "STAR", 3: "QSO", 30: "QSO", 4: "GALAXY"}  # the rest: not looked at, or blazar
 _OBSERVATION = ["TILEID", "SURVEY", "PROGRAM"]  # these tell a target's rows apart
-_OPTIONAL = ["MJD", *_FIBER, *_CLASS, *_OBSERVATION, "Z_QN", "ZCAT_PRIMARY"]
+_OF_QUASARS = ["Z_QN", "BAL", "BAL_FLAG_VI", "BAL_PROB", "BAL_PROBABILITY", "BI_CIV"]
+_QUASAR_FILE = re.compile(r"QSO_cat|DR\d+Q(?!.*superset)", re.IGNORECASE)
+_OPTIONAL = [
+    *("MJD", *_FIBER, *_CLASS, "CLASS_PERSON", "IS_QSO_FINAL"),
+    *(*_OBSERVATION, *_OF_QUASARS, "THING_ID", "ZCAT_PRIMARY"),
+]
+_BEYOND_GALAXIES = 1.7  # the highest redshift at which DESI's pipeline fits a galaxy
 _AGREEMENT = 0.01  # of 1 + z: repeated rows closer than this are one measurement
 
 
 def read_catalogue(path: PathLike) -> pd.DataFrame:
     """TARGETID (sorted), Z and SPECTYPE, and what else tells a target's rows apart.
 
-    Rows are named by TARGETID, or by SDSS's PLATE, MJD and FIBERID. A catalogue with no classes
-    lists quasars. Rows with no redshift are left out.
+    Rows are named by TARGETID, or by SDSS's PLATE, MJD and FIBERID. SPECTYPE is null where the
+    catalogue gives no class. Rows with no redshift are left out, and counted in `attrs`.
     """
     table = read_table(path, [("TARGETID", "PLATE"), _Z], optional=_OPTIONAL)
 
@@ -46,14 +55,7 @@ def read_catalogue(path: PathLike) -> pd.DataFrame:
         )
     if (absurd := z > 20).any():
         raise InputError(f"{describe(first(_Z), absurd)} is too large for a redshift")
-    catalogue = pd.DataFrame({"TARGETID": ids, "Z": z, "SPECTYPE": "QSO"})
-    classes = first(_CLASS)
-    # DESI's quasar catalogue (it has Z_QN) keeps redrock's class for quasars that redrock missed.
-    if classes is not None and "Z_QN" not in table:
-        words = classes.astype(str).str.normalize("NFKC").str.upper().str.strip(". ")
-        catalogue["SPECTYPE"] = words.map(_CLASSES)
-        if (unknown := catalogue["SPECTYPE"].isna() & (z > -0.1)).any():
-            raise InputError(f"{describe(classes, unknown)} is not QSO, GALAXY or STAR")
+    catalogue = pd.DataFrame({"TARGETID": ids, "Z": z, "SPECTYPE": _classes(table[z > -0.1], path)})
     if "TILEID" in table:
         catalogue["TILEID"] = parse_ids(table["TILEID"])
     for name in table.columns.intersection(["SURVEY", "PROGRAM"]):
@@ -65,11 +67,50 @@ def read_catalogue(path: PathLike) -> pd.DataFrame:
     catalogue = catalogue[z > -0.1].astype({"TARGETID": "int64"})  # -1 and -999 mean "none"
     if catalogue.empty:
         raise InputError(f"{Path(path)}: lists no redshift")
+    catalogue.attrs = {"no_redshift": len(table) - len(catalogue)}
     return catalogue.sort_values(["TARGETID", "Z"], ignore_index=True)
 
 
-def apply_catalogue(targets: pd.DataFrame, catalogue: pd.DataFrame) -> list[int]:
-    """Give `targets` the catalogue's Z and SPECTYPE, in place.
+def _classes(table: pd.DataFrame, path: PathLike) -> pd.Series:
+    """QSO, GALAXY, STAR or null for each row."""
+    name = next((name for name in (*_CLASS, "CLASS_PERSON") if name in table), None)
+    extension = table.attrs.get("name")
+    # DESI's quasar catalogue keeps redrock's class for the quasars that redrock missed.
+    of_desi = name in (None, "SPECTYPE") and ("Z_QN" in table or extension == "QSO_CAT")
+    recognised = (
+        not table.columns.intersection(_OF_QUASARS).empty
+        or (extension == "CATALOG" and "THING_ID" in table)
+        or _QUASAR_FILE.match(Path(path).name)
+    )
+    if "IS_QSO_FINAL" not in table and (of_desi or (name is None and recognised)):
+        return pd.Series("QSO", table.index)
+    if name is None:
+        classes = pd.Series("", table.index)
+    elif name == "CLASS_PERSON":
+        classes = parse_ids(table[name]).map(_CLASS_PERSON)
+    else:
+        classes = as_text(table[name]).fillna("").str.upper().str.strip(". ").map(_CLASSES)
+        if (unknown := classes.isna()).any():
+            raise InputError(f"{describe(table[name], unknown)} is not QSO, GALAXY or STAR")
+    classes = classes.astype("str").mask(classes == "")
+    if "IS_QSO_FINAL" in table:
+        classes = classes.mask(parse_ids(table["IS_QSO_FINAL"]).eq(1).fillna(False), "QSO")
+    return classes
+
+
+def load_catalogue(path: Path) -> pd.DataFrame:
+    """The copy of a catalogue that a workspace keeps."""
+    catalogue = pd.read_parquet(path)
+    if "no_redshift" not in catalogue.attrs and (catalogue["SPECTYPE"] == "QSO").all():
+        # Format 1 wrote QSO wherever no class was given, so only the redshift can vouch for it.
+        catalogue["SPECTYPE"] = catalogue["SPECTYPE"].where(catalogue["Z"] > _BEYOND_GALAXIES)
+    return catalogue
+
+
+def apply_catalogue(targets: pd.DataFrame, catalogue: pd.DataFrame, account: Account) -> list[int]:
+    """Give `targets` the catalogue's Z and SPECTYPE, in place, and count what that changed.
+
+    Where it gives no class, a target keeps its own. With neither, a high redshift means a quasar.
 
     Returns:
         The TARGETIDs left as they were because the catalogue gives each several redshifts.
@@ -79,8 +120,21 @@ def apply_catalogue(targets: pd.DataFrame, catalogue: pd.DataFrame) -> list[int]
     chosen = np.where(stop > start, start, -1)
     for row in np.flatnonzero(stop - start > 1):
         chosen[row] = _choose(catalogue.iloc[start[row] : stop[row]], targets.iloc[row])
-    for name in ("Z", "SPECTYPE"):
-        targets.loc[chosen >= 0, name] = catalogue[name].iloc[chosen[chosen >= 0]].to_numpy()
+    found = chosen >= 0
+    given = catalogue.iloc[chosen[found]].set_axis(targets.index[found])
+    own, distant = targets["SPECTYPE"][found], given["Z"] > _BEYOND_GALAXIES
+    classes = given["SPECTYPE"].fillna(own)
+    marks = {
+        "listed": found,
+        "unlisted": stop == start,
+        "reclassed": own.notna() & (classes != own),
+        "presumed_quasar": classes.isna() & distant,
+        "class_kept": given["SPECTYPE"].isna() & own.notna() & (own != "QSO") & distant,
+    }
+    account.update({key: int(marked.sum()) for key, marked in marks.items()})
+    targets.loc[found, "Z"] = given["Z"]
+    targets.loc[found, "SPECTYPE"] = classes.mask(marks["presumed_quasar"], "QSO")
+    targets.loc[given.index[marks["reclassed"]], "SUBTYPE"] = None
     return ids[(stop > start) & (chosen < 0)].tolist()
 
 

@@ -11,8 +11,11 @@ import fitsio
 import numpy as np
 
 from fiberscope.errors import InputError
-from fiberscope.io import fits, redshifts
+from fiberscope.instruments import DESI
+from fiberscope.io import fits, redshifts, units
 from fiberscope.io.tables import parse_ids, read_table
+
+INSTRUMENT = DESI
 
 _TILE_FILE = re.compile(r"(coadd|spectra)-(\d)-(\d+)-(.+)", re.IGNORECASE)
 _GROUP = re.compile(r"(?:thru)?(?P<NIGHT>\d{8})|exp(?P<EXPID>\d+)")
@@ -54,13 +57,18 @@ def read_grids(hdus: fitsio.FITS, path: Path) -> dict[str, np.ndarray]:
     for arm in [name.removesuffix("_WAVELENGTH") for name in shapes if "_WAVELENGTH" in name]:
         if f"{arm}_FLUX" not in shapes or f"{arm}_IVAR" not in shapes:
             continue
-        wave = hdus[f"{arm}_WAVELENGTH"].read().astype("f8")
+        hdu = hdus[f"{arm}_WAVELENGTH"]
+        wave = units.angstroms(hdu.read().astype("f8"), units.stated(hdu.read_header()), path)
         if wave.ndim != 1 or len(wave) < 2 or not (np.diff(wave) > 0).all():
             raise InputError(f"{path}: {arm}_WAVELENGTH is not one increasing grid")
         grids[arm] = wave
     if not grids:
         raise InputError(f"{path}: holds no spectra (no arm with WAVELENGTH, FLUX and IVAR)")
     return grids
+
+
+def flux_unit(hdus: fitsio.FITS, path: Path, arm: str) -> str:
+    return units.stated(hdus[f"{arm}_FLUX"].read_header())
 
 
 def read_pixels(hdus: fitsio.FITS, arm: str, rows: np.ndarray) -> list[np.ndarray | None]:
@@ -92,8 +100,6 @@ def read_targets(hdus: fitsio.FITS, path: Path, grids: dict[str, np.ndarray]) ->
             targets["TARGET_BITS"] = np.bitwise_or.reduce(masks)
     if "OBJTYPE" in targets and (targets["OBJTYPE"] == "").all():
         del targets["OBJTYPE"]  # mocks leave it blank
-    if "FIBER" in targets and "PETAL" not in targets:
-        targets["PETAL"] = targets["FIBER"] // 500
     if "TARGETID" not in targets:
         targets["TARGETID"] = _invented_ids(path, count)
     elif targets["TARGETID"].dtype.kind not in "iu":

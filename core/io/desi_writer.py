@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from fiberscope.files import PathLike, atomic
+from fiberscope.instruments import FLUX_UNIT
 from fiberscope.io import fits
 from fiberscope.spectra import Spectra
 
-FLUX_UNIT = "10**-17 erg/(s cm2 Angstrom)"
 # Our column: DESI's name and type.
 _FIBERMAP = {
     "TARGETID": ("TARGETID", "i8"),

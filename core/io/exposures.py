@@ -9,9 +9,9 @@ import pandas as pd
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 from fiberscope.io import desi, fits
-from fiberscope.io.reading import read_rows
+from fiberscope.io.pixels import read_checked
 from fiberscope.io.redshifts import companion
-from fiberscope.spectra import Spectra
+from fiberscope.spectra import Spectra, exact_id
 
 _COLUMNS = ["TARGETID", "NIGHT", "EXPID", "TILEID", "FIBER", "FIBERSTATUS"]
 
@@ -25,7 +25,7 @@ def read_exposures(coadd: PathLike, targetid: int) -> list[Spectra]:
     Raises:
         InputError: There are no such files.
     """
-    coadd = Path(coadd)
+    coadd, targetid = Path(coadd), exact_id(targetid)
     beside = companion(coadd, "spectra")
     if not (paths := [beside] if beside else _per_exposure_coadds(coadd)):
         raise InputError("There is no spectra-* file beside this coadd, and no tiles/perexp folder")
@@ -35,7 +35,7 @@ def read_exposures(coadd: PathLike, targetid: int) -> list[Spectra]:
             columns = desi.read_targets(hdus, path, desi.read_grids(hdus, path))
         table = pd.DataFrame({name: columns[name] for name in _COLUMNS if name in columns})
         if rows := np.flatnonzero(table["TARGETID"] == targetid).tolist():
-            found = Spectra(read_rows([path], [0] * len(rows), rows), table.iloc[rows])
+            found = Spectra(read_checked([path], [0] * len(rows), rows)[0], table.iloc[rows])
             exposures += [found.take([index]) for index in range(len(rows))]
     return exposures
 

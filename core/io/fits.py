@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, NamedTuple
 
 import fitsio
 import numpy as np
@@ -20,7 +20,20 @@ from fiberscope.errors import InputError
 SUFFIX = re.compile(r"\.fits?(\.gz)?$", re.IGNORECASE)
 _BLOCK = 2880
 _KEPT_BYTES, _KEPT_FILES = 2e9, 40  # of unpacked copies: a tile's worth
-_UNPACKED: dict[tuple[int, ...], IO[bytes]] = {}  # the least recently used first
+_PLAIN_PATH = re.compile(r"/[\w/.-]*", re.ASCII)
+
+
+class ForeignFileError(InputError):
+    """Not FITS at all, so waiting for the rest of the file will not help."""
+
+
+class _Unpacked(NamedTuple):
+    hdus: fitsio.FITS
+    size: int
+    turn: threading.RLock  # a handle has one position, so threads take turns
+
+
+_UNPACKED: dict[tuple[int, ...], _Unpacked] = {}  # the least recently used first
 _UNPACKING = threading.Lock()
 
 
@@ -45,45 +58,66 @@ def _naming(path: Path) -> Iterator[None]:
 
 
 def _check_start(path: Path, block: bytes) -> None:
+    if not block:
+        raise InputError(f"{path}: the file is empty")
     if not block.startswith(b"SIMPLE  ="):
-        raise InputError(f"{path}: {'not a FITS file' if block else 'the file is empty'}")
+        raise ForeignFileError(f"{path}: not a FITS file")
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[fitsio.FITS]:
     """A whole FITS file, read-only. A failed read inside the block is an `InputError`."""
-    with _naming(path), path.open("rb") as source:
-        file = _unpacked(source) if _gzipped(path) else source
-        number, size = file.fileno(), _size(file)
-        _check_start(path, os.pread(number, _BLOCK, 0))
-        # By descriptor, as CFITSIO takes brackets and `$` in a path for its own syntax.
-        with fitsio.FITS(f"/dev/fd/{number}") as hdus:
-            end = hdus[len(hdus) - 1].get_offsets()["data_end"]
-            if size < end or os.pread(number, 8, end) == b"XTENSION"[: size - end] != b"":
-                raise InputError(f"{path}: truncated after {size:,} bytes")
-            yield hdus
+    with _naming(path):
+        if _gzipped(path):
+            copy = _unpacked(path)
+            with copy.turn:
+                yield copy.hdus
+        else:
+            with _open_whole(path, path) as hdus:
+                yield hdus
 
 
-def _size(file: IO[bytes]) -> int:
-    return os.fstat(file.fileno()).st_size
+def _open_whole(plain: Path, path: Path) -> fitsio.FITS:
+    """Open `plain`, which is `path` or its unpacked copy."""
+    with plain.open("rb") as file, _plain_name(plain) as name:
+        _check_start(path, file.read(_BLOCK))
+        hdus, size = fitsio.FITS(name), file.seek(0, os.SEEK_END)
+        end = file.seek(hdus[len(hdus) - 1].get_offsets()["data_end"])
+        if size < end or file.read(8) == b"XTENSION"[: size - end] != b"":
+            raise InputError(f"{path}: truncated after {size:,} bytes")
+    return hdus
 
 
-def _unpacked(source: IO[bytes]) -> IO[bytes]:
-    """A nameless plain copy, kept for the next reads: the viewer asks for one row at a time.
+@contextmanager
+def _plain_name(path: Path) -> Iterator[str]:
+    """A name for an existing file in which CFITSIO finds none of its own syntax, as `[` or `$`."""
+    if _PLAIN_PATH.fullmatch(name := str(path.absolute())):
+        yield name
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        (link := Path(folder, "link.fits")).symlink_to(name)
+        yield str(link)
 
-    CFITSIO would unpack into memory at each opening, and not verify gzip's checksum.
+
+def _unpacked(path: Path) -> _Unpacked:
+    """An open plain copy, kept for the next reads: the viewer asks for one row at a time.
+
+    CFITSIO would unpack into memory at each opening, and not verify gzip's checksum. The copy
+    loses its name once open, so its space is freed however the process ends.
     """
-    status = os.fstat(source.fileno())
+    status = path.stat()
     key = status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
     with _UNPACKING:
-        if (file := _UNPACKED.pop(key, None)) is None:
-            file = tempfile.TemporaryFile()  # noqa: SIM115 (closed when its last user drops it)
-            shutil.copyfileobj(gzip.GzipFile(fileobj=source), file, 1 << 20)
-            file.flush()
-        while sum(map(_size, _UNPACKED.values())) > _KEPT_BYTES or len(_UNPACKED) > _KEPT_FILES:
+        if (copy := _UNPACKED.pop(key, None)) is None:
+            with tempfile.NamedTemporaryFile(suffix=".fits") as file, gzip.open(path) as packed:
+                shutil.copyfileobj(packed, file, 1 << 20)
+                file.flush()
+                copy = _Unpacked(_open_whole(Path(file.name), path), file.tell(), threading.RLock())
+        kept = _UNPACKED.values()
+        while sum(other.size for other in kept) > _KEPT_BYTES or len(kept) > _KEPT_FILES:
             del _UNPACKED[next(iter(_UNPACKED))]
-        _UNPACKED[key] = file
-    return file
+        _UNPACKED[key] = copy
+    return copy
 
 
 @contextmanager
@@ -106,26 +140,26 @@ def created(path: Path) -> Iterator[fitsio.FITS]:
             plain.replace(path)
 
 
-def primary_header(path: Path) -> dict[str, str]:
-    """The first header's values, as text. Reads no further, so a gzipped file costs little."""
-    cards = ""
+def primary_header(path: Path, *starts: str) -> fitsio.FITSHDR:
+    """The first header's cards that begin with one of `starts`.
+
+    It reads no further, where CFITSIO would unpack the whole of a gzipped file.
+    """
+    cards = []
     with _naming(path), gzip.open(path) if _gzipped(path) else path.open("rb") as file:
-        block = file.read(_BLOCK)
-        _check_start(path, block)
-        while block:
-            cards += "\n".join(re.findall(".{80}", block.decode("latin-1"))) + "\n"
-            block = b"" if re.search("^END +$", cards, re.MULTILINE) else file.read(_BLOCK)
-    found = re.findall(r"^(\S+) *= *(?:'((?:[^'\n]|'')*)'|([^/\n]*))", cards, re.MULTILINE)
-    return {key: (text.replace("''", "'") or number).strip() for key, text, number in found}
+        _check_start(path, file.read(80))
+        while (card := file.read(80).decode("ascii", "ignore")).strip() != "END" and card:
+            if card.startswith(starts):
+                cards.append(card)
+        return fitsio.FITSHDR(cards)
 
 
 def production(path: Path) -> str:
     """The file's SPECPROD, which DESI lists among its dependencies, or ""."""
-    header = primary_header(path)
-    for key, value in header.items():
-        if key.startswith("DEPNAM") and value == "SPECPROD":
-            return header.get(key.replace("NAM", "VER"), "")
-    return header.get("SPECPROD", "")
+    header = primary_header(path, "DEPNAM", "DEPVER", "SPECPROD")
+    listed = (key.replace("NAM", "VER") for key in header if header[key] == "SPECPROD")
+    name = str(header.get(next(listed, "SPECPROD")) or "")
+    return name.replace("''", "'").strip()  # fitsio leaves a card's quotes doubled
 
 
 def read_columns(hdu: Any, names: Iterable[str] | None = None) -> dict[str, np.ndarray]:

@@ -1,6 +1,6 @@
-"""Reading a batch's files into one `Spectra`: cuts, redshifts, identities and clean pixels."""
+"""Reading a batch's files into one `Spectra`: its targets, their redshifts, and the cuts."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,19 +10,20 @@ import pyarrow as pa
 from fiberscope.columns import TARGET_SCHEMA, conform, to_frame
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
+from fiberscope.instruments import instrument_of, instrument_with_arms
 from fiberscope.io import fits
+from fiberscope.io.account import Account
 from fiberscope.io.batches import Batch, Problem, find_batches, reader_of
 from fiberscope.io.catalogue import apply_catalogue, read_catalogue
-from fiberscope.spectra import Arm, Spectra
+from fiberscope.io.pixels import Grids, flux_scale, read_checked, widen
+from fiberscope.spectra import Spectra
+from fiberscope.transitions import QUASAR_REDSHIFTS
 
 MAX_BATCH = 50_000  # spectra: ten tiles' worth, and about 5 GB
-QUASAR_REDSHIFTS = 2.1, 3.5
-
-Grids = dict[str, np.ndarray]
 
 
 def is_forest_quasar(targets: pd.DataFrame) -> np.ndarray:
-    """Which rows are quasars in the redshift range that SpenderQ covers."""
+    """Which rows are quasars in the range of redshift that gets a continuum."""
     in_range = targets["Z"].between(*QUASAR_REDSHIFTS, inclusive="neither")
     return (in_range & (targets["SPECTYPE"] == "QSO")).to_numpy(bool)
 
@@ -32,69 +33,62 @@ def read_batch(
     *,
     redshifts: pd.DataFrame | None = None,
     quasars_only: bool = False,
+    all_quasars: bool = False,
+    keep: Collection[tuple[int, int]] = (),
     problems: list[Problem] | None = None,
+    account: Account | None = None,
 ) -> Spectra:
     """Read the spectra that pass the cuts: fiber status 0 and OBJTYPE TGT, where files have them.
 
     Args:
         batch: From `find_batches`.
         redshifts: From `read_catalogue`; overrules the files' own redshifts.
-        quasars_only: Read only quasars with 2.1 < z < 3.5; there may be none.
+        quasars_only: Read only the quasars that get a continuum; there may be none.
+        all_quasars: Also read such quasars whose fiber status is not 0, but good by their
+            survey's own rule. They come last, marked QUASAR_ONLY.
+        keep: (TARGETID, SLOT) of spectra to read as such quasars are, whatever they are now.
         problems: If given, an unreadable file is noted here and the batch goes on without it.
+        account: If given, what was read, cut and not matched is counted here.
 
     Raises:
         InputError: Nothing usable is left.
     """
-    tables, failures = [], []
-    grids: Grids = {}
-    for number, path in enumerate(batch.files):
-        try:
-            with fits.opened(path) as hdus:
-                reader = reader_of(path)
-                own = reader.read_grids(hdus, path)
-                table = pa.table(reader.read_targets(hdus, path, own))
-                table = table.append_column("FILE", pa.array(np.full(len(table), number)))
-                table = table.append_column("ROW", pa.array(np.arange(len(table))))
-                table, grids = conform(table, TARGET_SCHEMA), _widen(grids, own, path)
-            tables.append(table)
-        except InputError as error:
-            failures.append(str(error))
-    if failures and (problems is None or not tables):
-        if problems is not None:
-            problems += failures[:-1]
-        raise InputError(failures[-1])
-
-    targets = _identify(to_frame(pa.concat_tables(tables)), batch)
-    passes = (targets["FIBERSTATUS"].fillna(0) == 0) & (targets["OBJTYPE"].fillna("TGT") == "TGT")
-    targets = targets[passes].reset_index(drop=True)
+    account = Account() if account is None else account
+    targets, grids, remarks = _read_targets(batch, problems)
     where = batch.files[0] if len(batch.files) == 1 else f"{batch.files[0].parent}: {batch.name}"
-    if targets.empty:
+    status = targets["FIBERSTATUS"].fillna(0).to_numpy("i8")
+    harmless = instrument_of(targets.iloc[0]).harmless_status if len(targets) else 0
+    science = (targets["OBJTYPE"].fillna("TGT") == "TGT").to_numpy()
+    usable = science & (status & ~(harmless if all_quasars else 0) == 0)
+    account.update(read=len(targets), not_target=int((~science).sum()))
+    targets = targets.assign(QUASAR_ONLY=status != 0)[usable].reset_index(drop=True)
+
+    if redshifts is not None:
+        unclear = apply_catalogue(targets, redshifts, account)
+        if unclear and problems is not None:
+            problems.append(
+                f"{where}: the catalogue gives TARGETID {unclear[0]} several redshifts, and was "
+                f"not used for it ({len(unclear)} such); keep one row for each, or add TILEID"
+            )
+    wanted, passes = is_forest_quasar(targets), ~targets["QUASAR_ONLY"].to_numpy()
+    if len(keep):
+        wanted = wanted | pd.MultiIndex.from_frame(targets[["TARGETID", "SLOT"]]).isin(keep)
+    account["bad_status"] += int(science.sum() - (passes | wanted).sum())
+    if not (passes | wanted).any():
         raise InputError(f"{where}: no spectrum passes the cuts (fiber status 0, OBJTYPE TGT)")
-    if redshifts is not None and (unclear := apply_catalogue(targets, redshifts)):
-        failures.append(
-            f"{where}: the catalogue gives TARGETID {unclear[0]} several redshifts, and was not "
-            f"used for it ({len(unclear)} such); keep one row for each, or add TILEID"
-        )
-    if problems is not None:
-        problems += failures
-    if quasars_only:
-        targets = targets[is_forest_quasar(targets)].reset_index(drop=True)
+    account["not_quasar"] += int((passes & ~wanted).sum()) * quasars_only
+    targets = targets[wanted if quasars_only else passes | wanted]
+    targets = targets.sort_values("QUASAR_ONLY", kind="stable", ignore_index=True)
     if len(targets) > MAX_BATCH:
         raise InputError(f"{where}: {len(targets):,} spectra; a batch may hold {MAX_BATCH:,}")
-    arms = _read_arms(batch.files, targets["FILE"], targets["ROW"], grids)
-    if len(targets) and not any(row.any() for arm in arms.values() for row in arm.ivar):
+
+    arms, sums = read_checked(batch.files, targets["FILE"], targets["ROW"], grids)
+    spectra = Spectra(arms, targets.assign(CHECKSUM=sums))
+    blank = sum(not any(arm.ivar[row].any() for arm in arms.values()) for row in targets.index)
+    if blank == len(targets) > 0:
         raise InputError(f"{where}: no usable spectrum (every pixel is masked or has no weight)")
-    return Spectra(arms, targets)
-
-
-def read_rows(files: Sequence[Path], numbers: Sequence[int], rows: Sequence[int]) -> dict[str, Arm]:
-    """Spectrum i is row `rows[i]` of `files[numbers[i]]`."""
-    grids: Grids = {}
-    wanted = [files[number] for number in sorted(set(numbers))]
-    for path in wanted if len(wanted) > 1 else []:
-        with fits.opened(path) as hdus:
-            grids = _widen(grids, reader_of(path).read_grids(hdus, path), path)
-    return _read_arms(files, numbers, rows, grids)
+    account.update(_count_kept(targets, remarks), no_weight=blank)
+    return spectra
 
 
 def read_quasars(
@@ -103,17 +97,21 @@ def read_quasars(
     redshifts: PathLike | None = None,
     problems: list[Problem] | None = None,
 ) -> Iterator[Spectra]:
-    """Stream the quasars with 2.1 < z < 3.5 under `paths`, a batch at a time.
+    """Stream the quasars under `paths` that get a continuum, a batch at a time.
 
     An unreadable file is noted in `problems`, if that is given, and is an error otherwise.
     """
     catalogue = None if redshifts is None else read_catalogue(redshifts)
     batches, failures = find_batches(paths, ignore=redshifts)
+    if redshifts is not None and catalogue is not None:
+        refuse_unmatched(catalogue, redshifts, batches)
     for batch in batches:
         if failures and problems is None:
             break
         try:
-            spectra = read_batch(batch, redshifts=catalogue, quasars_only=True, problems=failures)
+            spectra = read_batch(
+                batch, redshifts=catalogue, quasars_only=True, all_quasars=True, problems=failures
+            )
         except InputError as error:
             failures.append(str(error))
         else:
@@ -125,9 +123,61 @@ def read_quasars(
         raise InputError(failures[0])
 
 
-def checksums(arms: dict[str, Arm]) -> np.ndarray:
-    """A number for each spectrum that changes with its flux, but not with padding: (N,) int64."""
-    return np.sum([arm.flux.view("u4").sum(1, "u4") for arm in arms.values()], axis=0, dtype="i8")
+def refuse_unmatched(catalogue: pd.DataFrame, path: PathLike, batches: Iterable[Batch]) -> None:
+    """Raise if the catalogue read from `path` lists none of the batches' targets."""
+    listed, example = catalogue["TARGETID"].to_numpy(), None
+    for batch in batches:
+        try:
+            ids = _read_targets(batch, [])[0]["TARGETID"].to_numpy()
+        except InputError:
+            continue  # reading the batch will report it
+        if (np.searchsorted(listed, ids) < np.searchsorted(listed, ids, "right")).any():
+            return
+        example = ids.max() if len(ids) else example
+    if example is not None:
+        raise InputError(
+            f"{path}: none of its targets is among these spectra. It lists TARGETIDs such as "
+            f"{listed[-1]}, and they have such as {example}"
+        )
+
+
+def _read_targets(
+    batch: Batch, problems: list[Problem] | None
+) -> tuple[pd.DataFrame, Grids, dict[int, set[str]]]:
+    """Every row of the readable files; their grids; and by file, what to count of its rows."""
+    tables, failures, remarks = [], [], {}
+    grids: Grids = {}
+    for number, path in enumerate(batch.files):
+        try:
+            table, own, remarks[number] = _read_file(path, number)
+            grids = widen(grids, own, path)
+            tables.append(table)
+        except InputError as error:
+            failures.append(str(error))
+    if problems is not None:
+        problems += failures if tables else failures[:-1]
+    if failures and (problems is None or not tables):
+        raise InputError(failures[-1])
+    return _identify(to_frame(pa.concat_tables(tables)), batch), grids, remarks
+
+
+def _read_file(path: Path, number: int) -> tuple[pa.Table, Grids, set[str]]:
+    reader = reader_of(path)
+    with fits.opened(path) as hdus:
+        grids = reader.read_grids(hdus, path)
+        scales = [flux_scale(hdus, path, arm, wave) for arm, wave in grids.items()]
+        columns = reader.read_targets(hdus, path, grids)
+        instrument, count = instrument_with_arms(grids, reader.INSTRUMENT), len(columns["TARGETID"])
+        if "FIBER" in columns and instrument.fibers_per_petal:
+            columns.setdefault("PETAL", np.asarray(columns["FIBER"]) // instrument.fibers_per_petal)
+        columns |= {"FILE": np.full(count, number), "ROW": np.arange(count)}
+        table = pa.table(columns | {"INSTRUMENT": pa.repeat(instrument.name, count)})
+        remarks = {
+            "rescaled": any(scale is not None for scale in scales),
+            "arm_missing": set(grids) < set(instrument.arms),
+            "no_fit_file": "Z" not in columns,
+        }
+        return conform(table, TARGET_SCHEMA), grids, {key for key in remarks if remarks[key]}
 
 
 def _identify(targets: pd.DataFrame, batch: Batch) -> pd.DataFrame:
@@ -138,59 +188,17 @@ def _identify(targets: pd.DataFrame, batch: Batch) -> pd.DataFrame:
     return targets.assign(PRODUCTION=batch.production, BATCH=batch.name, SLOT=slot)
 
 
-def _widen(grids: Grids, more: Grids, path: Path) -> Grids:
-    """Grids that also hold those of `more`, which may start and end elsewhere."""
-    widened = dict(grids)
-    for arm, wave in more.items():
-        known, slack = grids.get(arm, wave), 0.05 * (wave[1] - wave[0])
-        both = np.r_[wave[wave < known[0] - slack], known, wave[wave > known[-1] + slack]]
-        shared = both[_pixels(both, wave)]
-        if len(shared) != len(wave) or np.abs(shared - wave).max() > slack:
-            raise InputError(f"{path}: its {arm} wavelengths differ from the rest of the batch")
-        widened[arm] = both
-    return widened
+def _count_kept(targets: pd.DataFrame, remarks: dict[int, set[str]]) -> dict[str, int]:
+    def in_files_with(remark: str) -> pd.Series:
+        return targets["FILE"].isin([number for number in remarks if remark in remarks[number]])
 
-
-def _pixels(grid: np.ndarray, wave: np.ndarray) -> slice:
-    start = int(np.abs(grid - wave[0]).argmin())
-    return slice(start, start + len(wave))
-
-
-def _read_arms(
-    files: Sequence[Path], numbers: Sequence[int], rows: Sequence[int], grids: Grids
-) -> dict[str, Arm]:
-    """Fill arms on `grids`. With a single file, `grids` may be empty."""
-    file_of, row_of = np.asarray(numbers, int), np.asarray(rows, int)
-    arms = {name: Arm.blank(wave, len(row_of)) for name, wave in grids.items()}
-    for number in np.unique(file_of):
-        path, here = files[number], np.flatnonzero(file_of == number)
-        reader = reader_of(path)
-        with fits.opened(path) as hdus:
-            for name, wave in reader.read_grids(hdus, path).items():
-                if name not in arms:
-                    arms[name] = Arm.blank(wave, len(row_of))
-                _fill(arms[name], here, wave, *reader.read_pixels(hdus, name, row_of[here]))
-    return dict(sorted(arms.items(), key=lambda item: item[1].wave[0]))
-
-
-def _fill(
-    arm: Arm,
-    rows: np.ndarray,
-    wave: np.ndarray,
-    flux: np.ndarray,
-    ivar: np.ndarray,
-    mask: np.ndarray | None,
-) -> None:
-    pixels = _pixels(arm.wave, wave)
-    with np.errstate(over="ignore"):
-        flux, ivar = flux.astype("f4", copy=False), ivar.astype("f4", copy=False)
-    if not (finite := np.isfinite(flux)).all():
-        flux[~finite] = ivar[~finite] = 0
-    if not 0 <= ivar.min() <= ivar.max() < np.inf:
-        ivar[~(np.isfinite(ivar) & (ivar > 0))] = 0
-    if mask is not None:
-        # Most rows have no masked pixel, and memory that is never written costs nothing.
-        masked = np.flatnonzero(mask.any(axis=1))
-        arm.mask[rows[masked], pixels] = mask[masked]
-        ivar[masked] *= mask[masked] == 0
-    arm.flux[rows, pixels], arm.ivar[rows, pixels] = flux, ivar
+    no_redshift, no_file = targets["Z"].isna(), in_files_with("no_fit_file")
+    marks = {
+        "quasar_only": targets["QUASAR_ONLY"],
+        "rescaled": in_files_with("rescaled"),
+        "arm_missing": in_files_with("arm_missing"),
+        "no_fit_file": no_redshift & no_file,
+        "no_fit_row": no_redshift & ~no_file,
+        "out_of_range": (targets["SPECTYPE"] == "QSO") & ~no_redshift & ~is_forest_quasar(targets),
+    }
+    return {"kept": len(targets)} | {key: int(marked.sum()) for key, marked in marks.items()}

@@ -13,6 +13,7 @@ from fiberscope.files import PathLike
 from fiberscope.io import desi, fits
 from fiberscope.io.redshifts import companion
 from fiberscope.smoothing import pixel_edges
+from fiberscope.spectra import exact_id
 
 # Mean absorption by the forest: (exponent, {rest wavelength of a Lyman line: optical depth}).
 _CALURA = {1215.67: 1, 1025.72: 5.2615, 972.537: 14.356, 949.743: 29.860, 937.804: 53.362}
@@ -44,7 +45,7 @@ def redrock_model(
     Raises:
         InputError: There is no model to be had; the message says what is missing.
     """
-    coadd = Path(coadd)
+    coadd, targetid = Path(coadd), exact_id(targetid)
     if path := companion(coadd, "rrmodel"):
         with fits.opened(path) as hdus:
             place, fit = _find_fit(hdus, path, targetid, row)

@@ -8,7 +8,10 @@ import fitsio
 import numpy as np
 
 from fiberscope.errors import InputError
-from fiberscope.io import fits
+from fiberscope.instruments import SDSS
+from fiberscope.io import fits, units
+
+INSTRUMENT = SDSS
 
 _NAME = re.compile(r"spec-(\d{4,5})-(\d{5})-(\d{1,4})", re.IGNORECASE)
 _SUMMARY = {
@@ -45,6 +48,10 @@ def read_grids(hdus: fitsio.FITS, path: Path) -> dict[str, np.ndarray]:
         raise InputError(f"{path}: holds no spectrum (no LOGLAM, FLUX and IVAR in HDU 1)")
     # Every plate lies on one grid of step 1e-4, which float32 blurs.
     return {"SDSS": 10 ** found["LOGLAM"].astype("f8").round(4)}
+
+
+def flux_unit(hdus: fitsio.FITS, path: Path, arm: str) -> str:
+    return units.stated(fits.primary_header(path, "BUNIT"))
 
 
 def read_pixels(hdus: fitsio.FITS, arm: str, rows: np.ndarray) -> list[np.ndarray | None]:

@@ -4,7 +4,8 @@ import csv
 import io
 import re
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ Required = Sequence[str | tuple[str, ...]]
 
 FORMULA_START = r"'*[=+\-@\t\r]"  # what a spreadsheet would run; exports put ' before it
 _HEADER_SEARCH = 200  # lines
+_LONG_ID = re.compile(r"\s*-?\d{9,}\s*")
 _MISSING = ["", "nan", "n/a", "na", "null", "none", "-", "--"]
 
 
@@ -39,7 +41,8 @@ def read_table(
 
     Returns:
         Upper-case column names, indexed by line (or row) number. Text is stripped, "" if empty.
-        A text file's cells all stay text: see `parse_ids` and `parse_numbers`.
+        A text file's cells all stay text: see `parse_ids` and `parse_numbers`. A FITS table's
+        EXTNAME is in `attrs["name"]`.
     """
     path = Path(path)
     needs = [(need,) if isinstance(need, str) else need for need in required]
@@ -91,6 +94,7 @@ def _read_fits(path: Path, needs: list[tuple[str, ...]], keep: list[str] | None)
     if header.get("ESCAPED"):
         for name in table.select_dtypes("str"):
             table[name] = table[name].str.encode("ascii").str.decode("unicode_escape").astype(str)
+    table.attrs["name"] = str(header.get("EXTNAME", "")).strip().upper()
     return table.set_axis(table.index + 1)
 
 
@@ -107,12 +111,38 @@ def _read_text(path: Path, needs: list[tuple[str, ...]]) -> pd.DataFrame:
     if not readings:
         raise InputError(f"{path}: the file is empty")
     _, skipped, _, separator = min(readings)
-    lines = (line for line in islice(io.StringIO(text), skipped, None))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=False)
-    table = _assemble(path, [(skipped + reader.line_num, cells) for cells in reader], needs)
+    table = _assemble(path, list(_records(path, text, skipped, separator)), needs)
     for name in table:
         table[name] = table[name].str.replace(f"^'({FORMULA_START})", r"\1", regex=True)
     return table
+
+
+def _records(
+    path: Path, text: str, skipped: int, separator: str
+) -> Iterator[tuple[int, list[str]]]:
+    """(line number, cells) below the `skipped` lines. A stray quote may not swallow rows."""
+    lines = io.StringIO(text + "\n\n").readlines()[skipped:]
+    read = partial(csv.reader, delimiter=separator, skipinitialspace=True)
+    reader, start, width = read(lines), 0, 0
+
+    def is_row(line: str) -> bool:
+        cells = line.split(separator)
+        return len(cells) >= width > 1 and any(_LONG_ID.fullmatch(cell) for cell in cells)
+
+    try:
+        for cells in reader:
+            width = width or len(cells)
+            if reader.line_num > start + 1:
+                next(read(lines[start : reader.line_num], strict=True))
+                if any(is_row(line) for cell in cells for line in cell.split("\n")[1:]):
+                    raise csv.Error  # it is closed only by another stray quote
+            yield skipped + start + 1, cells
+            start = reader.line_num
+    except csv.Error as error:
+        raise InputError(
+            f'{path}, line {skipped + start + 1}: a quote (") opens there and is not closed; '
+            "close it or remove it"
+        ) from error
 
 
 def _read_sheet(path: Path, needs: list[tuple[str, ...]]) -> pd.DataFrame:
@@ -187,7 +217,8 @@ def describe(column: pd.Series, bad: pd.Series) -> str:
     return f"{source}, line {line}: {column.name} {str(column[line])[:40]!r}"
 
 
-def _as_text(column: pd.Series) -> pd.Series:
+def as_text(column: pd.Series) -> pd.Series:
+    """Stripped text, null where the cell is empty or says so."""
     text = column.astype(str).fillna("").str.normalize("NFKC").str.strip().str.replace("−", "-")
     return text.mask(text.str.lower().isin(_MISSING))
 
@@ -196,7 +227,7 @@ def parse_ids(column: pd.Series) -> pd.Series:
     """Exact whole numbers (Int64), null where empty. An ID that was rounded is refused."""
     if pd.api.types.is_integer_dtype(column):
         return column.astype("Int64")
-    text = _as_text(column).str.lstrip("'+").str.replace(r'^="(.*)"$', r"\1", regex=True)
+    text = as_text(column).str.lstrip("'+").str.replace(r'^="(.*)"$', r"\1", regex=True)
     grouped = text.str.fullmatch(r"-?\d{1,3}(([, ]\d{3})+|(\.\d{3}){2,})")
     text = text.mask(grouped, text.str.replace(r"[,. ]", "", regex=True))
     text = text.str.replace(r"^(-?\d{1,15})\.0{1,2}$", r"\1", regex=True)
@@ -220,7 +251,7 @@ def parse_numbers(column: pd.Series) -> pd.Series:
     """Finite floats, NaN where empty. A comma is a decimal comma: we read no number above 999."""
     if pd.api.types.is_numeric_dtype(column):
         return column.astype("float64").replace([np.inf, -np.inf], np.nan)
-    text = _as_text(column).str.replace(",", ".")
+    text = as_text(column).str.replace(",", ".")
     if (bad := text.notna() & ~text.str.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")).any():
         raise InputError(f"{describe(column, bad)} is not a number")
     return text.astype("float64")

@@ -2,6 +2,7 @@
 
 import json
 import time
+import zlib
 from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
@@ -15,11 +16,15 @@ from threadpoolctl import threadpool_limits
 from fiberscope.columns import STORED_SCHEMA, conform, to_frame
 from fiberscope.errors import InputError
 from fiberscope.io import fits
+from fiberscope.io.account import Account
 from fiberscope.io.batches import Batch, Problem
-from fiberscope.io.reading import checksums, is_forest_quasar, read_batch
+from fiberscope.io.catalogue import load_catalogue
+from fiberscope.io.pixels import row_sums
+from fiberscope.io.reading import is_forest_quasar, read_batch
+from fiberscope.scanning.settings import Settings
 from fiberscope.spectra import Spectra
 from fiberscope.workspace import Workspace
-from fiberscope.workspace.results import Record, identify, summarise, write_result
+from fiberscope.workspace.results import Record, files_read, identify, summarise, write_result
 
 _SUMMARISED = [
     *("TARGETID", "SURVEY", "PROGRAM", "TILEID", "NIGHT", "EXPID", "RA", "DEC"),
@@ -27,62 +32,102 @@ _SUMMARISED = [
 ]
 
 
-class Settings(NamedTuple):
-    """All that decides a result besides the files. `model` and `redshifts` are content hashes."""
+class Job(NamedTuple):
+    """A batch to scan, and in words what its result will replace."""
 
-    recipe: str
-    seed: int
-    model: str
-    redshifts: str | None
-    quasars_only: bool
+    batch: Batch
+    settings: Settings
+    replaces: tuple[str, ...] = ()
 
 
-def scan_batch(batch: Batch, folder: Path, settings: Settings) -> tuple[bool, list[Problem]]:
-    """Scan `batch` into the workspace at `folder`; this is what a worker runs.
+def scan_batch(job: Job, folder: Path, force: bool) -> tuple[Account | None, list[Problem]]:
+    """Scan a batch into the workspace at `folder`; this is what a worker runs.
 
     Returns:
-        Whether a result was stored, and what went wrong. No batch can stop the others.
+        Its account if a result was stored, and what went wrong. No batch can stop the others.
     """
+    batch = job.batch
     problems: list[Problem] = []
     try:
-        _scan(batch, Workspace(folder), settings, problems)
+        return _scan(batch, Workspace(folder), job.settings, force, problems), problems
     except InputError as error:
-        return False, [*problems, str(error)]
+        return None, [*problems, str(error)]
     except Exception as error:
         cause = error.strerror if isinstance(error, OSError) else None
-        return False, [*problems, f"{batch.files[0].parent}: {batch.name}: {cause or repr(error)}"]
-    return True, problems
+        return None, [*problems, f"{batch.files[0].parent}: {batch.name}: {cause or repr(error)}"]
 
 
-def _scan(batch: Batch, workspace: Workspace, settings: Settings, problems: list[Problem]) -> None:
+def read_for_scan(
+    batch: Batch,
+    workspace: Workspace,
+    settings: Settings,
+    problems: list[Problem],
+    account: Account | None = None,
+) -> Spectra:
+    """A spectrum that is stored stays, though it is no quasar any more: it may have labels."""
+    keep = []
+    if (path := workspace.result_path(*batch[:2])).exists():
+        stored = pd.read_parquet(path, columns=["TARGETID", "SLOT"])
+        keep = list(stored.itertuples(index=False, name=None))
+    return read_batch(
+        batch,
+        redshifts=_catalogue(workspace.path, settings.redshifts),
+        quasars_only=settings.quasars_only,
+        all_quasars=True,
+        keep=keep,
+        problems=problems,
+        account=account,
+    )
+
+
+def digest(spectra: Spectra) -> int:
+    """A number that changes with anything that was read from the batch's own files."""
+    targets = spectra.targets.drop(columns=["SURVEY", "PROGRAM"])  # from the table of tiles
+    parts = [pd.util.hash_pandas_object(targets).to_numpy()]
+    parts += [part for arm in spectra.arms.values() for part in (arm.wave, row_sums(arm.ivar))]
+    return zlib.crc32(b"".join(part.tobytes() for part in parts))
+
+
+def _scan(
+    batch: Batch, workspace: Workspace, settings: Settings, force: bool, problems: list[Problem]
+) -> Account:
     from fiberscope.qa.assess import assess
 
-    started = time.perf_counter()
+    started, account = time.perf_counter(), Account()
     inputs = identify(batch.files)  # before reading, so that a change meanwhile forces a rescan
-    catalogue = _catalogue(workspace.path, settings.redshifts)
-    spectra = read_batch(
-        batch, redshifts=catalogue, quasars_only=settings.quasars_only, problems=problems
-    )
-    rows = spectra.targets.assign(INDEX=np.arange(len(spectra)), CHECKSUM=checksums(spectra.arms))
-    _refuse_namesake(batch, rows, workspace)
-    findings = []
-    if len(spectra):
+    spectra = read_for_scan(batch, workspace, settings, problems, account)
+    rows = spectra.targets.assign(INDEX=np.arange(len(spectra)))
+    if (path := workspace.result_path(*batch[:2])).exists():
+        earlier = workspace.record(*batch[:2])
+        _refuse_namesake(batch, rows, earlier, workspace)
+        if not force:
+            _refuse_loss(batch, problems, earlier)
+    findings, passed = [], int((~rows["QUASAR_ONLY"]).sum())
+    if passed:
         # One thread, as sums in another order would make the result depend on the machine's size.
         with threadpool_limits(1):
-            assessment = assess(spectra, recipe=settings.recipe, seed=settings.seed)
+            assessment = assess(
+                spectra.take(slice(passed)), recipe=settings.recipe, seed=settings.seed
+            )
         findings = [finding._asdict() for finding in assessment.findings]
-        rows = rows.join([assessment.table, _quasar_columns(spectra, workspace, settings.model)])
+        rows = rows.join(assessment.table)
+    rows = rows.join(_quasar_columns(spectra, workspace, settings.model))
     table = conform(_to_arrow(rows), STORED_SCHEMA)
     summary = summarise(to_frame(table.select(_SUMMARISED))) | {
         "PRODUCTION": batch.production,
         "BATCH": batch.name,
+        "INSTRUMENT": spectra.instrument.name,
+        "ALGORITHMS": settings.algorithms,
+        "SPECTRA": passed,
         "SIMULATED": len(rows) > 0 and _simulated(batch.files[rows["FILE"].iloc[0]]),
         "FINDINGS": json.dumps(findings, default=lambda number: number.item()),
         "SECONDS": time.perf_counter() - started,
     }
     files = [str(file) for file in batch.files]
     record = Record(files, inputs, settings._asdict(), _versions(), problems, summary)
-    write_result(workspace.result_path(batch.production, batch.name), table, record)
+    record.account, record.digest = dict(+account), digest(spectra)
+    write_result(path, table, record)
+    return account
 
 
 def _quasar_columns(spectra: Spectra, workspace: Workspace, model: str) -> pd.DataFrame:
@@ -104,11 +149,21 @@ def _to_arrow(rows: pd.DataFrame) -> pa.Table:
     return pa.table({name: column(name) for name in rows if name in STORED_SCHEMA.names})
 
 
-def _refuse_namesake(batch: Batch, rows: pd.DataFrame, workspace: Workspace) -> None:
+def _refuse_loss(batch: Batch, problems: list[Problem], earlier: Record) -> None:
+    """A file that cannot be read today would take its stored spectra out of the workspace."""
+    now = {fits.stem(file) for file in files_read(batch.files, problems)}
+    if lost := [f for f in files_read(earlier.files, earlier.problems) if fits.stem(f) not in now]:
+        raise InputError(
+            f"{batch.files[0].parent}: batch {batch.name} is left as it was, as it would lose the "
+            f"spectra of {lost[0].name}; restore that file, or scan with --force"
+        )
+
+
+def _refuse_namesake(
+    batch: Batch, rows: pd.DataFrame, earlier: Record, workspace: Workspace
+) -> None:
     """Other data under a stored batch's name would replace its results and take its labels."""
-    if not workspace.result_path(batch.production, batch.name).exists():
-        return
-    stored = [Path(file) for file in workspace.record(batch.production, batch.name).files]
+    stored = [Path(file) for file in earlier.files]
     now = {file.resolve() for file in batch.files}
     if elsewhere := [file for file in stored if file.exists() and file.resolve() not in now]:
         known = workspace.table(rows, columns=["CHECKSUM"], where="CHECKSUM != 0")["CHECKSUM"]
@@ -120,12 +175,12 @@ def _refuse_namesake(batch: Batch, rows: pd.DataFrame, workspace: Workspace) -> 
 
 
 def _simulated(path: Path) -> bool:
-    return fits.primary_header(path).get("SIMULATE") == "T"
+    return fits.primary_header(path, "SIMULATE").get("SIMULATE") in (True, "T")
 
 
 @lru_cache(maxsize=1)
 def _catalogue(folder: Path, name: str | None) -> pd.DataFrame | None:
-    return pd.read_parquet(folder / "catalogues" / name) if name else None
+    return load_catalogue(folder / "catalogues" / name) if name else None
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fiberscope.errors import InputError
-from fiberscope.files import atomic
+from fiberscope.files import PathLike, atomic
 from fiberscope.io.batches import reader_of
 from fiberscope.io.nights import petals_of
 from fiberscope.migrations.workspace import WORKSPACE
@@ -55,8 +55,12 @@ class Record:
     @property
     def petals(self) -> list[int]:
         """Those whose files could be read, whether or not a spectrum of theirs passed the cuts."""
-        failed = {problem.partition(": ")[0] for problem in self.problems}
-        return sorted(petals_of(Path(file) for file in self.files if file not in failed))
+        return sorted(petals_of(files_read(self.files, self.problems)))
+
+
+def files_read(files: Iterable[PathLike], problems: list[str]) -> list[Path]:
+    """Those that no problem is about."""
+    return [Path(f) for f in files if not any(line.startswith(f"{f}: ") for line in problems)]
 
 
 def identify(files: Iterable[Path]) -> dict[str, list[int]]:
@@ -82,14 +86,9 @@ def read_record(path: Path) -> Record:
     return Record(**WORKSPACE.upgrade(about, about.pop("format"), str(path)))
 
 
-def repoint(path: Path, files: list[Path], inputs: dict[str, list[int]] | None = None) -> None:
-    """Record a new place for a batch's files, which are given in their stored order.
-
-    `inputs` are by default those of the files as they are now.
-    """
-    record = read_record(path)
-    record.files, record.inputs = [str(file) for file in files], inputs or identify(files)
-    write_result(path, pq.ParquetFile(path).read(), record)
+def amend(path: Path, **fields: Any) -> None:
+    """Change fields of a result's `Record`, and none of its rows."""
+    write_result(path, pq.ParquetFile(path).read(), replace(read_record(path), **fields))
 
 
 def summarise(table: pd.DataFrame) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from fiberscope.errors import InputError
 from fiberscope.files import PathLike, atomic
 from fiberscope.io.fits import SUFFIX
 from fiberscope.io.outputs import WORKSPACE_MARKER, check_output
-from fiberscope.io.reading import checksums, read_rows
+from fiberscope.io.pixels import read_checked
 from fiberscope.migrations.workspace import WORKSPACE
 from fiberscope.spectra import KEY, Observation, Spectra, exact_ids
 from fiberscope.workspace.batch_index import BatchIndex
@@ -198,8 +198,8 @@ class Workspace:
                 raise InputError(
                     f"{path} is gone. If the data moved, run `fiberscope relocate NEW_FOLDER`"
                 )
-        arms = read_rows(files, numbers, positions)
-        if len(changed := np.flatnonzero(checksums(arms) != expected)):
+        arms, checksums = read_checked(files, numbers, positions)
+        if len(changed := np.flatnonzero(checksums != expected)):
             path = files[numbers[changed[0]]]
             raise InputError(f"{path} has changed since it was scanned: scan it again")
         return Spectra(arms, rows.reset_index(drop=True))

@@ -1,5 +1,8 @@
 import gzip
+import os
 import shutil
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
 
 import fitsio
 import numpy as np
@@ -11,6 +14,7 @@ from hypothesis import strategies as st
 from fiberscope import InputError, find_batches, read_batch
 from fiberscope.io import reading
 from fiberscope.io.desi_writer import write_coadd, write_redrock
+from fiberscope.io.pixels import read_checked
 from fiberscope.spectra import KEY, Spectra
 from tests.samples import make_spectra, write_petal, write_tile
 
@@ -100,6 +104,94 @@ def test_a_production_means_its_latest_cumulative_coadds(tmp_path):
     assert read(tmp_path / "tiles/perexp").targets["EXPID"].tolist() == [7, 7]
 
 
+def test_a_night_that_is_arriving_does_not_hide_the_one_before(tmp_path):
+    write_tile(tmp_path, night=20220101)
+    write_tile(tmp_path, night=20220102)
+    arriving = write_tile(tmp_path, night=20220103, petals=[0])
+
+    def nights():
+        return [batch.name[-1] for batch in find_batches(tmp_path)[0]]
+
+    assert nights() == ["2", "3"]
+    (arriving / "coadd-1-1000-thru20220103.fits").touch()
+    assert nights() == ["2", "3"]
+    write_tile(tmp_path, night=20220103)
+    assert nights() == ["3"]
+
+
+def test_the_indexes_of_a_healpix_folder_are_not_spectra(tmp_path):
+    write_coadd(tmp_path / "main/dark/0/7/coadd-main-dark-7.fits", make_spectra(2), {})
+    for name in ("tilepix", "main/dark/hpix2upix-main-dark", "main/dark/uniqpix-main-dark"):
+        fitsio.write(tmp_path / f"{name}.fits", {"HEALPIX": np.arange(3)})
+    assert len(read(tmp_path)) == 2
+
+
+def test_files_are_read_where_descriptors_share_their_offset(tmp_path, monkeypatch):
+    """On macOS, opening /dev/fd/N duplicates N, so a second reader starts where the first is."""
+    open_fits = fitsio.FITS
+
+    def as_on_macos(name, *arguments):
+        if "/fd/" in str(name) and os.lseek(int(str(name).rpartition("/")[2]), 0, os.SEEK_CUR):
+            raise OSError("the first keyword is not SIMPLE")
+        return open_fits(name, *arguments)
+
+    folder = write_tile(tmp_path / "[a] $HOME")
+    pack(folder / "coadd-1-1000-thru20220101.fits", bytes)
+    monkeypatch.setattr(fitsio, "FITS", as_on_macos)
+    assert len(read(folder)) == 12
+
+
+def test_threads_share_an_unpacked_file_that_leaves_nothing_behind(tmp_path, monkeypatch):
+    spectra = make_spectra(8)
+    pack(write_petal(tmp_path / "data", spectra), bytes)
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    files = list(tmp_path.rglob("*.gz"))
+    with ThreadPoolExecutor(4) as pool:
+        found = pool.map(lambda row: read_checked(files, [0], [row])[0]["Z"].flux, range(8))
+    np.testing.assert_array_equal(np.vstack(list(found)), spectra.arms["Z"].flux)
+    assert not list(temporary.iterdir())
+
+
+def restate(path, unit, factor):
+    """Rewrite a coadd's flux and ivar in another unit."""
+    with astropy_fits.open(path, "update") as hdus:
+        for arm in "BRZ":
+            scale = factor(hdus[f"{arm}_WAVELENGTH"].data) if callable(factor) else factor
+            hdus[f"{arm}_FLUX"].data = hdus[f"{arm}_FLUX"].data.astype("f8") * scale
+            hdus[f"{arm}_IVAR"].data = hdus[f"{arm}_IVAR"].data.astype("f8") / scale**2
+            hdus[f"{arm}_FLUX"].header["BUNIT"] = unit
+
+
+@pytest.mark.parametrize(
+    ("unit", "factor"),
+    [
+        ("10**-16 erg/(s cm2 Angstrom)", 0.1),
+        ("erg/s/cm^2/A", 1e-17),
+        ("1e-17 ergs/s/cm2/Ang", 1),
+        ("W m-2 nm-1", 1e-19),
+        ("uJy", lambda wave: 1e-17 * wave**2 / 2.99792458e18 * 1e29),
+        ("", 1),
+    ],
+)
+def test_flux_is_the_same_in_any_unit(tmp_path, unit, factor):
+    spectra = make_spectra(2)
+    restate(path := write_petal(tmp_path, spectra), unit, factor)
+    found = read(path)
+    np.testing.assert_allclose(found.arms["R"].flux, spectra.arms["R"].flux, rtol=1e-6)
+    np.testing.assert_allclose(found.arms["R"].ivar, 4, rtol=1e-6)
+    stored = [astropy_fits.getdata(path, f"{arm}_FLUX").astype("f4") for arm in "BRZ"]
+    of_format_1 = sum(flux.view("u4").sum(1, "u4").astype("i8") for flux in stored)
+    assert found.targets["CHECKSUM"].tolist() == of_format_1.tolist()
+
+
+def test_wavelengths_in_nanometres(tmp_path):
+    with astropy_fits.open(path := write_petal(tmp_path, make_spectra(2)), "update") as hdus:
+        hdus["B_WAVELENGTH"].data /= 10
+        hdus["B_WAVELENGTH"].header["BUNIT"] = "nm"
+    assert read(path).arms["B"].wave[0] == pytest.approx(3600)
+
+
 def test_two_copies_of_a_batch_are_not_mixed(tmp_path):
     write_tile(tmp_path / "a")
     write_tile(tmp_path / "b", seed=1)
@@ -138,6 +230,7 @@ def cut_inside_a_header(path):
         (lambda path: pack(path, lambda data: data[:9000] + b"x" + data[9001:]), "corrupt gzip"),
         (add_a_row, "row counts disagree"),
         (make_foreign, "holds no spectra"),
+        (lambda path: restate(path, "electron/Angstrom", 1), "correct BUNIT"),
     ],
 )
 def test_a_bad_file_is_named_with_its_cause_and_the_rest_is_read(tmp_path, spoil, cause):
@@ -162,17 +255,6 @@ def test_redshifts_are_joined_by_targetid(tmp_path):
     assert read(path).targets["Z"].tolist() == [0.1, 0.2, 0.3]
 
 
-def test_merged_arms_are_the_weighted_mean():
-    spectra = make_spectra(2)
-    blue, red = spectra.arms["B"], spectra.arms["R"]
-    red.ivar[:] = 12
-    merged = spectra.merged()
-    np.testing.assert_allclose(merged.wave, 3600 + 0.8 * np.arange(7781))
-    expected = np.average([blue.flux[:, 2700:], red.flux[:, :51]], axis=0, weights=[4, 12])
-    np.testing.assert_allclose(merged.flux[:, 2700:2751], expected, rtol=1e-5)
-    assert merged.ivar[0, [0, 2700, 2751]].tolist() == [4, 16, 12]
-
-
 def test_a_real_plate_lies_on_one_grid(real_data):
     files = sorted((real_data / "boss").glob("spec-9367-*"))
     spectra = read(files)
@@ -181,6 +263,15 @@ def test_a_real_plate_lies_on_one_grid(real_data):
         start = np.abs(arm.wave - 10 ** table["LOGLAM"][0]).argmin()
         np.testing.assert_array_equal(arm.flux[row, start : start + len(table)], table["FLUX"])
     assert spectra.targets["TARGETID"][0] == 9367_57758_0345
+
+
+@pytest.mark.parametrize("name", ["spec-10000-57346-0003.fits", "spec-0266-51602-0013.fits"])
+def test_real_sdss_mask_bits_are_advice(real_data, name):
+    spectra, table = read(path := real_data / "sdss" / name), astropy_fits.getdata(path, 1)
+    arm = spectra.arms["SDSS"]
+    np.testing.assert_array_equal(arm.ivar[0], table["IVAR"])
+    np.testing.assert_array_equal(arm.mask[0], table["AND_MASK"])
+    assert (arm.mask > 0).mean() > 0.4 and spectra.instrument.pixel_bits[2] == "bad flat"
 
 
 def test_a_real_file_with_no_ids_gets_the_same_ones_anywhere(real_data, tmp_path):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fiberscope import InputError
-from fiberscope.io.catalogue import apply_catalogue, read_catalogue
+from fiberscope.io.catalogue import read_catalogue
 from fiberscope.io.table_writer import write_table
 from fiberscope.io.tables import parse_ids, read_table
 
@@ -33,7 +33,7 @@ def catalogue(tmp_path, text):
 )
 def test_a_catalogue_as_people_save_it(tmp_path, text):
     found = catalogue(tmp_path, text)
-    assert found.to_numpy().tolist() == [[A, 2.5, "QSO"], [B, 3.0, "QSO"]]
+    assert found["TARGETID"].tolist() == [A, B] and found["Z"].tolist() == [2.5, 3.0]
 
 
 @pytest.mark.parametrize(
@@ -61,12 +61,28 @@ def test_an_unclear_catalogue_is_refused_by_name(tmp_path, text, cause):
         catalogue(tmp_path, text)
 
 
-def test_a_repeated_target_takes_its_own_tiles_redshift_or_none(tmp_path):
-    listed = catalogue(tmp_path, f"TARGETID,TILEID,Z\n{A},1,2.2\n{A},2,3.1\n")
-    targets = pd.DataFrame({"TARGETID": A, "TILEID": [2, 1, 3], "Z": 0.5, "SPECTYPE": "GALAXY"})
-    assert apply_catalogue(targets := targets.assign(SURVEY=None, PROGRAM=None), listed) == [A]
-    assert targets["Z"].tolist() == [3.1, 2.2, 0.5]
-    assert targets["SPECTYPE"].tolist() == ["QSO", "QSO", "GALAXY"]
+@pytest.mark.parametrize("end", ["", "\n"])
+@pytest.mark.parametrize(
+    ("comments", "line"),
+    [
+        (['"odd bump', "a", "b"], 2),
+        (["a", "b", '"odd bump'], 4),
+        (['"odd bump', "a", '"another'], 2),
+        (['"odd bump', "a", 'offset of 2"'], 2),
+        (["a", '"odd bump', *["b"] * 9000], 3),
+    ],
+)
+def test_a_stray_quote_swallows_no_rows(tmp_path, comments, line, end):
+    rows = [f"{A + 2 * number},2.5,{comment}" for number, comment in enumerate(comments)]
+    with pytest.raises(InputError, match=f"line {line}: a quote"):
+        catalogue(tmp_path, "\n".join(["TARGETID,Z,COMMENT", *rows]) + end)
+
+
+def test_quotes_that_hide_no_row_are_read(tmp_path):
+    rows = [f'{A},"two\nlines, like {B}"', f'{A},offset of 2"', f'{A},"odd" bump']
+    (tmp_path / "t.csv").write_text("\n".join(["TARGETID,COMMENT", *rows]))
+    found = read_table(tmp_path / "t.csv", ["TARGETID"])["COMMENT"]
+    assert found.to_dict() == {2: f"two\nlines, like {B}", 4: 'offset of 2"', 5: "odd bump"}
 
 
 def test_sdss_rows_are_named_by_plate_mjd_and_fiber(tmp_path):

@@ -64,7 +64,7 @@ def test_inputs_are_never_written_to(data, tmp_path):
     scan(data, tmp_path / "w")
     coadd = str(next(data.rglob("coadd-*")))
     result = CliRunner().invoke(app, ["export", "spectra", coadd, "-w", str(tmp_path / "w")])
-    assert "one of the scanned files" in str(result.exception)
+    assert "not replaced" in str(result.exception)
     assert state() == before
 
 
@@ -151,7 +151,7 @@ def test_watching_reports_a_file_that_stays_broken(data, tmp_path):
 
 
 def test_a_newer_workspace_is_refused(workspace):
-    (workspace.path / "workspace.json").write_text(json.dumps({"format": 2}))
+    (workspace.path / "workspace.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(InputError, match="upgrade fiberscope"):
         Workspace(workspace.path)
 
