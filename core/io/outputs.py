@@ -26,7 +26,7 @@ _WORKSPACE_PARTS = (
         "maps",
         "cache",
     ),
-    *("comparison.parquet", "audit.parquet"),
+    *("comparison.parquet", "audit.parquet", "store.json"),
 )
 _TABLES = ".csv", ".tsv", ".txt", ".parquet", ".xlsx"
 

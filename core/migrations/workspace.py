@@ -18,8 +18,8 @@ def _to_version_2(record: dict[str, Any]) -> dict[str, Any]:
     old, instrument = record["settings"], "DESI"
     if re.fullmatch(_PLATE, record["summary"]["BATCH"]):
         instrument = "SDSS"
-    own_model = None if old["model"] == _FIRST_BUNDLED_MODEL else old["model"]
-    files = {"model_file": own_model, "redshifts_file": old["redshifts"]}
+    own_model = None if old.get("model") == _FIRST_BUNDLED_MODEL else old.get("model")
+    files = {"model_file": own_model, "redshifts_file": old.get("redshifts")}
     return record | {
         "settings": old | files | {"algorithms": 1},
         "summary": record["summary"] | {"INSTRUMENT": instrument, "ALGORITHMS": 1},
