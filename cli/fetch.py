@@ -1,14 +1,17 @@
-"""`fetch tile` and `fetch weights`."""
+"""`fetch tile`, `fetch targets` and `fetch weights`."""
 
 from pathlib import Path
+from shlex import join
 from typing import Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
-from fiberscope.cli.common import console, progress_bar
+from fiberscope.cli.common import console, counted, progress_bar
 
-app = typer.Typer(help="Download a public tile, or SpenderQ's weights.", no_args_is_help=True)
+app = typer.Typer(
+    help="Download a public tile, listed targets, or SpenderQ's weights.", no_args_is_help=True
+)
 
 Mirror = Annotated[str | None, Option(help="Download from here instead.")]
 
@@ -30,6 +33,26 @@ def tile(
     with progress_bar("Downloading") as progress:
         folder = fetch_tile(tileid, out, petals=petal, progress=progress, **_from(url))
     console.print(f"Next: fiberscope scan {folder}")
+
+
+@app.command()
+def targets(
+    listed: Annotated[Path, Argument(metavar="LIST", help="TARGETIDs, or RA and DEC.")],
+    out: Annotated[Path, Option(help="The folder to download to.")] = Path("sparcl"),
+    release: Annotated[str, Option(help="The data release, as SPARCL names it.")] = "DESI-DR1",
+    url: Annotated[str | None, Option(help="Another SPARCL server, which you trust.")] = None,
+) -> None:
+    """Download the listed targets' spectra from SPARCL. Run it again to resume."""
+    from fiberscope.fetch import fetch_targets
+
+    with progress_bar("Downloading") as progress:
+        fetched = fetch_targets(listed, out, release=release, progress=progress, **_from(url))
+    console.print(f"{counted(fetched.count, 'spectrum', 'spectra')} in {out}")
+    if len(missing := fetched.missing):
+        console.print(f"Not in {release}: {counted(len(missing), 'target')}")
+        names = ["TARGETID"] if "TARGETID" in missing else ["RA", "DEC"]
+        console.print(missing[names].to_string(index=False, max_rows=20))
+    console.print(f"Next: fiberscope open {join([str(out), '--targets', str(listed)])}")
 
 
 @app.command()

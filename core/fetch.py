@@ -1,15 +1,21 @@
-"""Downloading public data: a DESI tile, or SpenderQ's published weights."""
+"""Downloading public data: a DESI tile, listed targets, or SpenderQ's published weights."""
 
 import hashlib
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import httpx
+import pandas as pd
 
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
-from fiberscope.io.tables import parse_ids, read_table
+from fiberscope.io import sparcl
+from fiberscope.io.desi_writer import write_coadd, write_redrock
+from fiberscope.io.outputs import check_output
+from fiberscope.io.sparcl_service import PAGE, SPARCL_URL, Service
+from fiberscope.io.tables import parse_ids, parse_numbers, read_table
 
 DR1_URL = "https://data.desi.lbl.gov/public/dr1/spectro/redux/iron"
 WEIGHTS_URL = (
@@ -17,6 +23,7 @@ WEIGHTS_URL = (
     "944598a0531ab0c4766deb167c8b12af93f9a5c5/src/spenderq/dat"
 )
 WEIGHTS = "qso.dr1.hiz.i3.pt"  # the last of five rounds, which alone decides the continuum
+MAX_TARGETS, MAX_POSITIONS = 100_000, 1000  # a position takes a request of its own
 
 Progress = Callable[[int, int], None] | None
 _ATTEMPTS = 4
@@ -62,6 +69,87 @@ def fetch_tile(
             progress(done, len(files))
         _download(url, out, f"{folder}/{name}", digest)
     return out / folder
+
+
+class Fetched(NamedTuple):
+    """What `fetch_targets` did.
+
+    Attributes:
+        folder: Ready for `scan`.
+        count: How many spectra of the list it holds.
+        missing: The rows of the list that the data release does not have.
+    """
+
+    folder: Path
+    count: int
+    missing: pd.DataFrame
+
+
+def fetch_targets(
+    targets: Any,
+    out: PathLike,
+    *,
+    release: str = "DESI-DR1",
+    url: str = SPARCL_URL,
+    progress: Progress = None,
+) -> Fetched:
+    """Download one spectrum of each listed target from SPARCL. Run it again to resume.
+
+    Args:
+        targets: A list as `scan` takes it: TARGETIDs, or positions.
+        out: Gets a coadd and a redrock file for each 500 spectra.
+        release: As SPARCL names it.
+        url: Of the service. Its client unpickles what it sends, so it must be one you trust.
+        progress: Called with (rows done, rows to do).
+    """
+    out = Path(out)
+    check_output(out)
+    listed = _read_list(targets)
+    by_id = "TARGETID" in listed
+    if len(listed) > (limit := MAX_TARGETS if by_id else MAX_POSITIONS):
+        kind = "TARGETIDs" if by_id else "positions"
+        raise InputError(
+            f"The list has {len(listed):,} {kind}; SPARCL is asked for {limit:,} at most"
+        )
+    service = Service(release, url)
+    prefix = f"sparcl-{sparcl.production_of(service.release)}"
+    have = {
+        targetid
+        for path in out.glob(f"coadd-{prefix}-*.fits")
+        for targetid in read_table(path, ["TARGETID"], optional=[])["TARGETID"].tolist()
+    }
+    found: list[int | None] = []
+    for start in range(0, len(listed), PAGE):
+        if progress:
+            progress(start, len(listed))
+        records = _look_up(service, listed[start : start + PAGE])
+        found += [record and sparcl.targetid_of(record) for record in records]
+        wanted = {sparcl.targetid_of(record): record for record in records if record}
+        if new := [record for targetid, record in wanted.items() if targetid not in have]:
+            spectra = service.spectra(new)
+            ids = spectra.targets["TARGETID"].to_numpy()
+            name = f"{prefix}-{hashlib.sha256(ids.tobytes()).hexdigest()[:8]}.fits"
+            write_redrock(out / f"redrock-{name}", spectra.targets)  # first: a coadd means done
+            header = {"SPECPROD": sparcl.production_of(service.release)}
+            write_coadd(out / f"coadd-{name}", spectra, header)
+            have.update(ids.tolist())
+    if have.isdisjoint(found):
+        raise InputError(f"{service.release} at SPARCL has none of the {len(listed):,} targets")
+    return Fetched(out, len(have.intersection(found)), listed[[each not in have for each in found]])
+
+
+def _read_list(targets: Any) -> pd.DataFrame:
+    table = read_table(targets, [("TARGETID", "RA")])
+    if "TARGETID" in table:
+        return table.assign(TARGETID=parse_ids(table["TARGETID"]))
+    return table.assign(RA=parse_numbers(table["RA"]), DEC=parse_numbers(table["DEC"]))
+
+
+def _look_up(service: Service, rows: pd.DataFrame) -> list[dict[str, Any] | None]:
+    if "TARGETID" in rows:
+        ids = rows["TARGETID"].tolist()
+        return list(map(service.with_ids(ids).get, ids))
+    return [service.nearest(ra, dec, 1.5) for ra, dec in rows[["RA", "DEC"]].to_numpy().tolist()]
 
 
 def fetch_weights(out: PathLike, *, url: str = WEIGHTS_URL) -> Path:
