@@ -7,7 +7,8 @@ import json
 
 import numpy as np
 
-from fiberscope.qa.embedding.selection import MIN_GROUP, embed_flux, group_sizes, linking_length
+from fiberscope.qa.embedding.recipes import linking_length
+from fiberscope.qa.embedding.selection import MIN_GROUP, embed_flux, group_sizes
 from fiberscope.simulate.petals import Tile, mock_tile
 
 TARGET = 0.015

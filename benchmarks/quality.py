@@ -10,6 +10,7 @@ import json
 import subprocess
 import sys
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -19,9 +20,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from fiberscope.io.batches import find_batches
 from fiberscope.io.reading import read_batch
-from fiberscope.qa.embedding import selection
-from fiberscope.qa.embedding.neighbours import cosine_neighbours
-from fiberscope.qa.embedding.selection import NEIGHBOURS, embed_flux
+from fiberscope.qa.embedding.recipes import Recipe
+from fiberscope.qa.embedding.selection import embed_flux
 from fiberscope.qa.faults.detector import detect
 from fiberscope.simulate.petals import Tile, mock_tile
 from fiberscope.simulate.tiles import FAULT_SETS
@@ -29,8 +29,11 @@ from fiberscope.spectra import Spectra
 from tests.qa.planting import plant, real_desi
 
 TILES, PROGRAMS = 4, ("dark", "bright")  # in turn
-# Neighbours and linking length: the paper's Table 1, and the defaults of its authors' code.
-PUBLISHED = {"table_1": (NEIGHBOURS, selection.PAPER_LINKING_LENGTH), "authors_code": (100, 0.25)}
+VARIANTS = {
+    "table_1": Recipe("paper"),
+    "authors_code": Recipe("paper", neighbours=100, linking_length=0.25),
+    "default": Recipe(),
+}
 MAP_SEEDS = (42, 43)
 
 
@@ -83,9 +86,9 @@ def faithfulness(spectra: Spectra) -> dict:
     unit /= np.linalg.norm(unit, axis=1, keepdims=True)
     distance, result = (1 - unit @ unit.T).clip(0), {}
     for recipe in ("default", "paper"):
-        table = embed_flux(parts, recipe=recipe)
+        table = embed_flux(parts, Recipe(recipe))
         xy = table[["UMAP_X", "UMAP_Y"]].to_numpy()
-        for count in (15, NEIGHBOURS):
+        for count in (15, Recipe.neighbours):
             value = trustworthiness(distance, xy, n_neighbors=count, metric="precomputed")
             result[f"{recipe}_k{count}"] = round(value, 4)
         result[f"{recipe}_fof_share"] = round(table["FOF_CANDIDATE"].mean(), 4)
@@ -95,14 +98,10 @@ def faithfulness(spectra: Spectra) -> dict:
 def small_groups(spectra: Spectra) -> pd.DataFrame:
     """FAULT, and whether each variant of the paper's selection takes a spectrum, at each seed."""
     parts = [arm.flux for arm in spectra.arms.values()]
-    indices, distances = cosine_neighbours(parts, max(count for count, _ in PUBLISHED.values()))
     chosen = {"FAULT": spectra.targets["FAULT"]}
-    for seed in MAP_SEEDS:
-        for name, (count, length) in PUBLISHED.items():
-            graph = indices[:, :count], distances[:, :count]
-            xy = selection.umap_learn_layout(np.hstack(parts), *graph, seed)
-            chosen[f"{name} {seed}"] = selection.group_sizes(xy, length) < selection.MIN_GROUP
-        chosen[f"default {seed}"] = embed_flux(parts, seed=seed)["FOF_CANDIDATE"].to_numpy(bool)
+    for (name, recipe), seed in product(VARIANTS.items(), MAP_SEEDS):
+        table = embed_flux(parts, recipe, seed=seed)
+        chosen[f"{name} {seed}"] = table["FOF_CANDIDATE"].astype(bool)
     return pd.DataFrame(chosen)
 
 
@@ -110,7 +109,7 @@ def papers_selection(tiles: Iterator[Spectra]) -> dict:
     """Purity and recall of each variant at each seed, and the overlap of the two seeds' lists."""
     table = pd.concat((small_groups(tile) for tile in tiles), keys=PROGRAMS * (TILES // 2))
     faulty, result = table["FAULT"].notna(), {}
-    for name in (*PUBLISHED, "default"):
+    for name in VARIANTS:
         first, second = (table[f"{name} {seed}"] for seed in MAP_SEEDS)
         result[name] = {
             "selected": first.groupby(level=0).mean().round(4).to_dict(),

@@ -95,7 +95,8 @@ def _run_round(each: Round, folder: Path, seed: int) -> pd.DataFrame:
         if plant(spectra, row, kind, size, rng):
             planted[row] = kind, size
     settings = workspace.record(each.production, each.batch).settings
-    found = assess(spectra, recipe=settings["recipe"], seed=settings["seed"]).table
+    options = {name: settings[name] for name in assess.__kwdefaults__ or () if name in settings}
+    found = assess(spectra, **options).table
     faults = pd.DataFrame(list(planted.values()), list(planted), ["FAULT", "SIZE"])
     return faults.join(rows[[*KEY, "SPECTYPE", "SNR"]]).join(
         found[["SCORE", "CANDIDATE", "KIND", "FOF_CANDIDATE"]]

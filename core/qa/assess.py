@@ -5,6 +5,7 @@ from typing import NamedTuple
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from fiberscope.qa.embedding.recipes import Recipe
 from fiberscope.qa.embedding.selection import embed_flux
 from fiberscope.qa.faults.detector import detect
 from fiberscope.qa.faults.findings import Finding
@@ -18,22 +19,33 @@ class Assessment(NamedTuple):
     findings: list[Finding]
 
 
-def assess(spectra: Spectra, *, recipe: str = "default", seed: int = 42) -> Assessment:
+def assess(
+    spectra: Spectra,
+    *,
+    recipe: str = "default",
+    seed: int = 42,
+    neighbours: int = Recipe.neighbours,
+    min_dist: float = Recipe.min_dist,
+    metric: str = Recipe.metric,
+    linking_length: float | None = None,
+) -> Assessment:
     """Embed and score one batch.
 
     Args:
         spectra: Spectra observed together, after the cuts. Any number, with any arms.
         recipe: "default", or "paper" for the DR2 paper's Table 1 on umap-learn's own layout.
-        seed: Of the map. The scores do not depend on it.
+        seed: Of the map. The scores depend neither on it nor on what follows.
+        neighbours, min_dist, metric: UMAP's. The metric is "cosine", "euclidean" or "braycurtis".
+        linking_length: Of friends-of-friends, in place of the recipe's.
 
     Returns:
-        The table has UMAP_X, UMAP_Y, FOF_SIZE and FOF_CANDIDATE (null in a batch too small to
-        embed); SIMILAR (positions of up to 10 nearest neighbours); SCORE and CANDIDATE; KIND,
-        WAVE_MIN, WAVE_MAX and REASON (null unless CANDIDATE); NOVELTY (null with no model); SNR.
+        The table has UMAP_X, UMAP_Y, FOF_GROUP, FOF_SIZE and FOF_CANDIDATE (null in a batch too
+        small to embed); SIMILAR (positions of up to 10 nearest neighbours); SCORE and CANDIDATE;
+        KIND, WAVE_MIN, WAVE_MAX and REASON (null unless CANDIDATE); NOVELTY; SNR.
     """
+    settings = Recipe(recipe, neighbours, min_dist, metric, linking_length)
     # BLAS rounds differently on several threads, and a layout magnifies any difference.
     with threadpool_limits(1, "blas"):
-        flux = [arm.flux for arm in spectra.arms.values()]
-        layout = embed_flux(flux, recipe=recipe, seed=seed)
+        layout = embed_flux([arm.flux for arm in spectra.arms.values()], settings, seed=seed)
         scores, findings = detect(spectra)
     return Assessment(layout.join(scores), findings)
