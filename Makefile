@@ -32,8 +32,9 @@ FOLDERS := $(shell find core dashboard cli assets -type d -not -name __pycache__
 .venv/with-tests .venv/without-tests: pyproject.toml constraints.txt $(FOLDERS)
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install -c constraints.txt -e '.$(EXTRAS)' --config-settings editable_mode=strict
-	@# One test compares our Spender with this; the packages that it asks for are not needed.
-	$(if $(EXTRAS),$(BIN)/pip install --no-deps spender==0.3)
+	@# Tests compare our Spender with the first, and fetch through the second. Neither needs the
+	@# versions that it asks for.
+	$(if $(EXTRAS),$(BIN)/pip install --no-deps spender==0.3 sparclclient==1.3.1)
 	@echo "Compiling the numerical kernels with a tiny scan"
 	@scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
 		$(BIN)/fiberscope simulate "$$scratch/data" --tiles 1 --fibers-per-petal 30 >/dev/null && \

@@ -100,10 +100,18 @@ FROM_FILES = [
     Column("FILE", _INT, "File", "Which of the batch's files holds the spectrum", pool=None),
     Column("ROW", _INT, "Row", "Its row there", pool=None),
 ]
-_SLOT = Column("SLOT", _INT, "Slot",
-               "Tells apart a TARGETID that repeats within a batch: (EXPID + 1)·10⁸ + (FIBER + 1)·"
-               "10⁴ + the count of earlier rows with the same three, a null counting as −1",
-               exports=_BOTH, pool=None)
+# Also from the files, but last in an export.
+_LAST = [
+    Column("SLOT", _INT, "Slot",
+           "Tells apart a TARGETID that repeats within a batch: (EXPID + 1)·10⁸ + (FIBER + 1)·"
+           "10⁴ + the count of earlier rows with the same three, a null counting as −1",
+           exports=_BOTH, pool=None),
+    Column("NAME", _TEXT, "Name", "The file's or object's, for a spectrum with no TARGETID",
+           exports=_SPECTRA, pool=None),
+    Column("NOISE_ESTIMATED", _FLAG, "Noise estimated",
+           "The input had no errors, so they were estimated from the flux",
+           exports=_SPECTRA, pool="class"),
+]
 
 FROM_SCAN = [
     Column("UMAP_X", _F4, "UMAP x", "Place in the batch's map; null if it is too small to embed",
@@ -127,6 +135,12 @@ FROM_SCAN = [
     Column("NOVELTY", _F4, "Novelty", "How unusual the object is, faults aside",
            exports=_SPECTRA, hidden=True, pool="highest"),
     Column("SNR", _F4, "S/N", "Signal to noise of a pixel", exports=_SPECTRA),
+    Column("FOF_GROUP", _INT, "Group", "Its friends-of-friends group; 0 is its batch's largest",
+           exports=_SPECTRA, hidden=True),
+    Column("DESCRIPTION", pa.binary(), "Description",
+           "Rest-frame colours and lines, for finding similar objects", pool=None),
+    Column("RESIDUAL", pa.binary(), "Residual", "What its model leaves, for finding similar faults",
+           hidden=True, pool=None),
     Column("INDEX", _INT, "Index", "Position in the batch", pool=None),
     Column("SIMILAR", pa.list_(pa.int32()), "Most similar",
            "The INDEX of the ten most similar spectra", pool=None),
@@ -203,9 +217,9 @@ FROM_LATENT_MAP = [
 ]
 # fmt: on
 
-_STORED = [*FROM_FILES, *FROM_SCAN, *FROM_QUASARS, _SLOT]
+_STORED = [*FROM_FILES, *FROM_SCAN, *FROM_QUASARS, *_LAST]
 COLUMNS = {column.name: column for column in [*_STORED, *FROM_LATENT_MAP]}
-TARGET_SCHEMA = pa.schema(column[:2] for column in [*FROM_FILES, _SLOT])
+TARGET_SCHEMA = pa.schema(column[:2] for column in [*FROM_FILES, *_LAST])
 STORED_SCHEMA = pa.schema(column[:2] for column in _STORED)
 
 HIDDEN_COLUMNS = [column.name for column in COLUMNS.values() if column.hidden]

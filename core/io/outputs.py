@@ -26,7 +26,15 @@ _WORKSPACE_PARTS = (
         "maps",
         "cache",
     ),
-    *("comparison.parquet", "audit.parquet", "store.json"),
+    *(
+        "comparison.parquet",
+        "audit.parquet",
+        "store.json",
+        "sources.json",
+        "selections",
+        "spectra",
+        "lists",
+    ),
 )
 _TABLES = ".csv", ".tsv", ".txt", ".parquet", ".xlsx"
 
