@@ -263,7 +263,7 @@ def _refuse_rival_productions(batches: pd.DataFrame) -> None:
         names = ", ".join(map(repr, sorted(set(rivals["PRODUCTION"]))))
         raise InputError(
             f"The same spectra were scanned in several productions ({names}): "
-            "choose one with --production"
+            "choose one (--production)"
         )
 
 

@@ -25,8 +25,12 @@ def design_columns(
     shown = [campaign for campaign in store.campaigns() if campaign.open_to(seen_by)]
     strata = {campaign.name: store.members(campaign.id) for campaign in shown}
     unwritten = {campaign.name: write_design(campaign) for campaign in shown}
+    hides = store.blinding(seen_by).hides
     return {
-        "STRATUM": [strata.get(entry.campaign, {}).get(entry.observation) for entry in entries],
+        "STRATUM": [
+            None if hides(e.observation.targetid) else strata.get(e.campaign, {}).get(e.observation)
+            for e in entries
+        ],
         "DESIGN": [unwritten.pop(entry.campaign, None) for entry in entries],
     }
 

@@ -1,99 +1,174 @@
 """The form that starts a campaign."""
 
-import base64
 import tempfile
-from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
+from urllib.parse import urlencode
+
+import panel as pn
+from panel.widgets import Checkbox, FileInput, IntInput, RadioButtonGroup, Select, TextInput
 
 from fiberscope.campaigns import samples
 from fiberscope.campaigns.campaigns import create_campaign
-from fiberscope.dashboard.runtime.markup import asset, render
+from fiberscope.dashboard.campaigns.parts import Outcome, button, group, navigator, styled, text
 from fiberscope.dashboard.runtime.selections import held
 from fiberscope.dashboard.runtime.session import Session
 from fiberscope.errors import InputError
 from fiberscope.labels.accounts import Accounts
-from fiberscope.labels.campaign import Campaign, Sample
+from fiberscope.labels.campaign import POPULATIONS, Campaign, Sample
 
-MAX_UPLOAD_BYTES = 20 * 2**20
+MAX_UPLOAD_BYTES = 20 * 2**20  # upload.js holds to the same
 
-Number = TypeVar("Number", int, float)
+# Each way to choose a sample, with its title and its use; and the fields that each needs.
+_WAYS = {
+    "random": "Random draw\nThe narrowest interval for the whole catalogue.",
+    "stratified": "Stratified draw\nAs many from each group, to compare them.",
+    "random_tiles": "Random tiles\nWhole tiles of each program, as in the DR2 paper.",
+    "tiles": "Named tiles\nEvery candidate of the tiles that you list by number.",
+    "list": "Uploaded list\nA file of your own TARGETIDs. Speaks for them only.",
+}
+_DRAW = "of", "production", "program", "survey", "seed"
+_FIELDS = {
+    "random": ("size", *_DRAW),
+    "stratified": ("size", "by", *_DRAW),
+    "random_tiles": ("count", *_DRAW),
+    "tiles": ("tiles", "of", "production"),
+    "list": ("file",),
+}
+_ANY = "*"
+_COUNTS = {"candidates": "CANDIDATES", "fof": "FOF_CANDIDATES", "all": "SPECTRA"}
 
-
-def form(session: Session) -> str:
-    batches = session.workspace.batches()
-    selection = held(session.arguments.get("selection", ""))
-    columns = {"candidates": "CANDIDATES", "fof": "FOF_CANDIDATES", "all": "SPECTRA"}
-    return render(
-        asset("campaigns/form.html"),
-        session=session,
-        counts={name: int(batches[column].sum()) for name, column in columns.items()},
-        programs=sorted(batches["PROGRAM"].dropna().unique()),
-        surveys=sorted(batches["SURVEY"].dropna().unique()),
-        tiles=batches["TILEID"].dropna().unique()[:3].tolist(),
-        strata=list(samples.STRATA),
-        selected=0 if selection is None else len(selection),
-        expired=selection is None and "selection" in session.arguments,
-        accounts=Accounts(session.store.database).names(),
-        max_upload=MAX_UPLOAD_BYTES,
-    )
-
-
-def create(session: Session, fields: Mapping[str, str]) -> Campaign:
-    """Start the campaign that the filled-in form describes, led by the visitor."""
-    return create_campaign(
-        session.store,
-        fields["name"],
-        _sample(session, fields),
-        lead=session.inspector,
-        inspectors=fields["inspectors"].split(","),
-        views=number(fields["views"], "number of views", int) if fields["views"] else None,
-        hide_score="hide_score" in fields,
-    )
+_HEADING = """<h1>New campaign</h1><p class="muted">A team labels a fixed sample, blind to each
+other. The result is a fraction with its interval, and a table for the paper.</p>"""
+_HINT = """<p class="muted">{{ note }} For a lasso, select on the map of
+<a href="inspect">Inspect</a> or <a href="quasars">Quasars</a>, then choose “Start a campaign on it”
+in the selection's menu.</p>"""
+_LEAD = """<p class="muted">You, {{ me }}, will lead: only you see everyone's labels, settle
+conflicts and unblind.</p>"""
 
 
-def number(text: str, what: str, kind: Callable[[str], Number]) -> Number:
-    try:
-        return kind(text)
-    except ValueError:
-        raise InputError(f"The {what} {text[:40]!r} is not a number that fits here") from None
+class CampaignForm(pn.viewable.Viewer):
+    """Starts the campaign that it describes, led by the visitor."""
 
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session, self._outcome, self._address = session, Outcome(), navigator()
+        self._counted = session.workspace.counted()
+        self._selection = held(session.arguments.get("selection", ""))
+        ways = {title: way for way, title in _WAYS.items()}
+        if self._selection is not None:
+            use = f"{len(self._selection):,} spectra from the map. Speaks for them only."
+            ways = {f"Your selection\n{use}": "selection"} | ways
+        elif "selection" in session.arguments:
+            self._outcome.say(
+                "That selection is no longer held: make it again on the map.", "alert"
+            )
+        self._way = RadioButtonGroup(options=ways, sizing_mode="stretch_width", **styled("ways"))
+        self._fields = self._sample_fields()
+        team = ", ".join(Accounts(session.store.database).names()) or session.inspector
+        self._team = TextInput(
+            label="Inspectors, separated by commas", value=team, **styled("wide")
+        )
+        self._views = IntInput(
+            label="Inspectors per spectrum", value=None, placeholder="2 in a team", **styled()
+        )
+        self._hide = Checkbox(
+            label="Hide the score, and the fault it names, from the inspectors", **styled()
+        )
+        self._name = TextInput(
+            label="Name", placeholder="dr2-purity", max_length=100, **styled("wide")
+        )
+        self._way.param.watch(self._show_fields, "value")
+        self._show_fields()
 
-def _sample(session: Session, fields: Mapping[str, str]) -> Sample:
-    workspace, method = session.workspace, fields["method"]
-    seed = number(fields["seed"] or "0", "seed", int)
-    population = samples.Population(fields["of"], fields.get("program"), fields.get("survey"))
-    if method == "random":
-        size = number(fields["size"], "size", int)
-        return samples.random_sample(workspace, size, population, seed=seed)
-    if method == "stratified":
-        size = number(fields["size"], "size", int)
-        return samples.stratified_sample(workspace, size, fields["by"], population, seed=seed)
-    if method == "tiles":
-        tiles = fields["tiles"].replace(",", " ").split()
-        return samples.tile_sample(workspace, tiles, population, seed=seed)
-    if method == "random_tiles":
-        count = number(fields["count"], "number of tiles", int)
-        return samples.random_tile_sample(workspace, count, population, seed=seed)
-    if method == "list":
-        return _uploaded(session, fields["file_name"], fields["file_content"], seed)
-    if (selection := held(session.arguments.get("selection", ""))) is None:
-        raise InputError("The selection is no longer held: make it again on the map")
-    return samples.selection_sample(selection, seed=seed)
+    def __panel__(self) -> pn.Column:
+        start = button("Start campaign", color="primary")
+        start.js_on_click(code="fiberscope.keepName()")
+        self._outcome.on_click(start, self._create, self._open)
+        fields, hint = group("fields", *self._fields.values()), text(_HINT, note=self._counted.note)
+        team, lead = (
+            group("fields", self._team, self._views),
+            text(_LEAD, me=self._session.inspector),
+        )
+        return group(
+            "new",
+            text(_HEADING, "title"),
+            group("box", text("<h2>Sample</h2>"), self._way, fields, hint),
+            group("box", text("<h2>Team</h2>"), team, self._hide, lead),
+            group("box", group("fields", self._name, start), self._outcome.pane, self._address),
+        )
 
+    def _sample_fields(self) -> dict[str, Any]:
+        batches = self._counted.batches
+        totals = {of: int(batches[column].sum()) for of, column in _COUNTS.items()}
+        pools = {f"{POPULATIONS[of]} ({total:,})": of for of, total in totals.items()}
+        tiles = ", ".join(map(str, batches["TILEID"].dropna().unique()[:3]))
+        upload = (
+            f"A table with TARGETID: CSV, FITS, Parquet or xlsx, up to {MAX_UPLOAD_BYTES >> 20} MB"
+        )
+        fields = {
+            "size": IntInput(
+                label="Spectra", value=min(150, totals["candidates"] or 150), **styled()
+            ),
+            "by": Select(label="Stratify by", options=list(samples.STRATA), **styled()),
+            "count": IntInput(label="Tiles per program", value=3, **styled()),
+            "tiles": TextInput(label="Tiles", placeholder=tiles, **styled("wide")),
+            "file": group(
+                "wide", text("<small>{{ upload }}</small>", upload=upload), FileInput(**styled())
+            ),
+            "of": Select(label="From", options=pools, **styled("long")),
+        }
+        for name in ("production", "program", "survey"):
+            if len(values := sorted(batches[name.upper()].dropna().unique())) > 1:
+                options = {"any": _ANY} | {value or "(unnamed)": value for value in values}
+                fields[name] = Select(label=name.title(), options=options, **styled())
+        return fields | {"seed": IntInput(label="Seed", value=0, **styled())}
 
-def _uploaded(session: Session, name: str, encoded: str, seed: int) -> Sample:
-    content = base64.b64decode(encoded)
-    if not name:
-        raise InputError("Choose a file with a TARGETID column")
-    if len(content) > MAX_UPLOAD_BYTES:
-        raise InputError(f"An upload may have {MAX_UPLOAD_BYTES >> 20} MB")
-    known = (".fits", ".fit", ".parquet", ".xlsx", ".fits.gz")
-    suffix = next((suffix for suffix in known if name.lower().endswith(suffix)), ".csv")
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, f"upload{suffix}")  # the browser's name for it is not to be trusted
-        path.write_bytes(content)
-        try:
-            return samples.list_sample(session.workspace, path, seed=seed)
-        except InputError as error:
-            raise InputError(str(error).replace(str(path), name[:100])) from None
+    def _show_fields(self, *_events: Any) -> None:
+        for name, field in self._fields.items():
+            field.visible = name in _FIELDS.get(self._way.value, ())
+
+    def _create(self) -> Campaign:
+        return create_campaign(
+            self._session.store,
+            self._name.value,
+            self._sample(),
+            lead=self._session.inspector,
+            inspectors=self._team.value.split(","),
+            views=self._views.value,
+            hide_score=self._hide.value,
+        )
+
+    async def _open(self, campaign: Campaign) -> None:
+        self._address.value = "campaigns?" + urlencode({"campaign": campaign.name})
+
+    def _sample(self) -> Sample:
+        workspace, way = self._session.workspace, self._way.value
+        if way == "selection":
+            return samples.selection_sample(self._selection)
+        if way == "list":
+            return self._uploaded(self._fields["file"][1])
+        given = {name: field.value for name, field in self._fields.items() if field.visible}
+        limits = {n: given[n] for n in samples.Population._fields if given.get(n, _ANY) != _ANY}
+        pool = samples.Population(**limits)
+        size, seed = given.get("size") or given.get("count") or 0, given.get("seed") or 0
+        if way == "random":
+            return samples.random_sample(workspace, size, pool, seed=seed)
+        if way == "stratified":
+            return samples.stratified_sample(workspace, size, given["by"], pool, seed=seed)
+        if way == "random_tiles":
+            return samples.random_tile_sample(workspace, size, pool, seed=seed)
+        return samples.tile_sample(workspace, given["tiles"].replace(",", " ").split(), pool)
+
+    def _uploaded(self, upload: FileInput) -> Sample:
+        if not upload.value or len(upload.value) > MAX_UPLOAD_BYTES:
+            raise InputError(f"Choose a file with TARGETID, of up to {MAX_UPLOAD_BYTES >> 20} MB")
+        name, known = str(upload.filename), (".fits", ".fit", ".parquet", ".xlsx", ".fits.gz")
+        suffix = next((suffix for suffix in known if name.lower().endswith(suffix)), ".csv")
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, f"upload{suffix}")  # the browser's name for it is not to be trusted
+            path.write_bytes(upload.value)
+            try:
+                return samples.list_sample(self._session.workspace, path)
+            except InputError as error:
+                raise InputError(str(error).replace(str(path), name[:100])) from None

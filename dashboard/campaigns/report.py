@@ -1,19 +1,28 @@
-"""The list of campaigns, and one campaign's progress and results."""
+"""One campaign's progress and results, redrawn as the team's labels come in."""
 
+import asyncio
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import panel as pn
+from panel.widgets import FloatInput, TextInput
 
 from fiberscope.campaigns import campaigns
 from fiberscope.campaigns.paper_table import paper_table
-from fiberscope.campaigns.results import ALL, Results
-from fiberscope.dashboard.runtime.markup import asset, render
+from fiberscope.campaigns.results import ALL, Results, campaign_results, parse_catalogue
+from fiberscope.dashboard.campaigns.controls import Controls
+from fiberscope.dashboard.campaigns.parts import Outcome, group, styled, text
+from fiberscope.dashboard.runtime.markup import render
 from fiberscope.dashboard.runtime.session import Session
-from fiberscope.labels.accounts import Accounts
 from fiberscope.labels.campaign import Campaign
 from fiberscope.labels.estimates import Share
 
 LISTED_TILES = 200
 LISTED_CONFLICTS = 50
+
+# The macros of cards.html. Those of the results are left empty for a blind inspector.
+_OPEN = "figures", "fractions", "tiles", "catalogue", "precision", "conflicts"
+_CARDS = "title", "begin", "waiting", "team", *_OPEN
 
 
 class Fraction(NamedTuple):
@@ -21,66 +30,121 @@ class Fraction(NamedTuple):
 
     name: str
     share: Share
+    weighted: bool
     wide: Share | None = None
 
 
-def rail(session: Session, chosen: Campaign | None) -> str:
-    rows = []
-    for campaign in reversed(session.store.campaigns()):
-        progress = campaigns.progress(session.store, campaign.name)
-        me = campaign.member(session.inspector)
-        left = sum(row.total - row.done for row in progress if row.inspector == me)
-        rows.append((campaign, sum(row.done for row in progress), left))
-    return render(asset("campaigns/rail.html"), rows=rows, chosen=chosen)
-
-
-def report(
-    session: Session, campaign: Campaign, results: Results | None, precision: float, catalogue: str
-) -> dict[str, str]:
-    """The slots of one campaign's page. Without `results`, it is what a blind inspector sees."""
-    store = session.store
-    progress = results.progress if results else campaigns.progress(store, campaign.name)
-    me = campaign.member(session.inspector)
-    accounts = Accounts(store.database).names() if session.signed_in else []
-    values = {
-        "session": session,
-        "campaign": campaign,
-        "results": results,
-        "progress": progress,
-        "mine": next((row for row in progress if row.inspector == me and row.total), None),
-        "leading": campaign.is_lead(session.inspector),
-        "accounts": accounts,
-        "precision": precision,
-        "catalogue": catalogue,
-        "isnan": math.isnan,
-    }
-    if results:
-        table = paper_table(results)
-        is_total = table["TILEID"] == ALL
-        waiting = campaigns.conflicts(store, campaign.name)
-        values |= {
-            "fractions": _fractions(results),
-            "tiles": table[~is_total].head(LISTED_TILES).to_dict("records"),
-            "totals": table[is_total].to_dict("records"),
-            "conflicts": list(waiting.items())[:LISTED_CONFLICTS],
+class CampaignReport(pn.viewable.Viewer):
+    def __init__(self, session: Session, campaign: Campaign, outcome: Outcome) -> None:
+        super().__init__()
+        self._session, self._name, self._outcome = session, campaign.name, outcome
+        self._controls = Controls(session, campaign, outcome, self._results, self.redraw)
+        self._panes = {name: text("", name) for name in _CARDS}
+        self._panes["title"].object = '<p class="muted">Counting…</p>'
+        self._precision = FloatInput(label="Wanted ±%", value=5, step=1, **styled("inline"))
+        self._catalogue = TextInput(
+            label="A larger catalogue",
+            placeholder="dark=191411, bright=463543",
+            max_length=500,
+            visible=campaign.design.whole_tiles,
+            **styled("inline", "wide"),
+        )
+        self._wanted, self._drawing = (5.0, ""), asyncio.Lock()
+        for field in (self._precision, self._catalogue):
+            field.param.watch(self._want, "value")
+        tools = {
+            "team": [self._tools("Hand over", "Copy link")],
+            "catalogue": [self._catalogue],
+            "precision": [self._tools("Draw more"), self._precision],
         }
-    return {
-        "report": render(asset("campaigns/report.html"), **values),
-        "menus": render(asset("campaigns/menus.html"), **values),
-    }
+        self._boxes = {
+            name: group("box", self._panes[name], *tools.get(name, ())).clone(visible=False)
+            for name in ("waiting", "team", *_OPEN[1:])
+        }
+
+    def __panel__(self) -> pn.Column:
+        panes, boxes = self._panes, self._boxes
+        actions = group("actions", *self._buttons("Discard", "Unblind", "Export"), panes["begin"])
+        left = group("half", *map(boxes.get, ("waiting", "fractions", "tiles")))
+        right = group("half", *map(boxes.get, ("team", "catalogue", "precision", "conflicts")))
+        heading = group("heading", panes["title"], actions)
+        unseen = pn.Column(*self._controls.unseen, margin=0)
+        return group("report", heading, panes["figures"], group("halves", left, right), unseen)
+
+    async def redraw(self) -> None:
+        async with self._drawing:
+            if drawn := await self._outcome.run(self._cards):
+                campaign, progress, cards = drawn
+                with pn.io.hold():
+                    self._controls.update(campaign, progress)
+                    for name, card in cards.items():
+                        self._panes[name].object = card
+                        self._boxes.get(name, self._panes[name]).visible = bool(card)
+
+    def _buttons(self, *names: str) -> list[Any]:
+        return [self._controls.buttons[name] for name in names if name in self._controls.buttons]
+
+    def _tools(self, *names: str) -> pn.Row:
+        return pn.Row(*self._buttons(*names), **styled("tools"))
+
+    async def _want(self, _event: Any) -> None:
+        """Keep a new precision or catalogue, unless it is refused."""
+        wanted = self._precision.value or 0.0, self._catalogue.value
+        self._outcome.say("")
+        if await self._outcome.run(lambda: self._results(wanted)):
+            self._wanted = wanted
+            await self.redraw()
+
+    def _results(self, wanted: tuple[float, str] | None = None) -> Results:
+        precision, catalogue = wanted or self._wanted
+        return campaign_results(
+            self._session.store,
+            self._name,
+            precision=precision / 100,
+            catalogue=parse_catalogue(catalogue),
+            seen_by=self._session.inspector,
+        )
+
+    def _cards(self) -> tuple[Campaign, list[campaigns.Progress], dict[str, str]]:
+        store, me = self._session.store, self._session.inspector
+        campaign = store.campaign(self._name)
+        results = self._results() if campaign.open_to(me) else None
+        progress = results.progress if results else campaigns.progress(store, self._name)
+        mine = (row for row in progress if row.inspector == campaign.member(me) and row.total)
+        values = {
+            "session": self._session,
+            "campaign": campaign,
+            "results": results,
+            "progress": progress,
+            "mine": next(mine, None),
+            "leading": campaign.is_lead(me),
+            "isnan": math.isnan,
+        }
+        if results:
+            table = paper_table(results)
+            is_total = table["TILEID"] == ALL
+            values |= {
+                "groups": _fractions(results),
+                "tile_rows": table[~is_total].head(LISTED_TILES).to_dict("records"),
+                "total_rows": table[is_total].to_dict("records"),
+                "disputed": list(campaigns.conflicts(store, self._name).items())[:LISTED_CONFLICTS],
+            }
+        call = '{% import "campaigns/cards.html" as cards with context %}{{ cards[card]() }}'
+        shown = (name for name in _CARDS if results or name not in _OPEN)
+        cards = {name: str(render(call, card=name, **values)).strip() for name in shown}
+        return campaign, progress, dict.fromkeys(_CARDS, "") | cards
 
 
 def _fractions(results: Results) -> list[Fraction]:
     counts, wide = results.tally, results.between_tiles
-    programs, flags = counts.groups["program"], counts.groups["zwarn"]
-    return [
-        Fraction("All", counts.share),
-        *([Fraction("All, weighted", Share.of(0, 0), wide[ALL])] if ALL in wide else []),
-        *(Fraction(name, count.share, wide.get(name)) for name, count in programs.items()),
-        *(Fraction(f"ZWARN {name}", count.share) for name, count in flags.items()),
-        *(
-            Fraction(f"{by} {name}", count.share)
-            for by in counts.groups.keys() - {"program", "tile", "zwarn"}
-            for name, count in counts.groups[by].items()
-        ),
-    ]
+    rows = [Fraction("All", counts.share, counts.weighted)]
+    if ALL in wide:
+        rows.append(Fraction("All", Share.of(0, 0), True, wide[ALL]))
+    for by, groups in counts.groups.items():
+        prefix = {"program": "", "zwarn": "ZWARN "}.get(by, f"{by} ")
+        rows += [
+            Fraction(prefix + name, count.share, count.weighted, None if prefix else wide.get(name))
+            for name, count in groups.items()
+            if by != "tile"
+        ]
+    return rows
