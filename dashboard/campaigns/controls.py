@@ -67,7 +67,7 @@ class Controls:
         self._file, self._address = FileDownload(visible=False), navigator()
         self._giver = Select(label="From", options=campaign.team, **styled())
         self._taker = TextInput(label="To", max_length=100, **styled("wide"))
-        self._format = RadioBoxGroup(options=_LABELS, **styled("formats", "wide"))
+        self._format = RadioBoxGroup(options=_LABELS, **styled("ticks", "wide"))
         more = "More tiles per program" if campaign.design.whole_tiles else "More spectra"
         self._more = IntInput(label=more, value=None, **styled())
 
@@ -98,7 +98,8 @@ class Controls:
             control.visible = possible.get(name, True)
         self._giver.options = owing
         tables = _TABLES if campaign.open_to(self._session.inspector) else {}
-        self._format.options = tables | _LABELS
+        if (formats := tables | _LABELS) != self._format.options:  # the browser keeps only an index
+            self._format.param.update(options=formats, value=next(iter(formats.values())))
 
     def _ask(self, deed: str, work: Callable[[], Any], *fields: Any, then: Any = None) -> None:
         """Add a button whose dialog, once confirmed, does `work` and passes on its result."""

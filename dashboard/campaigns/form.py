@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 import panel as pn
-from panel.widgets import Checkbox, FileInput, IntInput, RadioButtonGroup, Select, TextInput
+from panel.widgets import CheckBoxGroup, FileInput, IntInput, RadioButtonGroup, Select, TextInput
 
 from fiberscope.campaigns import samples
 from fiberscope.campaigns.campaigns import create_campaign
@@ -72,8 +72,9 @@ class CampaignForm(pn.viewable.Viewer):
         self._views = IntInput(
             label="Inspectors per spectrum", value=None, placeholder="2 in a team", **styled()
         )
-        self._hide = Checkbox(
-            label="Hide the score, and the fault it names, from the inspectors", **styled()
+        self._hide = CheckBoxGroup(  # unlike a Checkbox, it takes a click on its words
+            options=["Hide the score, and the fault it names, from the inspectors"],
+            **styled("ticks"),
         )
         self._name = TextInput(
             label="Name", placeholder="dr2-purity", max_length=100, **styled("wide")
@@ -136,7 +137,7 @@ class CampaignForm(pn.viewable.Viewer):
             lead=self._session.inspector,
             inspectors=self._team.value.split(","),
             views=self._views.value,
-            hide_score=self._hide.value,
+            hide_score=bool(self._hide.value),
         )
 
     async def _open(self, campaign: Campaign) -> None:

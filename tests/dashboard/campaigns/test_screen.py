@@ -1,4 +1,4 @@
-"""The Campaigns screen, in Chromium."""
+"""The Campaigns screen, in Chromium. Between them the tests work every control."""
 
 import re
 
@@ -6,14 +6,23 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from fiberscope.campaigns import campaigns
-from fiberscope.dashboard.inspect.navigator import token
+from fiberscope.campaigns import campaigns, samples
 from fiberscope.labels.label import observations_of
 from fiberscope.labels.store import LabelStore
 from tests.samples import quick_workspace, write_tile
-from tests.serving import PATIENCE, serving
+from tests.serving import PATIENCE, give_name, serving
 
 NAME = "<img src=x onerror=alert(1)> & 50%"
+# Visible elements that reach past the window or are cut by a sideways scroll, shadow DOM and all.
+_CUT = """() => {
+  const all = (root) => [...root.querySelectorAll("*")]
+    .flatMap((el) => [el, ...(el.shadowRoot ? all(el.shadowRoot) : [])]);
+  return all(document.querySelector("main"))
+    .filter((el) => el.checkVisibility() && !el.closest("nav"))
+    .filter((el) => el.getBoundingClientRect().right > innerWidth + 1
+      || (el.matches(".scroll") && el.scrollWidth > el.clientWidth + 1))
+    .map((el) => el.outerHTML.slice(0, 80));
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -27,105 +36,177 @@ def site(tmp_path_factory):
 
 
 @pytest.fixture
-def page(page):
+def page(page, site):
     page.set_default_timeout(PATIENCE * 1000)
     page.on("dialog", lambda dialog: pytest.fail("text ran as a script"))
-    return page
+    give_name(page, "lea")
+    yield page
+    assert not re.search("Traceback|ERROR", site[0].log.read_text())
 
 
 def shows(locator, text):
     expect(locator).to_contain_text(text, timeout=PATIENCE * 1000)
 
 
-def press_on(page, key, letter):
-    form = page.locator("form[data-spectrum]")
-    expect(form).to_have_attribute("data-spectrum", token(key), timeout=PATIENCE * 1000)
-    page.keyboard.press(letter)
-    shows(page.get_by_role("status", name="Last saved"), str(key.targetid))
+def click(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def fill(page, label, text):
+    field = page.get_by_label(label, exact=True)
+    field.fill(text)
+    field.blur()
+
+
+def decide(page, deed, fields=()):
+    click(page, f"{deed}…")
+    for label, text in dict(fields).items():
+        fill(page, label, text)
+    click(page, deed)
 
 
 def download(page, item):
-    page.get_by_role("button", name="Export").click()
+    click(page, "Export…")
+    page.get_by_label(item).check()
     with page.expect_download() as saved:
-        page.get_by_role("menuitem", name=item, exact=True).click()
+        click(page, "Export")
     return saved.value.path()
+
+
+def open_form(page, server):
+    page.goto(server.link("campaigns", new=1))
+    page.get_by_role("link", name="New campaign").wait_for()  # drawn once the page is live
 
 
 def test_a_blind_campaign_from_its_form_to_its_table(site, page):
     server, store = site
-    page.goto(server.link("campaigns", new=1, inspector="lea"))
-    page.get_by_label("Name", exact=True).fill(NAME)
-    page.get_by_label("Inspectors, separated").fill("ana, <b>ben")
+    open_form(page, server)
+    fill(page, "Name", NAME)
+    fill(page, "Inspectors, separated by commas", "ana, <b>ben")
     page.get_by_label("Hide the score").check()
-    page.get_by_label("Spectra", exact=True).fill("999")
-    page.get_by_role("button", name="Start campaign").click()
+    fill(page, "Spectra", "999")
+    click(page, "Start campaign")
     shows(page.get_by_role("alert"), "Cannot draw 999")
-    page.get_by_label("Spectra", exact=True).fill("4")
-    page.get_by_role("button", name="Start campaign").click()
+    fill(page, "Spectra", "4")
+    click(page, "Start campaign")
     shows(page.locator("#progress"), "0 of 8")
     shows(page.locator(".title h1"), NAME)
     assert store.campaign(NAME).hide_score
 
     keys = observations_of(campaigns.queue(store, NAME, "ana"))
-    for key in keys:
+    for key, verdict in zip(keys, ["Anomaly", "Average", "Unsure", "Anomaly"], strict=True):
         store.add(key, "Anomaly", inspector="ana", campaign=NAME)
-    shows(page.locator("#progress"), "4 of 8")  # with no reload
-
-    page.goto(server.link("campaigns", inspector="<b>ben"))
-    page.get_by_role("link", name="Inspect your 4").click()
-    for key, letter in zip(keys, "asda", strict=True):
-        press_on(page, key, letter)
-    page.get_by_role("link", name="see the campaign").click()
-    shows(page.locator(".sheet"), "You have labelled all your 4")
-    expect(page.locator("#fraction, #conflicts, #unblind")).to_have_count(0)
-    assert set(pd.read_csv(download(page, "CSV"))["INSPECTOR"]) == {"<b>ben"}
-
-    page.goto(server.link("campaigns", inspector="lea"))
+        store.add(key, verdict, inspector="<b>ben", campaign=NAME)
     shows(page.locator("#conflicts"), re.compile(rf"{keys[1].targetid}.*<b>ben: Average", re.S))
-    page.get_by_role("link", name="Settle").click()
-    press_on(page, keys[1], "s")
-    page.get_by_role("link", name="see the campaign").click()
-    shows(page.locator("#fraction"), "75.0% 19.4–99.4")
-    shows(page.locator("#catalogue"), "Estimate")
-    assert "$75.0^{+24.4}_{-55.6}$" in download(page, "LaTeX table").read_text()
-    labels = pd.read_csv(download(page, "CSV"))
-    assert (len(labels), set(labels["TARGETID"])) == (9, {key.targetid for key in keys})
+    expect(page.get_by_role("link", name="Settle")).to_have_attribute(
+        "href", re.compile("conflicts=1")
+    )
+    campaigns.settle(store, NAME, keys[1], "Average", lead="lea")
+    shows(page.locator("#fraction"), "75.0% 19.4–99.4")  # with no reload
+    shows(page.locator(".catalogue"), "Estimate")
+    assert "$75.0^{+24.4}_{-55.6}$" in download(page, "LaTeX").read_text()
+    assert len(pd.read_csv(download(page, "Labels as CSV"))) == 9
+    for item in ("paper, CSV", "as FITS", "Parquet", "Excel", "prospect", "Labelled spectra"):
+        assert download(page, item).stat().st_size > 100
 
-    page.get_by_role("button", name="Draw more").click()
-    page.get_by_label("More spectra").fill("1")
-    page.keyboard.press("Enter")
+    fill(page, "Wanted ±%", "80")
+    shows(page.get_by_role("alert"), "between 0.1% and 50%")
+    fill(page, "Wanted ±%", "20")
+    shows(page.locator(".precision"), "±20% needs")
+    decide(page, "Draw more", {"More spectra": "1"})
     shows(page.locator("#progress"), "8 of 10")
-    page.get_by_role("button", name="Hand over…").click()
-    page.get_by_label("To", exact=True).fill("chen")
-    page.keyboard.press("Enter")
+    decide(page, "Hand over", {"To": "<b>ben"})
+    shows(page.get_by_role("alert"), "nothing left to label that is not in <b>ben's share")
+    fill(page, "To", "chen")
+    click(page, "Hand over")
+    shows(page.get_by_role("status"), "Moved 1 spectrum from ana to chen")
     shows(page.locator("#team"), "chen")
-    page.get_by_role("button", name="Unblind…").click()
-    page.get_by_role("button", name="Unblind", exact=True).click()
-    shows(page.locator(".title"), "Unblinded")
-    page.goto(server.link("campaigns", inspector="<b>ben"))
-    shows(page.locator("#fraction"), "75.0%")
+
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    click(page, "Copy link")
+    page.get_by_role("button", name="Copied").wait_for()
+    link = page.evaluate("navigator.clipboard.readText()")
+    assert re.fullmatch(rf"{server.base}inspect\?campaign=[^&]+", link)
+
+    his = page.context.new_page()
+    give_name(his, "<b>ben")
+    his.goto(server.link("campaigns"))
+    shows(his.locator(".waiting"), "1 left for you")
+    expect(his.locator("#fraction, #conflicts")).to_have_count(0)
+    expect(his.get_by_role("button", name=re.compile("Unblind|Hand over"))).to_have_count(0)
+    labels = pd.read_csv(download(his, "Labels as CSV"))
+    assert (set(labels["INSPECTOR"]), labels["SCORE"].count()) == ({"<b>ben"}, 0)
+    decide(page, "Unblind")
+    shows(his.locator("#fraction"), "75.0%")
+
+
+def test_whole_tiles_fit_a_laptop_and_a_phone_and_discard_asks(site, page):
+    server, store = site
+    open_form(page, server)
+    fill(page, "Name", "tiles")
+    page.get_by_role("button", name="Named tiles").click()
+    fill(page, "Tiles", "1000, 1001 1002,1003")
+    page.get_by_label("From", exact=True).select_option(index=2)
+    click(page, "Start campaign")
+    shows(page.locator(".title"), "All spectra of tiles 1000, 1001, 1002, 1003")
+    click(page, "Discard…")
+    click(page, "Cancel")
+
+    for number, key in enumerate(store.members(store.campaign("tiles").id)):
+        store.add(key, ["Anomaly", "Average"][number % 2], inspector="lea", campaign="tiles")
+    fill(page, "A larger catalogue", "dark=191411, bright=463543")
+    shows(page.locator(".catalogue"), re.compile("654,954 spectra.*Pooled", re.S))
+    shows(page.locator("#fractions"), "All weighted")
+    for width in (1366, 1331, 1024, 390):
+        page.set_viewport_size({"width": width, "height": 650})
+        assert page.evaluate(_CUT) == [], width
+
+    campaigns.create_campaign(store, "oops", samples.random_sample(store.workspace, 2), lead="lea")
+    page.get_by_role("link", name="oops").click()
+    decide(page, "Discard")
+    shows(page.locator(".title h1"), "New campaign")
+    assert store.find_campaign("oops") is None
+    assert page.evaluate(_CUT) == []
+
+
+@pytest.mark.parametrize(
+    ("way", "fields", "described"),
+    [
+        ("Stratified draw", {"Spectra": "4", "Seed": "3"}, "drawn at random by program (seed 3)"),
+        ("Random tiles", {"Tiles per program": "1"}, "up to 1 from each program"),
+    ],
+)
+def test_the_other_draws(site, page, way, fields, described):
+    open_form(page, site[0])
+    page.get_by_role("button", name=way).click()
+    page.get_by_label("Program", exact=True).select_option("dark")
+    for label, text in (fields | {"Name": way, "Inspectors per spectrum": "1"}).items():
+        fill(page, label, text)
+    click(page, "Start campaign")
+    shows(page.locator(".title"), described)
+    assert site[1].campaign(way).design.program == "dark"
 
 
 def test_an_uploaded_list_is_checked_and_becomes_the_sample(site, page):
     server, store = site
     wanted = observations_of(store.workspace.table().iloc[[3, 30]])
-    page.goto(server.link("campaigns", new=1))
-    page.get_by_label("Name", exact=True).fill("listed")
-    page.get_by_label("Uploaded list").check()
+    open_form(page, server)
+    page.get_by_role("button", name="Uploaded list").click()
     chooser = page.locator("[type=file]")
 
     def upload(text):
         chooser.set_input_files(
             {"name": "../mine.csv", "mimeType": "text/csv", "buffer": text.encode()}
         )
+        fill(page, "Name", "listed")
 
     upload("1" * (20 * 2**20 + 1))
     assert chooser.evaluate("input => input.validationMessage") == "An upload may have 20 MB"
     upload("TARGETID\n3.96E+16\n")
-    page.get_by_role("button", name="Start campaign").click()
+    click(page, "Start campaign")
     shows(page.get_by_role("alert"), "../mine.csv, line 2: TARGETID '3.96E+16' has been rounded")
     upload("\n".join(["targetid", *(str(key.targetid) for key in wanted)]))
-    page.get_by_role("button", name="Start campaign").click()
+    click(page, "Start campaign")
     shows(page.locator(".title"), "A list of 2")
     assert store.members(store.campaign("listed").id).keys() == set(wanted)
 
@@ -135,8 +216,9 @@ def test_a_selection_on_the_inspect_screen_becomes_the_sample(site, page):
     page.goto(server.link("inspect", tile=1001, petal=1, show="all"))
     page.get_by_role("button", name="All 6").click()
     page.get_by_role("menuitem", name="Start a campaign").click()
-    page.get_by_label("Name", exact=True).fill("selected")
-    page.get_by_role("button", name="Start campaign").click()
-    shows(page.locator("#catalogue"), "not a random draw")
+    page.get_by_role("link", name="New campaign").wait_for()
+    fill(page, "Name", "selected")
+    click(page, "Start campaign")
+    shows(page.locator(".catalogue"), "not a random draw")
     wanted = observations_of(store.workspace.table(where="TILEID = 1001 AND PETAL = 1"))
     assert store.members(store.campaign("selected").id).keys() == set(wanted)
