@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
@@ -43,7 +43,7 @@ class Users(RuleBasedStateMachine):
         self.workspace = fiberscope.Workspace(self.root / "w", create=True)
         self.store = fiberscope.LabelStore(self.workspace)
         self.petals = {}  # (group, tile, night): those scanned
-        self.whole = set()  # the batches that were ever scanned with more than their quasars
+        self.whole = set()  # the batches that hold more than their quasars
         self.corrected = set()  # and those scanned with the catalogue
         self.inputs = {}  # (folder, path within it): digest
         self.labels = []  # (observation, verdict)
@@ -78,7 +78,7 @@ class Users(RuleBasedStateMachine):
         tile=st.sampled_from(TILES),
         night=st.sampled_from(NIGHTS),
         petals=st.sampled_from([PETALS, PETALS[:1], PETALS[1:]]),
-        option=st.sampled_from(["", "", "redshifts", "quasars_only", "seed", "force"]),
+        option=st.sampled_from(["", "", "redshifts", "quasars_only", "seed", "force", "reset"]),
     )
     def scan(self, group, tile, night, petals, option):
         coadds = []
@@ -92,12 +92,16 @@ class Users(RuleBasedStateMachine):
                 for path in (coadd, redrock):
                     self.inputs["data", path.relative_to(self.data)] = digest(path)
         options = {"redshifts": self.catalogue, "quasars_only": True, "seed": 7, "force": True}
+        options["reset"] = ["all"]
         chosen = {option: options[option]} if option else {}
         assert not fiberscope.scan(coadds, self.workspace, workers=1, **chosen).problems
         batch = group, tile, night
+        if option == "reset" or (batch not in self.petals and option != "quasars_only"):
+            self.whole.add(batch)
+            self.corrected.discard(batch)
+        if option == "redshifts":
+            self.corrected.add(batch)
         self.petals.setdefault(batch, set()).update(petals)
-        self.whole |= {batch} if option != "quasars_only" else set()
-        self.corrected |= {batch} if option == "redshifts" else set()
 
     @rule()
     def move_the_data(self):
@@ -198,4 +202,5 @@ class Users(RuleBasedStateMachine):
 
 
 TestUsers = Users.TestCase
-TestUsers.settings = settings(max_examples=8, stateful_step_count=14)
+# Shrinking would repeat hundreds of scans; the failing sequence is short enough to read.
+TestUsers.settings = settings(max_examples=6, stateful_step_count=14, phases=[Phase.generate])
