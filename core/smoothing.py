@@ -1,10 +1,19 @@
 """Smoothing and thinning spectra for the eye."""
 
 import numpy as np
-from scipy.ndimage import convolve1d, gaussian_filter1d
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import convolve1d
+
+Width = float | np.ndarray  # in pixels: one for all, or (n,), one for each
 
 
-def smooth(values: np.ndarray, ivar: np.ndarray, sigma: float) -> np.ndarray:
+def in_pixels(sigma: float, wave: np.ndarray) -> Width:
+    """A width in Å as a number of pixels, which changes along a logarithmic grid."""
+    widths = sigma / np.gradient(wave)
+    return round(float(widths.mean()), 3) if np.ptp(widths) <= 0.01 * widths[0] else widths
+
+
+def smooth(values: np.ndarray, ivar: np.ndarray, sigma: Width) -> np.ndarray:
     """The inverse-variance weighted Gaussian mean around each pixel.
 
     Smooth a model with the data's `ivar`, so that the two stay comparable.
@@ -12,31 +21,41 @@ def smooth(values: np.ndarray, ivar: np.ndarray, sigma: float) -> np.ndarray:
     Args:
         values: (..., n) flux or model. NaN counts as masked.
         ivar: (..., n), zero where masked.
-        sigma: The Gaussian's standard deviation in pixels; 0 leaves the values as they are.
+        sigma: The Gaussian's standard deviation; 0 leaves the values as they are.
 
     Returns:
         (..., n), NaN at masked pixels: nothing is drawn where nothing was measured.
     """
     good = (ivar > 0) & np.isfinite(values)
-    if sigma <= 0:
+    if not np.any(sigma):
         return np.where(good, values, np.nan)
-    weight = np.where(good, ivar, 0).astype("f8")
-    total = gaussian_filter1d(weight * np.where(good, values, 0), sigma, mode="constant")
-    norm = gaussian_filter1d(weight, sigma, mode="constant")
+    weight, kernel = np.where(good, ivar, 0).astype("f8"), _kernel(sigma)
+    total, norm = _convolve(weight * np.where(good, values, 0), kernel), _convolve(weight, kernel)
     return np.divide(total, norm, out=np.full(total.shape, np.nan), where=good)
 
 
-def smoothed_noise(ivar: np.ndarray, sigma: float) -> np.ndarray:
+def smoothed_noise(ivar: np.ndarray, sigma: Width) -> np.ndarray:
     """(..., n) standard deviation of `smooth`'s result, for independent pixels."""
     variance = np.divide(1.0, ivar, out=np.full(ivar.shape, np.nan), where=ivar > 0, dtype="f8")
-    if sigma <= 0:
+    if not np.any(sigma):
         return np.sqrt(variance)
-    reach = int(4 * sigma + 0.5)
-    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
-    weight = ivar.astype("f8")
-    total = convolve1d(weight, kernel**2, mode="constant")
-    norm = convolve1d(weight, kernel, mode="constant")
+    weight, kernel = ivar.astype("f8"), _kernel(sigma)
+    total, norm = _convolve(weight, kernel**2), _convolve(weight, kernel)
     return np.divide(np.sqrt(total), norm, out=variance, where=ivar > 0)
+
+
+def _kernel(sigma: Width) -> np.ndarray:
+    """(k,) a Gaussian out to 4σ, or (n, k) one for each pixel."""
+    reach = int(4 * np.max(sigma) + 0.5)
+    return np.exp(-0.5 * (np.arange(-reach, reach + 1) / np.asarray(sigma)[..., None]) ** 2)
+
+
+def _convolve(values: np.ndarray, kernel: np.ndarray) -> np.ndarray:
+    if kernel.ndim == 1:
+        return convolve1d(values, kernel, mode="constant")
+    size = kernel.shape[1]
+    padded = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(size // 2, size // 2)])
+    return np.einsum("...nk,nk->...n", sliding_window_view(padded, size, axis=-1), kernel)
 
 
 def block_means(values: np.ndarray, ivar: np.ndarray, size: int) -> np.ndarray:

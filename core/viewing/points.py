@@ -1,5 +1,6 @@
 """A set of scanned spectra to browse: a batch, a stored map, or whatever passes some filters."""
 
+import copy
 import threading
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -7,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fiberscope.columns import STORED_SCHEMA
+from fiberscope.columns import HIDDEN_COLUMNS, KEY_TYPES, STORED_SCHEMA
 from fiberscope.errors import InputError
+from fiberscope.labels.blinding import Blinding
 from fiberscope.spectra import KEY, Observation
 from fiberscope.workspace import Workspace
-
-_KEY_TYPES = dict(zip(KEY, [str, str, "int64", "int64"], strict=True))
 
 
 class Filter(NamedTuple):
@@ -35,16 +35,36 @@ class Points:
 
     def __init__(self, workspace: Workspace, table: pd.DataFrame) -> None:
         self._workspace = workspace
-        self._keys = table[KEY].astype(_KEY_TYPES).reset_index(drop=True)
+        self._keys = table[KEY].astype(KEY_TYPES).reset_index(drop=True)
         self._columns = {name: table[name].reset_index(drop=True) for name in table}
         self._numbers: dict[str, np.ndarray] = {}
         self._extents: dict[str, tuple[float, float]] = {}
         self._orders: dict[tuple[str, bool], np.ndarray] = {}
         self._rows: dict[Observation, int | None] = {}
         self._fetching = threading.Lock()
+        self._blinding = Blinding()
+        self.withheld = 0  # how many have their scores hidden
 
     def __len__(self) -> int:
         return len(self._keys)
+
+    def seen_through(self, blinding: Blinding, *, drop: bool = False) -> "Points":
+        """These points as one person may see them: null wherever a score is hidden.
+
+        Colours, orders, filters and counts all read `column`, so none can give a score away.
+
+        Args:
+            blinding: What is hidden from that person.
+            drop: Leave those spectra out, since being here at all says something of their score.
+        """
+        if not blinding or not (hidden := blinding.hidden(self._keys["TARGETID"])).any():
+            return self
+        if drop:
+            return Points(self._workspace, pd.DataFrame(self._columns)[~hidden])
+        seen = copy.copy(self)
+        seen._blinding, seen.withheld = blinding, int(hidden.sum())
+        seen._numbers, seen._extents, seen._orders = {}, {}, {}
+        return seen
 
     def has(self, name: str) -> bool:
         """Whether a column is at hand without a query."""
@@ -59,7 +79,7 @@ class Points:
                 if unknown := set(missing) - set(STORED_SCHEMA.names):
                     raise InputError(f"No column named {min(unknown)[:40]}")
                 chosen = ", ".join(f'"{name}"' for name in missing)
-                joined = f"wanted LEFT JOIN spectra USING ({', '.join(KEY)})"
+                joined = f"wanted LEFT JOIN stored USING ({', '.join(KEY)})"
                 wanted = self._keys.assign(position=np.arange(len(self)))
                 query = f"SELECT {chosen} FROM {joined} ORDER BY position"
                 found = self._workspace.sql(query, (), wanted, wanted=wanted)
@@ -67,7 +87,10 @@ class Points:
 
     def column(self, name: str) -> pd.Series:
         self.fetch(name)
-        return self._columns[name]
+        column = self._columns[name]
+        if self.withheld and name in HIDDEN_COLUMNS:
+            return self._blinding.mask(self._keys[["TARGETID"]].assign(**{name: column}))[name]
+        return column
 
     def numbers(self, name: str) -> np.ndarray:
         """(N,) float32, NaN for null."""

@@ -22,7 +22,7 @@ RANKING_COLUMNS = [
 _LABEL_NOISE = 0.3  # variance, against a kernel whose terms each peak at 1
 _NEIGHBOURHOOD = 1.5  # in a batch's UMAP units
 _CHUNK = 2_000
-_HEAD = 20_000  # of a queue; nobody labels further in one sitting
+HEAD = 20_000  # of a queue; nobody labels further in one sitting
 _LATEST = 2_000  # labels
 
 
@@ -40,14 +40,14 @@ def rerank(
     decided = [each for each, label in labels.items() if label.verdict in (ANOMALY, AVERAGE)]
     labelled = workspace.lookup(key_frame(decided[-_LATEST:]), RANKING_COLUMNS)
     is_anomaly = [labels[each].verdict == ANOMALY for each in observations_of(labelled)]
-    head = workspace.lookup(points.keys(rows[:_HEAD]), RANKING_COLUMNS)
+    head = workspace.lookup(points.keys(rows[:HEAD]), RANKING_COLUMNS)
     likeness = anomaly_likeness(head, labelled, np.array(is_anomaly, bool))
     priority = {
         each: np.inf if each in labels and labels[each].verdict else value
         for each, value in zip(observations_of(head), likeness, strict=True)
     }
-    ranks = [-priority.get(each, -np.inf) for each in points.observations(rows[:_HEAD])]
-    return np.concatenate([rows[np.argsort(ranks, kind="stable")], rows[_HEAD:]])
+    ranks = [-priority.get(each, -np.inf) for each in points.observations(rows[:HEAD])]
+    return np.concatenate([rows[np.argsort(ranks, kind="stable")], rows[HEAD:]])
 
 
 def anomaly_likeness(

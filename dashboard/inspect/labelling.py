@@ -1,20 +1,21 @@
 """Saving and undoing labels. The page moves on only once the store has the label on disk."""
 
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
-from fiberscope.campaigns import campaigns
 from fiberscope.dashboard.inspect import options as url
 from fiberscope.dashboard.inspect.navigator import Navigator, from_token
 from fiberscope.dashboard.inspect.state import Labels, State
 from fiberscope.errors import InputError
 from fiberscope.labels.database import StoreError
-from fiberscope.labels.label import Entry, Label
+from fiberscope.labels.label import BLANK, Entry, Label
 from fiberscope.spectra import Observation
 
 
 class Shown(NamedTuple):
-    """The spectrum that was on screen when the user acted, and the label form as it stood."""
+    """The spectrum that was on screen when the user acted, and the fields that they had edited."""
 
     observation: Observation
     fields: list[tuple[str, str]]
@@ -24,14 +25,23 @@ class Shown(NamedTuple):
         shown = message["shown"]
         return cls(from_token(shown["spectrum"]), shown["fields"]) if shown else None
 
-    def label(self, verdict: str | None) -> Label:
-        values = dict(self.fields)
-        tags = [text.replace(",", ";") for name, text in self.fields if name == "own_tags"]
-        tags += [text for name, text in self.fields if name == "tag"]
-        quality = int(values["quality"]) if values.get("quality") else None
-        z = url.number(values, "z", -0.1, 20)
-        comment = values["comment"].replace("\r\n", "\n")
-        return Label(verdict, tuple(tags), comment, z, values["spectype"], quality).checked()
+    def edit(self, label: Label) -> tuple[Label, str]:
+        """`label` with the edits, and what is wrong with the redshift if it was left out."""
+        values, wrong = dict(self.fields), ""
+        edits: dict[str, Any] = {name: values[name] for name in values.keys() & {"spectype"}}
+        if "comment" in values:
+            edits["comment"] = values["comment"].replace("\r\n", "\n")
+        if "quality" in values:
+            edits["quality"] = int(values["quality"]) if values["quality"] else None
+        if "own_tags" in values:  # it comes whenever a tag is edited, with those that are ticked
+            ticked = [text for name, text in self.fields if name == "tag"]
+            edits["tags"] = (*ticked, values["own_tags"].replace(",", ";"))
+        if "z" in values:
+            try:
+                edits["z"] = url.number(values, "z", -0.1, 20)
+            except InputError as error:  # what was saved of it while it was typed must go
+                edits["z"], wrong = None, str(error)
+        return replace(label, **edits).checked(), wrong
 
 
 class Labelling:
@@ -41,76 +51,95 @@ class Labelling:
         self._navigator = navigator
         self._store, self._inspector = navigator.session.store, navigator.session.inspector
         self._campaign = navigator.campaign.name if navigator.campaign else None
+        self._whose: dict[str, Any] = {
+            "inspector": self._inspector,
+            "campaign": self._campaign,
+            "action": "settle" if navigator.settling else "label",
+        }
 
     def read(self) -> Labels:
-        version = self._store.version()
+        store, version = self._store, self._store.version()
         if self._navigator.settling:
-            return Labels({entry.observation: entry.label for entry in self._rulings()}, version)
-        return Labels(self._store.own(self._inspector, self._campaign), version)
+            entries = store.entries(self._campaign, seen_by=self._inspector)
+            own = {entry.observation: entry.label for entry in entries if entry.action == "settle"}
+        else:
+            own = store.own(self._inspector, self._campaign)
+        return Labels(own, version, store.blinding(self._inspector), cache(self._bulk_tags))
+
+    def keep_notes(self, state: State, shown: Shown | None) -> State:
+        """Save the edits that came with an action, before it runs. `unsaved` says why not."""
+        if shown is None or not shown.fields:
+            return state
+        try:
+            label, wrong = shown.edit(state.labels.of.get(shown.observation, BLANK))
+            return self._save(state, shown.observation, label).but(unsaved=wrong)
+        except InputError as error:
+            return state.but(unsaved=str(error))
 
     def on_label(self, state: State, shown: Shown | None, verdict: str) -> State:
         if shown is None:
             return state
-        label = shown.label(verdict)
-        if shown.observation != state.current:
-            # Pressed before the page had caught up: it has been answered by moving on once.
-            repeated = state.labels.of.get(shown.observation) == label
-            return state if repeated else self._save(state, shown.observation, label)
-        return self._navigator.step(self._save(state, shown.observation, label), 1)
+        if state.unsaved and shown.fields:
+            raise InputError(f"Not saved: {state.unsaved}")
+        label = replace(state.labels.of.get(shown.observation, BLANK), verdict=verdict)
+        try:
+            state = self._save(state, shown.observation, label.checked())
+        except InputError as error:
+            raise InputError(f"Not saved: {error}") from error
+        # If it was pressed before the page had caught up, that has been answered by moving on.
+        return self._navigator.step(state, 1) if shown.observation == state.current else state
 
-    def on_note(self, state: State, shown: Shown | None) -> State:
-        return self.keep_notes(state, shown)
-
-    def keep_notes(self, state: State, shown: Shown | None) -> State:
-        """Save what was put in the form without a new verdict, rather than lose it."""
-        if shown is None:
+    def on_withdraw(self, state: State, shown: Shown | None) -> State:
+        """Leave a spectrum to its inspectors' votes again."""
+        if shown is None or not self._navigator.settling:
             return state
-        before = state.labels.of.get(shown.observation, Label())
-        label = shown.label(before.verdict)
-        return state if label == before else self._save(state, shown.observation, label)
+        state = self._save(state, shown.observation, BLANK)
+        return state.but(status=f"Withdrew the ruling on {shown.observation.targetid}")
+
+    def on_tag_all(self, state: State, shown: Shown | None, tag: str) -> State:
+        self._store.tag(state.selected(), tag, inspector=self._inspector)
+        status = f"Tagged {len(state.queue):,} spectra {tag.strip()}"
+        return state.but(labels=self.read(), status=status)
 
     def on_undo(self, state: State, shown: Shown | None) -> State:
-        event = (
-            max((entry.id for entry in self._rulings()), default=-1)
-            if self._navigator.settling
-            else None
-        )
-        undone = self._store.undo(inspector=self._inspector, campaign=self._campaign, event=event)
-        if undone is None:
+        if (undone := self._store.undo(**self._whose)) is None:
             return state.but(status="Nothing to undo")
         state = state.but(labels=self.read(), outage="")
         if not isinstance(undone, Entry):
-            return state.but(status=f"Undid the bulk tag {', '.join(undone.tags)}")
-        what = undone.label.verdict or "the notes"
-        state = state.but(status=f"Undid {what} on {undone.observation.targetid}")
+            return state.but(status=f"Undid {undone.change}")
+        state = state.but(status=self._describe("Undid", undone))
         try:
             return self._navigator.show(state, undone.observation)
         except InputError:  # it has since left this queue
             return state
 
     def on_poll(self, state: State, shown: Shown | None) -> State:
-        """Take in labels from other pages, and notice the database going or coming back."""
+        """Take in what others have done, and notice the database going or coming back."""
         try:
-            fresh = self._store.version() != state.labels.version
-            return state.but(labels=self.read() if fresh else state.labels, outage="")
+            if state.basis is None or self._store.version() != state.labels.version:
+                state = state.but(labels=self.read())
+            return self._navigator.follow(state.but(outage=""))
         except StoreError as error:
             return state.but(outage=f"Labels cannot be saved for now. {error}")
 
     def _save(self, state: State, observation: Observation, label: Label) -> State:
-        store, who, campaign = self._store, self._inspector, self._campaign
         try:
-            if campaign and self._navigator.settling:
-                event = campaigns.settle(store, campaign, observation, label, lead=who)
-            else:
-                event = store.add(observation, label, inspector=who, campaign=campaign)
+            entry = self._store.save(observation, label, **self._whose)
         except StoreError as error:
-            raise InputError(f"Not saved: try again in a moment. {error}") from error
+            raise InputError(f"try again in a moment. {error}") from error
         # If another page wrote meanwhile, the old version makes the next poll read everything.
-        version = event if event == state.labels.version + 1 else state.labels.version
+        version = entry.id if entry.id == state.labels.version + 1 else state.labels.version
         labels = replace(state.labels, of={**state.labels.of, observation: label}, version=version)
-        status = f"Saved {label.verdict or 'notes'} on {observation.targetid}"
+        status = self._describe("Saved", entry) if entry.change else state.status
         return state.but(labels=labels, status=status, outage="")
 
-    def _rulings(self) -> list[Entry]:
-        entries = self._store.entries(self._campaign, seen_by=self._inspector)
-        return [entry for entry in entries if entry.action == "settle"]
+    def _describe(self, deed: str, entry: Entry) -> str:
+        where = f", in the campaign {entry.campaign}" if entry.outside else ""
+        return f"{deed} {entry.change} on {entry.observation.targetid}{where}"
+
+    def _bulk_tags(self, observation: Observation) -> tuple[str, ...]:
+        if not self._campaign:  # where only one's own labels are shown
+            with suppress(StoreError):  # the poll reports it
+                entries = self._store.bulk_entries(observation, seen_by=self._inspector)
+                return tuple(sorted({tag for entry in entries for tag in entry.label.tags}))
+        return ()

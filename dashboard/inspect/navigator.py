@@ -1,21 +1,38 @@
 """The moves from one state of the Inspect and Quasars screens to the next."""
 
 import json
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fiberscope.campaigns import campaigns
 from fiberscope.dashboard.inspect import options as url
-from fiberscope.dashboard.inspect import queues
+from fiberscope.dashboard.inspect import queues, rankings
 from fiberscope.dashboard.inspect.queues import Queue
 from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum, SpectrumCache
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.runtime.session import Session
 from fiberscope.errors import InputError
+from fiberscope.labels.blinding import Blinding
+from fiberscope.labels.campaign import Campaign
 from fiberscope.spectra import KEY, Observation
 from fiberscope.viewing.points import Points
-from fiberscope.viewing.ranking import rerank
+
+_FOLLOWED = 500_000  # points; reading more again at each new scan would hold the page up
+
+
+class Basis(NamedTuple):
+    """What a queue was made from. `votes` is the store's version, where the queue is conflicts."""
+
+    scans: object
+    blinding: Blinding
+    campaign: Campaign | None
+    votes: int
+
+
+class Elsewhere(Exception):
+    """What was asked for is on another page, whose address is the argument."""
 
 
 def token(observation: Observation) -> str:
@@ -41,8 +58,13 @@ class Navigator:
         name = session.arguments.get("campaign") if kind == "inspect" else None
         self.campaign = session.store.campaign(name) if name else None
         self.settling = bool(self.campaign and session.arguments.get("conflicts"))
-        self.blind = bool(self.campaign and self.campaign.hide_score and not self.settling)
-        self.spectra = SpectrumCache(self.workspace, blind=self.blind)
+        self.spectra = SpectrumCache(self.workspace)
+
+    @property
+    def blind(self) -> bool:
+        """Whether this is the queue of a campaign that hides the score: even from its lead."""
+        campaign = self.campaign
+        return bool(campaign and campaign.hide_score and campaign.blind and not self.settling)
 
     def spectrum(self, state: State) -> LoadedSpectrum | None:
         return self.spectra.get(state.current) if state.current else None
@@ -80,6 +102,36 @@ class Navigator:
             options=dict(state.options) | {n: options[n] for n in url.PER_SPECTRUM if n in options}
         )
 
+    def follow(self, state: State) -> State:
+        """Take in new scans, and changes to campaigns, without moving from the spectrum shown."""
+        old, new = state.basis, self._basis(state)
+        if new == old:
+            return state
+        self.campaign, blinding = new.campaign, state.labels.blinding
+        before = self.spectrum(state) if old else None
+        self.spectra = SpectrumCache(self.workspace, lambda i: self.blind or blinding.hides(i))
+        after = self.spectrum(state)
+        stale = old is None or old.blinding != blinding or (before and before.row) != (after and after.row)
+        state = state.but(basis=new, revision=state.revision + stale)
+        if old is None or state.obstacle:
+            try:
+                return self.open(state)
+            except InputError as error:
+                return state.but(obstacle=str(error))
+        if not stale and len(state.points) > _FOLLOWED:
+            return state.but(status="There are new scans: reload the page to see them")
+        fresh = self._load(state, dict(state.options))
+        if state.current is None:
+            return fresh
+        state = state.but(left_out=fresh.left_out)
+        if fresh.points is state.points:
+            return state
+        position = fresh.queue.position(fresh.points.rows_of([state.current]).get(state.current))
+        if position is None and self.campaign and state.in_queue:
+            state = state.but(problem="This spectrum has left your queue. J goes on with the rest")
+        position = fresh.position if position is None else position
+        return state.but(points=fresh.points, queue=fresh.queue, position=position)
+
     def change(self, state: State, **changes: str) -> State:
         """Set options; an empty value removes one."""
         if self.campaign and set(changes) & {*url.SOURCE, *url.QUEUE}:
@@ -88,6 +140,8 @@ class Navigator:
             )
         options = url.tidy({**state.options, **changes})
         moved = {name for name in url.KNOWN if options.get(name) != state.options.get(name)}
+        if moved & set(url.QUEUE):
+            options.pop("ranking", None)
         refiltered = queues.is_wide(options) and moved & {*url.FILTERS, "show"}
         if refiltered or moved & set(url.SOURCE) or changes.get("show") == "":
             return self._load(state, options)
@@ -98,8 +152,7 @@ class Navigator:
         """Make the queue afresh, and go to its first spectrum without a verdict."""
         state = state.but(queue=queues.make_queue(state.points, state.options))
         if state["order"] == "labels":
-            rows = rerank(self.workspace, state.points, state.queue.rows, state.labels.of)
-            state = state.but(queue=Queue(rows))
+            state = rankings.ranked(self.workspace, state)
         return self.at(state, int(state.done().argmin()) if len(state.queue) else 0)
 
     def at(self, state: State, position: int) -> State:
@@ -136,16 +189,16 @@ class Navigator:
     def on_goto(self, state: State, goto: str) -> State:
         """Go to a tile, a batch or a TARGETID: on this map if it is here, else in its batch."""
         text, batches = goto.strip(), self.workspace.batches()
-        if self.kind == "inspect" and not self.campaign:
-            if text in set(batches["BATCH"]):
-                return self.visit(state, batch=text)
-            if (tile := text.lower().removeprefix("tile").strip()) in set(
-                map(str, batches["TILEID"])
-            ):
-                return self.visit(state, tile=tile)
+        plain = self.kind == "inspect" and not self.campaign
+        tile = text.lower().removeprefix("tile").strip()
+        for name, column, value in (("batch", "BATCH", text), ("tile", "TILEID", tile)):
+            if value in set(map(str, batches[column])):
+                if not plain:
+                    raise Elsewhere(f"inspect?{url.query({name: value})}")
+                return self.visit(state, **{name: value})
         targetid = url.whole_number("".join(text.replace(",", " ").split()), "TARGETID or tile")
         found = self._find(state, {"targetid": str(targetid)})
-        if self.kind == "inspect" and not self.campaign and not state.points.rows_of([found]):
+        if plain and not state.points.rows_of([found]):
             state = self.visit(state, batch=found.batch, production=found.production)
         return self.show(state, found)
 
@@ -153,6 +206,11 @@ class Navigator:
         """Open another batch or map, leaving the filters and the selection behind."""
         kept = {name: text for name, text in state.options.items() if name in url.DISPLAY}
         return self._load(state, url.tidy(kept | source))
+
+    def _basis(self, state: State) -> Basis:
+        campaign = self.campaign and self.session.store.campaign(self.campaign.name)
+        labels = state.labels
+        return Basis(self.workspace.version(), labels.blinding, campaign, labels.version * self.settling)
 
     def _load(self, state: State, options: dict[str, str]) -> State:
         if self.campaign:
@@ -165,9 +223,10 @@ class Navigator:
             if by_default:
                 narrowed = set(options) & {"fiber", "zwarn", "spectype", *url.SELECTION}
                 options["show"] = "all" if narrowed or self.kind == "quasars" else "candidates"
-            points = queues.load_points(self.workspace, options)
+            points = queues.load_points(self.workspace, options, state.labels.blinding)
             if by_default and not points.passing(url.filters(options)).any():
                 return self._load(state, options | {"show": "all"})
+            state = state.but(left_out=queues.left_out(self.workspace, options))
         return self.requeue(state.but(options=options, points=points, window=None, obstacle=""))
 
     def _find(self, state: State, named: dict[str, str]) -> Observation:
@@ -180,13 +239,17 @@ class Navigator:
             found = [each for each in found if each[:2] == place] or [
                 each for each in self._anywhere(targetid) if each[:2] == place
             ]
-        found = found or self._anywhere(targetid)[::-1]
+        found = found or self._counted_first(self._anywhere(targetid)[::-1])
         if not found:
             raise InputError(
                 f"No tile or TARGETID {targetid} has been scanned here. Spectra with a bad fiber "
                 "status, and sky fibers, are not scanned"
             )
         return next((each for each in found if str(each.slot) == named.get("slot")), found[0])
+
+    def _counted_first(self, found: list[Observation]) -> list[Observation]:
+        left_out = set(self.workspace.counted().left_out[KEY[:2]].itertuples(False, None))
+        return sorted(found, key=lambda each: each[:2] in left_out)
 
     def _anywhere(self, targetid: int) -> list[Observation]:
         return [
@@ -197,4 +260,4 @@ class Navigator:
         if observation == state.current:
             return state
         options = {n: text for n, text in state.options.items() if n not in url.PER_SPECTRUM}
-        return state.but(current=observation, options=options, zoom=(None, 0))
+        return state.but(current=observation, options=options, zoom=(None, 0), unsaved="")

@@ -13,14 +13,14 @@ from fiberscope.viewing.points import Filter
 
 Options = Mapping[str, str]
 
-SOURCE = ("campaign", "conflicts", "map", "tile", "production", "batch")
+SOURCE = ("campaign", "conflicts", "map", "tile", "production", "batch", "everything")
 FILTERS = ("program", "night", "petal", "fiber", "kind", "spectype", "zwarn")
 SELECTION = ("lasso", "cluster", "path")
-QUEUE = (*FILTERS, *SELECTION, "show", "axes", "order")
+QUEUE = (*FILTERS, *SELECTION, "drawn_on", "show", "order", "ranking")
 SPECTRUM = ("targetid", "slot", "in_batch", "in_production")
 PER_SPECTRUM = ("z", "overlay")
 DISPLAY = ("colour", "tool", "beside", "enlarge", "group", "smooth", "layers", "plot", "theme")
-KNOWN = (*SOURCE, *QUEUE, *SPECTRUM, *PER_SPECTRUM, *DISPLAY)
+KNOWN = (*SOURCE, *QUEUE, "axes", *SPECTRUM, *PER_SPECTRUM, *DISPLAY)
 
 SHOW = {"candidates": "Candidates", "fof": "FoF candidates", "all": "All spectra"}
 LAYERS = "arms,pixels,noise,masks,model,continuum,emission,absorbers"
@@ -41,6 +41,8 @@ def tidy(options: Options) -> dict[str, str]:
     number(kept, "z", -0.1, 20)
     for name in ("lasso", "path"):
         shape(kept, name)
+    if not kept.keys() & {"lasso", "path"}:
+        kept.pop("drawn_on", None)
     return kept
 
 

@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fiberscope.columns import COLUMNS, HIDDEN_COLUMNS
 from fiberscope.dashboard.inspect import options as url
 from fiberscope.dashboard.inspect.options import Options
 from fiberscope.errors import InputError
+from fiberscope.labels.blinding import Blinding
 from fiberscope.spectra import KEY
 from fiberscope.viewing.geometry import inside, nearest, stations
-from fiberscope.viewing.points import Filter, Points
+from fiberscope.viewing.points import Points
 from fiberscope.workspace import Workspace
+from fiberscope.workspace.counting import Counted, count_once
 
 QUASAR_MAP = "quasars"
 MAX_POINTS = 20_000_000
@@ -22,19 +25,26 @@ PATH_STATIONS = 6
 
 
 class Axes(NamedTuple):
+    name: str
     title: str
     x: str
     y: str
-    x_label: str
-    y_label: str
+
+    @property
+    def labels(self) -> tuple[str, str]:
+        """Empty for a UMAP, whose coordinates mean nothing."""
+        return ("", "") if self.name == "umap" else (COLUMNS[self.x].label, COLUMNS[self.y].label)
 
 
 AXES = {
-    "umap": Axes("UMAP", "UMAP_X", "UMAP_Y", "", ""),
-    "sky": Axes("Sky", "RA", "DEC", "RA (°)", "Dec (°)"),
-    "focal": Axes("Focal plane", "FIBER_X", "FIBER_Y", "x (mm)", "y (mm)"),
-    "redshift": Axes("z and S/N", "Z", "SNR", "Redshift", "S/N per pixel"),
-    "fiber": Axes("Fiber and score", "FIBER", "SCORE", "Fiber", "Score"),
+    axes.name: axes
+    for axes in (
+        Axes("umap", "UMAP", "UMAP_X", "UMAP_Y"),
+        Axes("sky", "Sky", "RA", "DEC"),
+        Axes("focal", "Focal plane", "FIBER_X", "FIBER_Y"),
+        Axes("redshift", "z and S/N", "Z", "SNR"),
+        Axes("fiber", "Fiber and score", "FIBER", "SCORE"),
+    )
 }
 
 # Name: title, column, and whether the highest come first.
@@ -65,26 +75,53 @@ class Queue:
 
 
 def is_wide(options: Options) -> bool:
-    """Whether the filters reach across the whole workspace."""
-    return not any(name in options for name in url.SOURCE)
+    """Whether the filters reach across the whole workspace, or a whole production."""
+    return not any(name in options for name in ("campaign", "map", "tile", "batch"))
+
+
+def counted(workspace: Workspace, options: Options) -> Counted:
+    """The batches that count among those that the options name, as on the Survey screen."""
+    night = next((test for test in url.filters(options) if test.column == "NIGHT"), None)
+    named = workspace.counted(
+        tile=int(options["tile"]) if "tile" in options else None,
+        production=options.get("production"),
+        everything=True,
+    )
+    batches = named.batches
+    if night:
+        batches = batches[batches["NIGHT"].between(night.low, night.high).fillna(False)]
+    return named._replace(batches=batches) if "everything" in options else count_once(batches)
+
+
+def left_out(workspace: Workspace, options: Options) -> str:
+    """A sentence on the batches that could be on this map, and are not."""
+    if is_wide(options):
+        return counted(workspace, options).note
+    batches = workspace.batches(production=options.get("production", ""))
+    tiles = batches["TILEID"][batches["BATCH"] == options.get("batch", "")].dropna()
+    if "map" in options or tiles.empty:
+        return ""
+    of_tile = count_once(batches[batches["TILEID"].isin(tiles)])
+    if options["batch"] in set(of_tile.left_out["BATCH"]):
+        return "Survey and the exports count another batch of this tile instead."
+    return of_tile.note
 
 
 def name_batch(workspace: Workspace, options: dict[str, str]) -> dict[str, str]:
-    """Spell out which batch is meant by a tile or a batch's name: the latest that fits."""
+    """Spell out which batch is meant by a batch's name, or by a tile: the latest that counts."""
     if "map" in options or "campaign" in options or is_wide(options):
         return options
-    batches = workspace.batches()
-    for name, column in (("production", "PRODUCTION"), ("batch", "BATCH"), ("tile", "TILEID")):
-        if name in options:
-            value = int(options[name]) if name == "tile" else options[name]
-            batches = batches[(batches[column] == value).fillna(False)]
-            if batches.empty:
-                raise InputError(f"No {name} {options[name][:100]} has been scanned here")
+    if "batch" in options:
+        batches = workspace.batches(production=options.get("production"))
+        batches = batches[batches["BATCH"] == options["batch"]]
+    else:
+        batches = counted(workspace, options).batches
+    if batches.empty:
+        names = [name for name in ("batch", "tile", "night") if name in options]
+        asked = ", ".join(f"{name} {options[name][:100]}" for name in names)
+        raise InputError(f"No {asked} has been scanned here")
     if "production" not in options and (batches["PRODUCTION"] == "").any():
         batches = batches[batches["PRODUCTION"] == ""]
-    for night in (test for test in url.filters(options) if test.column == "NIGHT"):
-        that_night = batches["NIGHT"].between(night.low, night.high).fillna(False)
-        batches = batches[that_night] if that_night.any() else batches
     batch = batches.sort_values("NIGHT", kind="stable", na_position="first").iloc[-1]
     return url.tidy(
         options | {"tile": "", "batch": batch["BATCH"], "production": batch["PRODUCTION"]}
@@ -93,9 +130,9 @@ def name_batch(workspace: Workspace, options: dict[str, str]) -> dict[str, str]:
 
 def first_batch(workspace: Workspace) -> dict[str, str]:
     """Where to begin: the latest night's batch with the most candidates, else the largest."""
-    batches = workspace.batches()
+    batches = workspace.counted().batches
     if batches.empty:
-        raise InputError("Nothing has been scanned yet: run `fiberscope scan`, then reload")
+        raise InputError("Nothing has been scanned yet: run `fiberscope scan`")
     flagged = batches[batches["CANDIDATES"] > 0]
     if flagged.empty:
         batch = batches.sort_values("SPECTRA").iloc[-1]
@@ -121,34 +158,38 @@ def _batch_points(workspace: Workspace, production: str, batch: str, modified: i
 _loading = threading.Lock()  # so that two visitors do not each load ten million rows
 
 
-def load_points(workspace: Workspace, options: Options) -> Points:
-    """The spectra on the map, for anything but a campaign."""
+def load_points(workspace: Workspace, options: Options, blinding: Blinding) -> Points:
+    """The spectra on the map as one person may see them, for anything but a campaign."""
     if "batch" in options and "map" not in options:
-        return batch_points(workspace, options.get("production", ""), options["batch"])
-    # Results are renamed into place, which changes the time of their folder.
-    modified = tuple(each.stat().st_mtime_ns for each in sorted(workspace.path.glob("[bm]a*s/")))
-    filters = () if "map" in options else tuple(url.filters(options))
+        points = batch_points(workspace, options.get("production", ""), options["batch"])
+        return points.seen_through(blinding)
+    asked = ("map",) if "map" in options else (*url.SOURCE, *url.FILTERS, "show")
+    choice = tuple((name, options[name]) for name in asked if name in options)
     with _loading:
-        return _wide_points(workspace, options.get("map"), filters, modified)
+        points = _wide_points(workspace, choice, workspace.version())
+    chosen_by_score = any(test.column in HIDDEN_COLUMNS for test in url.filters(dict(choice)))
+    return points.seen_through(blinding, drop=chosen_by_score)
 
 
 @lru_cache(maxsize=3)
-def _wide_points(
-    workspace: Workspace, name: str | None, filters: tuple[Filter, ...], modified: Any
-) -> Points:
-    if name == QUASAR_MAP and name not in workspace.maps():
-        raise InputError("There is no quasar map yet: scan some quasars with 2.1 < z < 3.5")
-    if name:
+def _wide_points(workspace: Workspace, choice: tuple[tuple[str, str], ...], version: Any) -> Points:
+    options = dict(choice)
+    if name := options.get("map"):
+        if name == QUASAR_MAP and name not in workspace.maps():
+            raise InputError("There is no quasar map yet: scan some quasars with 2.1 < z < 3.5")
         points = Points(workspace, workspace.map(name))
         points.fetch("BAL_PROBABILITY" if name == QUASAR_MAP else "SCORE", "CANDIDATE")
         return points
+    filters, batches = url.filters(options), counted(workspace, options).batches
     where = " AND ".join(f'"{test.column}" BETWEEN ? AND ?' for test in filters) or "true"
     limits = [limit for test in filters for limit in test[1:]]
-    count = workspace.sql(f"SELECT count(*) AS n FROM spectra WHERE {where}", limits)["n"][0]
+    query = f"SELECT count(*) AS n FROM spectra WHERE {where}"
+    count = workspace.sql(query, limits, batches)["n"][0]
     if count > MAX_POINTS:
         raise InputError(f"{count:,} spectra pass; add a filter, as the limit is {MAX_POINTS:,}")
     columns = {*KEY, "RA", "DEC", "SCORE", "CANDIDATE", *(test.column for test in filters)}
-    return Points(workspace, workspace.table(columns=sorted(columns), where=where, params=limits))
+    table = workspace.table(batches, columns=sorted(columns), where=where, params=limits)
+    return Points(workspace, table)
 
 
 def axes_of(points: Points, options: Options) -> Axes:
@@ -158,6 +199,11 @@ def axes_of(points: Points, options: Options) -> Axes:
         return asked
     placed = (axes for axes in usable if points.has_values(axes.x) and points.has_values(axes.y))
     return next(placed, usable[0])
+
+
+def selection_axes(points: Points, options: Options) -> Axes:
+    """The axes on which the lasso or the path was drawn."""
+    return AXES.get(options.get("drawn_on", "")) or axes_of(points, options)
 
 
 def axes_names(options: Options) -> list[str]:
@@ -176,8 +222,8 @@ def make_queue(points: Points, options: Options) -> Queue:
     if "campaign" in options:
         return Queue(np.arange(len(points)))
     chosen = points.passing(url.filters(options))
-    axes = axes_of(points, options)
     if (lasso := url.shape(options, "lasso")) is not None:
+        axes = selection_axes(points, options)
         chosen &= inside(points.numbers(axes.x), points.numbers(axes.y), lasso)
     if "cluster" in options:
         chosen &= points.numbers("CLUSTER") == int(options["cluster"])
@@ -191,7 +237,7 @@ def make_queue(points: Points, options: Options) -> Queue:
 
 def path_groups(points: Points, options: Options) -> list[np.ndarray]:
     """The points nearest to each of the stations along the path."""
-    axes, path = axes_of(points, options), url.shape(options, "path")
+    axes, path = selection_axes(points, options), url.shape(options, "path")
     assert path is not None
     x, y = points.numbers(axes.x), points.numbers(axes.y)
     count = int(np.clip(len(points) // 20, 3, 40))

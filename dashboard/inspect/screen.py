@@ -10,13 +10,14 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import panel as pn
 
 from fiberscope.dashboard.inspect.labelling import Labelling, Shown
-from fiberscope.dashboard.inspect.navigator import Navigator
+from fiberscope.dashboard.inspect.navigator import Elsewhere, Navigator
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import Part, View
 from fiberscope.dashboard.runtime.bridge import Bridge, Update
@@ -33,7 +34,8 @@ _ASSETS = (
     "inspect/bridge.js",
     "inspect/actions.js",
     "inspect/plots.js",
-    "inspect/draft.js",
+    "inspect/notes.js",
+    "inspect/panels.js",
 )
 
 _TABS = """
@@ -102,19 +104,24 @@ class Screen:
     def _open(self) -> None:
         try:
             self._state = self._labelling.on_poll(self._state, None)
-            self._state = self._navigator.open(self._state)
         except Exception as error:
             self._state = self._state.but(obstacle=_explain(error))
         self._helpers.submit(self._prepare, self._state, self._state)
 
     def _handle(self, message: dict[str, Any]) -> None:
         before, reply = self._state, Update(answers=message["number"])
+        result: State | Update
         try:
-            result = self._act(message["action"], dict(message["values"]), Shown.of(message))
+            shown = Shown.of(message)
+            self._state = self._labelling.keep_notes(self._state, shown)
+            reply.notes_saved = not self._state.unsaved
+            result = self._act(message["action"], dict(message["values"]), shown)
+        except Elsewhere as elsewhere:
+            result = Update(visit=str(elsewhere))
         except Exception as error:
             result = self._state.but(problem=_explain(error), status="")
         if isinstance(result, Update):
-            reply, result.answers = result, reply.answers
+            reply = replace(result, answers=reply.answers, notes_saved=reply.notes_saved)
         else:
             self._state = result
         try:
@@ -128,7 +135,7 @@ class Screen:
 
     def _act(self, action: str, values: dict[str, Any], shown: Shown | None) -> State | Update:
         state = self._state
-        if action == "hello":
+        if action in ("hello", "note"):
             return state
         if action not in ("poll", "window"):
             state = state.but(problem="")
@@ -137,8 +144,8 @@ class Screen:
         owner = next(o for o in [self._navigator, *self._views] if hasattr(o, f"on_{action}"))
         result = getattr(owner, f"on_{action}")(state, **values)
         leaves = isinstance(result, State) and result.current != state.current
-        if leaves and shown and shown.observation == state.current:
-            return self._labelling.keep_notes(result, shown)
+        if leaves and state.unsaved and shown and shown.fields:
+            raise InputError(f"Not saved: {state.unsaved}. Mend or clear the notes to go on")
         return result
 
     def _active(self, state: State) -> list[Part]:
@@ -160,7 +167,7 @@ class Screen:
                 if key == part.wanted:
                     continue
                 part.wanted = key
-                if part.slow and key not in part.results and not part.view.is_ready(state):
+                if part.slow and not part.is_drawn(state) and not part.view.is_ready(state):
                     later.append(part)
                 else:
                     update.add(self._drawn(part, state))

@@ -1,7 +1,7 @@
-"""One page's store of recently read spectra, and the one place that keeps a campaign blind."""
+"""One page's store of recently read spectra, without the scores that its visitor may not see."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import groupby
@@ -13,8 +13,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fiberscope.columns import HIDDEN_COLUMNS
 from fiberscope.dashboard.inspect.queues import batch_points
 from fiberscope.errors import InputError
+from fiberscope.instruments import Instrument, instrument_of
 from fiberscope.io.redrock_model import RedrockModel, redrock_model
 from fiberscope.spectra import KEY, Arm, Observation, Spectra
 from fiberscope.viewing.points import Points
@@ -23,12 +25,6 @@ from fiberscope.workspace import Workspace
 if TYPE_CHECKING:
     from fiberscope.spenderq.inference import Continua
 
-# What would tell a blind inspector what the scan thought of a spectrum.
-JUDGEMENTS = (
-    *("SCORE", "CANDIDATE", "KIND", "REASON", "WAVE_MIN", "WAVE_MAX", "NOVELTY"),
-    *("UMAP_X", "UMAP_Y", "FOF_SIZE", "FOF_CANDIDATE"),
-    *("LATENT_OUTLIER", "BAL_PROBABILITY", "BI", "AI", "TROUGHS"),
-)
 _NO_COLUMNS = pd.DataFrame(index=[0])  # a spectrum's columns are in its row
 _KEPT = 96  # spectra, of about 200 kB each
 
@@ -38,7 +34,8 @@ class LoadedSpectrum:
     """One spectrum with what is stored about it.
 
     Attributes:
-        row: Its stored columns; None for null.
+        row: Its stored columns; None for null, and for what is hidden.
+        hidden: Whether a campaign keeps its scores from the visitor.
         spectra: Its pixels, or None if they cannot be read, for the reason in `problem`.
         extras: What views have worked out from it and want to keep.
     """
@@ -48,10 +45,15 @@ class LoadedSpectrum:
     row: dict[str, Any]
     spectra: Spectra | None = None
     problem: str = ""
+    hidden: bool = False
     extras: dict[str, Any] = field(default_factory=dict)
 
     def get(self, column: str) -> Any:
         return self.row.get(column)
+
+    @property
+    def instrument(self) -> Instrument:
+        return instrument_of({"BATCH": self.observation.batch} | self.row)
 
     def redshift(self, trial: str = "") -> float:
         """The trial redshift if one is given, else the catalogue's, else 0."""
@@ -79,7 +81,8 @@ class LoadedSpectrum:
         from fiberscope.quasars.continua import continua  # torch takes seconds to import
 
         try:
-            return continua(self.workspace, pd.DataFrame([self.row]))
+            rows = pd.DataFrame([self.row])
+            return continua(self.workspace, rows[KEY] if self.hidden else rows)
         except InputError as error:
             return str(error)
 
@@ -95,12 +98,12 @@ class SpectrumCache:
 
     Args:
         workspace: Where the spectra are.
-        blind: Whether to withhold the `JUDGEMENTS`.
+        hides: Whether a TARGETID's `HIDDEN_COLUMNS` are to be withheld.
     """
 
-    def __init__(self, workspace: Workspace, *, blind: bool) -> None:
+    def __init__(self, workspace: Workspace, hides: Callable[[int], bool] = lambda _: False) -> None:
         self._workspace = workspace
-        self._withheld = dict.fromkeys(JUDGEMENTS if blind else ())
+        self._hides = hides
         self._kept: dict[Observation, LoadedSpectrum] = {}
         self._keeping = threading.Lock()
 
@@ -143,7 +146,8 @@ class SpectrumCache:
         for index, spectrum in enumerate(loaded):
             # NaN is the one value that differs from itself.
             row = {name: v if v == v else None for name, v in rows[spectrum.observation].items()}
-            spectrum.row = row | self._withheld
+            spectrum.hidden = self._hides(spectrum.observation.targetid)
+            spectrum.row = row | dict.fromkeys(HIDDEN_COLUMNS if spectrum.hidden else ())
             arms = {name: arm.take([index]) for name, arm in spectra.arms.items()}
             spectrum.spectra = Spectra(arms, _NO_COLUMNS)
         return loaded

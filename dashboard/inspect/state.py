@@ -1,15 +1,19 @@
 """The state of the Inspect and Quasars screens at one moment."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fiberscope.dashboard.inspect import options as url
 from fiberscope.dashboard.inspect.options import Options
 from fiberscope.dashboard.inspect.queues import Queue
+from fiberscope.errors import InputError
+from fiberscope.labels.blinding import Blinding
 from fiberscope.labels.label import Label
+from fiberscope.labels.store import MAX_SELECTION
 from fiberscope.spectra import Observation
 from fiberscope.viewing.points import Points
 
@@ -18,10 +22,18 @@ PAGE = 12  # thumbnails
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """The inspector's own labels, as of the store's `version`."""
+    """What the label store has for one inspector, as of its `version`.
+
+    Attributes:
+        of: Their own labels.
+        blinding: What campaigns hide from them.
+        bulk_tags: Gives the tags that a spectrum got with a whole selection.
+    """
 
     of: Mapping[Observation, Label] = field(default_factory=dict)
     version: int = 0
+    blinding: Blinding = field(default_factory=Blinding)
+    bulk_tags: Callable[[Observation], tuple[str, ...]] = lambda observation: ()
 
     def verdict(self, observation: Observation | None) -> str | None:
         return label.verdict if observation and (label := self.of.get(observation)) else None
@@ -39,7 +51,11 @@ class State:
         pixels: The map's width and height, and the screen's pixel ratio.
         zoom: The wavelengths asked for (None for all), and a count of such requests.
         cutout: Whether to load the sky image. No URL can ask for it, as it comes from outside.
+        left_out: A sentence on the batches that do not count here.
+        basis: What the points and the queue were made from, to tell when they are out of date.
+        revision: Grows when all that was drawn of the spectra is out of date.
         status: What was last confirmed.
+        unsaved: Why the notes in the form are not saved.
         problem: Why the last action failed.
         outage: Why the label database does not answer.
         obstacle: Why the page could not open.
@@ -55,7 +71,11 @@ class State:
     pixels: tuple[int, int, float] | None = None
     zoom: tuple[tuple[float, float] | None, int] = (None, 0)
     cutout: bool = False
+    left_out: str = ""
+    basis: Any = None
+    revision: int = 0
     status: str = ""
+    unsaved: str = ""
     problem: str = ""
     outage: str = ""
     obstacle: str = ""
@@ -77,11 +97,6 @@ class State:
         return url.SMOOTHING if chosen is None else chosen
 
     @property
-    def rest_z(self) -> str | None:
-        """None in the observed frame; in the rest frame, the trial redshift or ""."""
-        return self.options.get("z", "") if "rest" in self.layers else None
-
-    @property
     def unmoved(self) -> bool:
         return self.window is None
 
@@ -93,6 +108,10 @@ class State:
     @property
     def label(self) -> Label | None:
         return self.labels.of.get(self.current) if self.current else None
+
+    @property
+    def bulk_tags(self) -> tuple[str, ...]:
+        return self.labels.bulk_tags(self.current) if self.current else ()
 
     @property
     def page(self) -> tuple[Observation, ...]:
@@ -119,6 +138,14 @@ class State:
             if (production, batch) != (self["production"], self["batch"]):
                 options |= {"in_batch": batch, "in_production": production}
         return url.query(options)
+
+    def selected(self) -> pd.DataFrame:
+        """The `KEY` columns of the whole queue."""
+        if len(self.queue) > MAX_SELECTION:
+            raise InputError(
+                f"The selection has {len(self.queue):,} spectra; the limit is {MAX_SELECTION:,}"
+            )
+        return self.points.keys(self.queue.rows)
 
     def done(self) -> np.ndarray:
         """For each place in the queue, whether its spectrum has a verdict."""

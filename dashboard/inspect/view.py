@@ -19,16 +19,17 @@ _KEPT = 3  # the spectrum on screen, the next and the last
 Draw = TypeVar("Draw", bound=Callable[..., Update])
 
 
-def draws(*inputs: str, slow: bool = False) -> Callable[[Draw], Draw]:
+def draws(*inputs: str, using: tuple[str, ...] = (), slow: bool = False) -> Callable[[Draw], Draw]:
     """Mark a view's method as drawing a `State`. It runs again when one of `inputs` changes.
 
     Args:
         inputs: Attributes of the state, or options in its URL.
+        using: Others that it reads, though a change in them alone should not redraw it.
         slow: Never keep the rest of the page waiting for this; dim the view until it is ready.
     """
 
     def mark(method: Draw) -> Draw:
-        vars(method).update(inputs=inputs, slow=slow)
+        vars(method).update(inputs=inputs, using=using, slow=slow)
         return method
 
     return mark
@@ -77,7 +78,7 @@ class View:
     @cached_property
     def parts(self) -> list["Part"]:
         methods = (getattr(self, name) for name in dir(type(self)) if name != "parts")
-        return [Part(self, m, m.inputs, m.slow) for m in methods if hasattr(m, "inputs")]
+        return [Part(self, m, m.inputs, m.using, m.slow) for m in methods if hasattr(m, "inputs")]
 
 
 @dataclass(eq=False)
@@ -91,16 +92,23 @@ class Part:
     view: View
     draw: Callable[[State], Update]
     inputs: tuple[str, ...]
+    using: tuple[str, ...]
     slow: bool
     wanted: Hashable = None
     results: dict[Hashable, Update] = field(default_factory=dict)
     drawing: threading.RLock = field(default_factory=threading.RLock)
 
     def key(self, state: State) -> Hashable:
-        return tuple(state[name] for name in self.inputs)
+        return state.revision, *(state[name] for name in self.inputs)
+
+    def is_drawn(self, state: State) -> bool:
+        return self._reads(state) in self.results
+
+    def _reads(self, state: State) -> Hashable:
+        return self.key(state), *(state[name] for name in self.using)
 
     def result(self, state: State) -> Update:
-        key = self.key(state)
+        key = self._reads(state)
         if (known := self.results.get(key)) is not None:
             return known
         with self.drawing:

@@ -27,6 +27,7 @@ class Update:
         download: A file's name and bytes, to save.
         visit: A page to go to.
         answers: The number of the message from the page that this update answers.
+        notes_saved: Whether the edits that came with that message are on disk.
     """
 
     html: dict[str, str] = field(default_factory=dict)
@@ -37,6 +38,7 @@ class Update:
     download: tuple[str, bytes] | None = None
     visit: str | None = None
     answers: int | None = None
+    notes_saved: bool = False
 
     def add(self, other: "Update") -> None:
         """Take in what `other` draws."""

@@ -86,7 +86,7 @@ def test_an_rrmodel_is_smoothed_like_the_data_subtracted_and_moved(tmp_path):
     coadd = write_petal(tmp_path / "data", spectra)
     fits.HDUList(hdus).writeto(coadd.with_name(coadd.name.replace("coadd", "rrmodel")))
     workspace = quick_workspace(tmp_path / "workspace", tmp_path / "data")
-    item = SpectrumCache(workspace, blind=False).item(observations_of(workspace.table())[1])
+    item = SpectrumCache(workspace).get(observations_of(workspace.table())[1])
 
     def curves(plot, z):
         return picture(item, LIGHT, plot, frozenset(["model"]), 4.0, z).curves
