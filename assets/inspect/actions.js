@@ -2,13 +2,11 @@
 // attributes, or a field's name and value, are its arguments.
 {
   const run = (element, values) => {
-    const { action, key, repeats, ...rest } = element.dataset;
+    const { action, key, keys, repeats, ...rest } = element.dataset;
     fiberscope.send(action, { ...rest, ...values });
   };
 
   document.addEventListener("click", ({ target }) => {
-    const copier = target.closest("[data-copy]");
-    if (copier) copier.previousElementSibling.value = document.getElementById(copier.dataset.copy).value;
     const button = target.closest("button[data-action]");
     if (!button) return;
     run(button);
@@ -23,8 +21,10 @@
     if (target.matches("[data-action]:not([type=range])")) {
       run(target, { [target.name]: target.value });
     }
-    // Give the keys back, which a focused list or slider would keep.
-    if (target.matches("select, [type=range], [data-action]")) target.blur();
+  });
+
+  document.addEventListener("keydown", ({ key, target }) => {
+    if (key === "Enter" && target.matches("input[data-action]")) target.blur();
   });
 
   document.addEventListener("submit", (event) => {
@@ -32,17 +32,10 @@
     const action = form.dataset.submit;
     if (!action) return;
     event.preventDefault();
-    fiberscope.send(action, "spectrum" in form.dataset ? {} : Object.fromEntries(new FormData(form)));
+    fiberscope.send(action, Object.fromEntries(new FormData(form)));
     form.closest("[popover]")?.hidePopover();
     document.activeElement.blur();
     if (form.role === "search") form.reset();
-  });
-
-  document.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-    if (!event.target.matches("textarea")) return;
-    event.preventDefault();
-    event.target.form.requestSubmit();
   });
 
   document.querySelector("form.goto").dataset.submit = "goto";

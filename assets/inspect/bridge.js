@@ -16,16 +16,17 @@
   fiberscope.send = (action, values = {}) => {
     if (!channel && action === "window") early.push(values);
     if (!channel || fiberscope.offline) return;
-    // The form names the spectrum that is on screen now, whatever the server has moved on to.
-    const form = document.querySelector("form[data-spectrum]");
-    const shown = form && { spectrum: form.dataset.spectrum, fields: [...new FormData(form)] };
     waiting.set(++count, performance.now());
-    channel.send_msg({ action, values, shown, number: count });
+    channel.send_msg({ action, values, shown: fiberscope.shown?.(count) ?? null, number: count });
     showWaiting();
     setTimeout(showWaiting, PATIENCE + 10);
   };
 
+  const announce = (name, detail) => document.dispatchEvent(new CustomEvent(name, { detail }));
+
   const apply = (update) => {
+    update.html = Object.fromEntries(entries(update.html));
+    announce("fiberscope:arriving", update);
     for (const [slot, html] of entries(update.html)) {
       fiberscope.morph(document.querySelector(`[data-slot="${slot}"]`), html);
     }
@@ -44,8 +45,8 @@
     if (update.download) save(...update.download);
     if (update.visit) location.assign(update.visit);
     waiting.delete(update.answers);
+    announce("fiberscope:update", update);
     showWaiting();
-    document.dispatchEvent(new CustomEvent("fiberscope:update", { detail: update }));
   };
   const unpack = ({ packed, ends }) =>
     ends.map((end, i) => new Float32Array(packed.buffer).subarray(ends[i - 1] ?? 0, end));
@@ -72,6 +73,8 @@
     model.on("msg:custom", apply);
     fiberscope.send("hello");
     if (early.length) fiberscope.send("window", early.at(-1));
-    setInterval(() => waiting.size || document.hidden || fiberscope.send("poll"), HEARTBEAT);
+    const poll = () => waiting.size || document.hidden || fiberscope.send("poll");
+    setInterval(poll, HEARTBEAT);
+    addEventListener("focus", poll); // another tab may have labelled this spectrum meanwhile
   };
 }

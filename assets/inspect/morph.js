@@ -1,5 +1,5 @@
 // Brings an element's contents in line with new HTML, keeping focus, open menus and drags alive.
-// A form whose id changes is another form: whatever had been typed into it is cleared.
+// The label form's values are left to notes.js.
 {
   const patch = (old, fresh) => {
     if (old.isEqualNode(fresh)) return;
@@ -8,7 +8,6 @@
       return;
     }
     const { value } = fresh;
-    const renewed = old.nodeName === "FORM" && old.id !== fresh.id;
     for (const { name } of [...old.attributes]) {
       if (!fresh.hasAttribute(name)) old.removeAttribute(name);
     }
@@ -16,8 +15,8 @@
       if (old.getAttribute(name) !== value) old.setAttribute(name, value);
     }
     patchChildren(old, fresh);
-    if (renewed) old.reset();
-    else if (old.matches("input, select") && old !== document.activeElement) old.value = value;
+    const idle = old !== document.activeElement && !old.closest("#label");
+    if (old.matches("input, select") && idle) old.value = value;
   };
 
   const patchChildren = (old, fresh) => {

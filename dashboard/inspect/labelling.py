@@ -72,14 +72,18 @@ class Labelling:
             return state
         try:
             label, wrong = shown.edit(state.labels.of.get(shown.observation, BLANK))
-            return self._save(state, shown.observation, label).but(unsaved=wrong)
+            if label != state.labels.of.get(shown.observation, BLANK):
+                state = self._save(state, shown.observation, label)
         except InputError as error:
-            return state.but(unsaved=str(error))
+            wrong = str(error)
+        if shown.observation == state.current:
+            return state.but(unsaved=wrong)
+        return state.but(problem=wrong and f"Not saved on {shown.observation.targetid}: {wrong}")
 
     def on_label(self, state: State, shown: Shown | None, verdict: str) -> State:
         if shown is None:
             return state
-        if state.unsaved and shown.fields:
+        if state.unsaved:
             raise InputError(f"Not saved: {state.unsaved}")
         label = replace(state.labels.of.get(shown.observation, BLANK), verdict=verdict)
         try:
@@ -130,7 +134,8 @@ class Labelling:
         # If another page wrote meanwhile, the old version makes the next poll read everything.
         version = entry.id if entry.id == state.labels.version + 1 else state.labels.version
         labels = replace(state.labels, of={**state.labels.of, observation: label}, version=version)
-        status = self._describe("Saved", entry) if entry.change else state.status
+        kept = f"No change to {observation.targetid}"
+        status = self._describe("Saved", entry) if entry.change else kept
         return state.but(labels=labels, status=status, outage="")
 
     def _describe(self, deed: str, entry: Entry) -> str:

@@ -7,15 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from fiberscope.columns import COLUMNS
 from fiberscope.dashboard.runtime.theme import Theme
 from fiberscope.viewing.points import Points
 
 # In an image, 0 is empty, 1 is a point without a colour, and the palette begins at 2.
 _FIRST_COLOUR = 2
 _SHADES = 64
-# A pixel that holds many points shows the highest of these, lest the rare bad ones be lost.
-_ALARMS = {"SCORE", "NOVELTY", "BAL_PROBABILITY", "AI", "BI", "LATENT_OUTLIER", "FIT_CHI2"}
-_CLASSES = {"CLUSTER", "PETAL", "ZWARN"}
 
 
 class Window(NamedTuple):
@@ -53,9 +51,8 @@ def by_density(theme: Theme) -> Colouring:
 @lru_cache(maxsize=8)
 def by_column(points: Points, name: str, theme: Theme) -> Colouring:
     """Colour by a stored column: numbers on a ramp, anything else as classes."""
-    column = points.column(name)
-    is_number = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
-    if is_number and name not in _CLASSES:
+    column, pool = points.column(name), COLUMNS[name].pool
+    if pool != "class":
         values = points.numbers(name)
         sample = values[:: len(values) // 100_000 + 1]
         sample = sample[np.isfinite(sample)]
@@ -66,9 +63,11 @@ def by_column(points: Points, name: str, theme: Theme) -> Colouring:
             low, high = np.float32(0), np.float32(1)
         shades = np.clip((values - low) / (high - low or 1), 0, 1) * (_SHADES - 1)
         ends = [f"{end:.3g}" if abs(end) < 1000 else f"{end:.0f}" for end in (low, high)]
-        return Colouring(shades, _ramp(theme), ends, highest=name in _ALARMS)
+        return Colouring(shades, _ramp(theme), ends, highest=pool == "highest")
     # The commonest class comes first, and so lies under the rarer ones.
-    codes, values = pd.factorize(column.mask(column < 0) if name == "CLUSTER" else column)
+    codes, values = pd.factorize(
+        column.mask((column < 0).fillna(False)) if name == "CLUSTER" else column
+    )
     order = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")
     colours = theme.categories
     shades = np.append(np.minimum(np.argsort(order), len(colours) - 1), np.nan).astype("f4")[codes]

@@ -46,6 +46,9 @@ _TABS = """
 <button hidden data-action="set" data-{{ active.area }}="{{ following.name }}"
   data-key="m"
   title="Next tab: {{ views | map(attribute='tab') | join(', ') }}"></button>
+<button class="quiet icon enlarge" data-action="set" data-enlarge="{{ '' if large else '1' }}"
+  data-key="*" aria-label="Enlarge" aria-pressed="{{ large | lower }}"
+  title="Enlarge this panel, or shrink it">⤢</button>
 """
 _PROBLEM = """
 {% if problem %}<div class="banner problem" role="alert">{{ problem }}
@@ -144,7 +147,7 @@ class Screen:
         owner = next(o for o in [self._navigator, *self._views] if hasattr(o, f"on_{action}"))
         result = getattr(owner, f"on_{action}")(state, **values)
         leaves = isinstance(result, State) and result.current != state.current
-        if leaves and state.unsaved and shown and shown.fields:
+        if leaves and state.unsaved:
             raise InputError(f"Not saved: {state.unsaved}. Mend or clear the notes to go on")
         return result
 
@@ -186,7 +189,9 @@ class Screen:
         for area, views in self._tabs.items():
             active = self._front(state, area)
             following = views[(views.index(active) + 1) % len(views)]
-            chrome[f"{area}-tabs"] = render(_TABS, views=views, active=active, following=following)
+            chrome[f"{area}-tabs"] = render(
+                _TABS, views=views, active=active, following=following, large=bool(state["enlarge"])
+            )
             update.hidden |= {view.name: view is not active for view in views}
         update.html |= {k: text for k, text in chrome.items() if text != self._chrome.get(k)}
         self._chrome = dict(chrome)

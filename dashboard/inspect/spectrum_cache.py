@@ -5,18 +5,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import groupby
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from fiberscope.columns import HIDDEN_COLUMNS
 from fiberscope.dashboard.inspect.queues import batch_points
 from fiberscope.errors import InputError
-from fiberscope.instruments import Instrument, instrument_of
+from fiberscope.instruments import UNKNOWN, Instrument, instrument_of
 from fiberscope.io.redrock_model import RedrockModel, redrock_model
 from fiberscope.spectra import KEY, Arm, Observation, Spectra
 from fiberscope.viewing.points import Points
@@ -53,7 +51,7 @@ class LoadedSpectrum:
 
     @property
     def instrument(self) -> Instrument:
-        return instrument_of({"BATCH": self.observation.batch} | self.row)
+        return instrument_of(self.row) if self.row else UNKNOWN
 
     def redshift(self, trial: str = "") -> float:
         """The trial redshift if one is given, else the catalogue's, else 0."""
@@ -88,9 +86,9 @@ class LoadedSpectrum:
 
 
 @lru_cache(maxsize=32)
-def _stored_table(path: Path, modified: int) -> pa.Table:
-    """A page of thumbnails can touch a dozen batches, and this is a third of a query's cost."""
-    return pq.ParquetFile(path).read(use_threads=False)
+def _stored_table(workspace: Workspace, production: str, batch: str, modified: int) -> pa.Table:
+    """A page of thumbnails can touch a dozen batches, and the next page the same ones."""
+    return workspace.result(production, batch)
 
 
 class SpectrumCache:
@@ -101,7 +99,9 @@ class SpectrumCache:
         hides: Whether a TARGETID's `HIDDEN_COLUMNS` are to be withheld.
     """
 
-    def __init__(self, workspace: Workspace, hides: Callable[[int], bool] = lambda _: False) -> None:
+    def __init__(
+        self, workspace: Workspace, hides: Callable[[int], bool] = lambda _: False
+    ) -> None:
         self._workspace = workspace
         self._hides = hides
         self._kept: dict[Observation, LoadedSpectrum] = {}
@@ -139,7 +139,7 @@ class SpectrumCache:
             loaded[0].problem = str(error)
             return loaded
         path = self._workspace.result_path(*observations[0][:2])
-        table = _stored_table(path, path.stat().st_mtime_ns)
+        table = _stored_table(self._workspace, *observations[0][:2], path.stat().st_mtime_ns)
         ids = [each.targetid for each in observations]
         found = table.take(np.flatnonzero(np.isin(table["TARGETID"].to_numpy(), ids))).to_pylist()
         rows = {Observation.of(row): row for row in found}

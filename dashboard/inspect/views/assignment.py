@@ -6,18 +6,23 @@ from fiberscope.dashboard.inspect.view import View, draws
 from fiberscope.dashboard.runtime.bridge import Update
 
 _TEMPLATE = """
-<div class="bar"><h1 class="line">{{ campaign.name }}</h1><span class="grow"></span>
+<div class="bar wraps"><h1>{{ campaign.name }}</h1><span class="grow"></span>
   <a href="campaigns?campaign={{ campaign.name | urlencode }}">Progress and results</a></div>
 {% if navigator.settling %}
 <p class="muted">You are settling conflicts. Your verdict overrules the inspectors'.</p>
 <table aria-label="Votes">
   {% for vote in votes %}
-  <tr><td>{{ vote.inspector }}</td>
-    <td class="{{ vote.label.verdict }}"><b>{{ vote.label.verdict }}</b></td>
+  <tr><td>{{ "Your ruling" if vote.action == "settle" else vote.inspector }}</td>
+    <td class="{{ vote.label.verdict }}"><b>{{ vote.label.verdict or "No verdict" }}</b></td>
     <td class="muted">{{ (vote.label.tags + (vote.label.comment,)) | select | join("; ") }}</td>
   </tr>
   {% endfor %}
 </table>
+{% if ruled %}
+<div class="bar wraps">
+  {% if agreed %}<span class="chip warning">The inspectors agree on {{ agreed }}</span>{% endif %}
+  <button data-action="withdraw">Withdraw the ruling</button></div>
+{% endif %}
 {% else %}
 <p class="muted">Your share of its {{ campaign.size | thousands }} spectra, as
   <b>{{ navigator.session.inspector }}</b>. You see no one else's labels here
@@ -30,7 +35,7 @@ class Assignment(View):
     name = "assignment"
     area = "map"
 
-    @draws("current")
+    @draws("current", "points", "labels")
     def task(self, state: State) -> Update:
         navigator, votes = self.navigator, []
         assert navigator.campaign is not None
@@ -39,4 +44,12 @@ class Assignment(View):
             votes = votes_on(
                 session.store, navigator.campaign.name, state.current, session.inspector
             )
-        return self.fill(_TEMPLATE, navigator=navigator, campaign=navigator.campaign, votes=votes)
+        verdicts = {vote.label.verdict for vote in votes if vote.action == "label"} - {None}
+        return self.fill(
+            _TEMPLATE,
+            navigator=navigator,
+            campaign=navigator.campaign,
+            votes=votes,
+            ruled=any(vote.action == "settle" for vote in votes),
+            agreed=verdicts.pop() if len(verdicts) == 1 else None,
+        )

@@ -10,7 +10,7 @@ from fiberscope.dashboard.runtime.bridge import Update
 _LISTED = 200
 
 _TEMPLATE = """
-<div class="bar" role="group" aria-label="Clusters" data-keys="Map">
+<div class="bar wraps" role="group" aria-label="Clusters" data-keys="Map">
 {% for number, size, share in clusters %}
 <button data-action="cluster" data-cluster="{{ number }}" title="BAL: a probability over 50%"
   aria-pressed="{{ (number | string == chosen) | lower }}">
@@ -37,7 +37,7 @@ class Clusters(View):
     def table(self, state: State) -> Update:
         points = state.points
         if not points.has("CLUSTER"):
-            return Update()
+            return self.fill("")
         is_bal = pd.Series(points.numbers("BAL_PROBABILITY") > 0.5)
         table = is_bal.groupby(points.column("CLUSTER")).agg(["size", "mean"])
         table = table.sort_values(["mean", "size"], ascending=False).head(_LISTED)

@@ -25,7 +25,7 @@ _TEMPLATE = """
 <li><button class="thumbnail" data-action="overlay" data-overlay="{{ card.name }}"
   aria-pressed="{{ (card.name == overlay) | lower }}"
   title="Lay over the spectrum: {{ card.hint }}">
-  {{ card.sketch }}<span><span class="line">{{ card.caption }}</span></span></button>
+  {{ card.sketch }}<span>{{ card.caption }}</span></button>
   {% if card.opens %}<button class="quiet open" data-action="show" data-spectrum="{{ card.name }}"
     aria-label="Open {{ card.hint }}" title="Open this spectrum">↗</button>{% endif %}</li>
 {% endfor %}
@@ -135,7 +135,9 @@ class Similar(_Comparison):
     def cards(self, spectrum: LoadedSpectrum) -> list[Card]:
         rows = spectrum.get("SIMILAR")
         batch = self.navigator.spectra.batch(spectrum.observation)
-        return self._cards(batch.observations([] if rows is None else rows), "{SPECTYPE} {FIBER}")
+        return self._cards(
+            batch.observations([] if rows is None else rows), "{SPECTYPE}, fiber {FIBER}"
+        )
 
 
 class Observations(_Comparison):

@@ -1,13 +1,14 @@
 """The curves of one spectrum: data, noise, model and continuum, as flux or relative to a fit."""
 
 from dataclasses import dataclass, field
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
 
 from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
 from fiberscope.dashboard.runtime.theme import Theme
-from fiberscope.smoothing import smooth, smoothed_noise
+from fiberscope.smoothing import Width, in_pixels, smooth, smoothed_noise
 from fiberscope.spectra import Arm
 
 PLOTS = {"flux": "Flux", "ratio": "Flux / continuum", "residual": "Residuals"}
@@ -82,7 +83,7 @@ def picture(
     _add_data(result, arms, theme, layers, smoothing)
     if "model" in layers and not isinstance(spectrum.model, str):
         for name, arm in arms.items():
-            sigma = in_pixels(smoothing, arm)
+            sigma = in_pixels(smoothing, arm.wave)
             model = smooth(_model_on(spectrum, name, arm, z), _model_weights(arm), sigma)
             wave, model = arm.wave[:: _step(sigma)], model[:: _step(sigma)]
             result.curves.append(Curve(wave, model, theme.text, 0.85, sets_scale=True))
@@ -97,25 +98,19 @@ def picture(
     return result
 
 
-def in_pixels(smoothing: float, arm: Arm) -> float:
-    """A σ in Å as a number of the arm's pixels, at its middle."""
-    middle = len(arm.wave) // 2
-    return round(float(smoothing / (arm.wave[middle] - arm.wave[middle - 1])), 3)
-
-
-def _step(sigma: float) -> int:
+def _step(sigma: Width) -> int:
     """Pixels between a smoothed curve's points. At half a σ, a spike keeps 97% of its height."""
-    return max(int(sigma / 2), 1)
+    return max(int(np.min(sigma) / 2), 1)
 
 
 def _add_data(
     result: Picture, arms: dict[str, Arm], theme: Theme, layers: frozenset[str], smoothing: float
 ) -> None:
-    colours = {"B": theme.blue, "R": theme.green, "Z": theme.purple}
     behind, front = [], []
-    for name, arm in arms.items():
-        flux, ivar, colour = arm.flux[0], arm.ivar[0], colours.get(name, theme.blue)
-        sigma = in_pixels(smoothing, arm)
+    bluest_first = sorted(arms.values(), key=lambda arm: arm.wave[0])
+    for arm, colour in zip(bluest_first, cycle([theme.blue, theme.green, theme.purple])):
+        flux, ivar = arm.flux[0], arm.ivar[0]
+        sigma = in_pixels(smoothing, arm.wave)
         step = _step(sigma)
         if "pixels" in layers and smoothing:
             behind.append(Curve(arm.wave, smooth(flux, ivar, 0), colour, 0.18))

@@ -1,36 +1,38 @@
 """Which spectrum this is, what the pipeline and the scan say of it, and links to the archives."""
 
 import math
-from urllib.parse import quote
 
+from fiberscope.columns import COLUMNS
 from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, draws
 from fiberscope.dashboard.runtime.bridge import Update
-from fiberscope.viewing.bits import FIBERSTATUS, ZWARN, bit_names, magnitude, target_classes
+from fiberscope.viewing.bits import bit_names, magnitude, target_classes
 
 _TEMPLATE = """
 {% if spectrum %}
-<div class="bar" data-keys="Spectrum">
-  <small>TARGETID</small>
-  <h1 id="targetid" aria-label="TARGETID {{ spectrum.observation.targetid }}">
-    {{- spectrum.observation.targetid }}</h1>
+{% set id = spectrum.observation.targetid %}
+<div class="bar names" data-keys="Spectrum">
+  <h1 id="targetid" aria-label="TARGETID {{ id }}" title="TARGETID">{{ id }}</h1>
   <strong>{{ fit }}</strong>
-  {% for text in warnings %}
-  <span class="chip warning" title="{{ text }}">{{ text }}</span>
-  {% endfor %}
+  <span class="muted place">{{ place }}</span>
   <span class="grow"></span>
-  {% for title, key, address in links %}
-  <a href="{{ address }}" target="_blank" rel="noopener noreferrer" data-key="{{ key }}"
-    title="Open in {{ title }}">{{ title }} ↗</a>
-  {% endfor %}
-  {% if position %}
-  <button class="quiet" data-action="cutout" data-key="G" aria-pressed="{{ cutout | lower }}"
-    title="Sky image, loaded from legacysurvey.org">Image</button>
-  {% endif %}
+  <span class="muted">{{ scores }}</span>
+  <button class="quiet" popovertarget="details" data-key="#"
+    title="Details of this spectrum, and links to the archives">Details ▾</button>
+  <div id="details" class="menu" popover role="dialog" aria-label="Details">
+    <dl>{% for title, text in facts.items() %}<dt>{{ title }}</dt><dd>{{ text }}</dd>{% endfor %}</dl>
+    {% for title, address, key in links %}
+    <a href="{{ address }}" target="_blank" rel="noopener noreferrer" title="Open in {{ title }}"
+      {% if key %}data-key="{{ key }}"{% endif %}>{{ title }} ↗</a>
+    {% endfor %}
+    {% if position %}
+    <button role="menuitem" data-action="cutout" data-key="G" aria-pressed="{{ cutout | lower }}"
+      title="Sky image, loaded from legacysurvey.org">Sky image</button>
+    {% endif %}
+  </div>
 </div>
-<p class="muted line" title="{{ facts }}">{{ facts }}</p>
-<div class="bar finding" data-keys="Spectrum">
+<div class="finding" data-keys="Spectrum">
   <button hidden data-action="zoom" data-to="suspect" data-key="f"
     title="Zoom to the suspect region"></button>
   {% if spectrum.get("CANDIDATE") %}
@@ -39,19 +41,25 @@ _TEMPLATE = """
     {% if spectrum.get("WAVE_MIN") is not none %}
     <span>{{ "%.0f–%.0f Å" % (spectrum.get("WAVE_MIN"), spectrum.get("WAVE_MAX")) }}</span>
     {% endif %}</button>
-  <span class="line" title="{{ spectrum.get('REASON') or '' }}">
-    {{- spectrum.get("REASON") or "" }}</span>
+  <span>{{ spectrum.get("REASON") or "" }}</span>
+  {% elif spectrum.hidden %}
+  <span class="muted">What the scan made of it is hidden until the campaign is unblinded.</span>
   {% elif spectrum.get("CANDIDATE") is not none %}<span class="muted">Not a candidate</span>
   {% endif %}
-  <span class="muted line scores" title="{{ scores }}">{{ scores }}</span>
+  {% for text in warnings %}<span class="chip warning">{{ text }}</span> {% endfor %}
 </div>
 {% if cutout and position %}
 <img class="cutout" alt="Legacy Survey image, 34″ wide; it needs the internet"
-  id="cutout{{ spectrum.observation.targetid }}" src="{{ cutouts }}?{{ position }}&amp;{{ scale }}">
+  id="cutout{{ id }}" src="{{ cutouts }}?{{ position }}&amp;{{ scale }}">
 {% endif %}
 {% endif %}
 """
 _LEGACY = "https://www.legacysurvey.org/viewer/"
+_FACTS = {
+    **dict.fromkeys(["PRODUCTION", "BATCH", "NIGHT", "EXPID", "TILEID", "PETAL", "FIBER"], "{}"),
+    **dict.fromkeys(["SURVEY", "PROGRAM", "ZWARN", "FIBERSTATUS"], "{}"),
+    **{"SNR": "{:.1f}", "DELTACHI2": "{:,.0f}", "RA": "{:.6f}", "DEC": "{:.6f}"},
+}
 
 
 class Heading(View):
@@ -67,16 +75,18 @@ class Heading(View):
             return self.fill(_TEMPLATE, spectrum=None)
         ra, dec = spectrum.get("RA"), spectrum.get("DEC")
         position = None if None in (ra, dec) else f"ra={ra:.6f}&dec={dec:.6f}"
-        links = _inspector_link(spectrum)
+        archives = spectrum.instrument.links(spectrum.row)
+        links = [(*link, "" if number else "U") for number, link in enumerate(archives)]
         if position:
             viewer = f"{_LEGACY}?{position}&zoom=14&layer=ls-dr9&mark={ra:.6f},{dec:.6f}"
-            links.append(("Legacy Survey", "V", viewer))
+            links.append(("Legacy Survey", viewer, "V"))
         return self.fill(
             _TEMPLATE,
             spectrum=spectrum,
             fit=_join(_each(spectrum, SPECTYPE="{}", SUBTYPE="{}", Z="z = {:.4f}"), " ")
             or "No redshift",
             warnings=_warnings(spectrum),
+            place=_place(spectrum),
             facts=_facts(spectrum),
             scores=_scores(spectrum),
             links=links,
@@ -101,45 +111,35 @@ def _warnings(spectrum: LoadedSpectrum) -> list[str]:
     warnings = [
         f"{title} {value}: {', '.join(bit_names(value, meanings))}"
         for title, value, meanings in (
-            ("ZWARN", spectrum.get("ZWARN"), ZWARN),
-            ("Fiber status", spectrum.get("FIBERSTATUS"), FIBERSTATUS),
+            ("ZWARN", spectrum.get("ZWARN"), spectrum.instrument.zwarn_bits),
+            ("Fiber status", spectrum.get("FIBERSTATUS"), spectrum.instrument.status_bits),
         )
         if value
     ]
     return warnings + ["Continuum not fitted"] * (spectrum.get("FIT_OK") is False)
 
 
-def _facts(spectrum: LoadedSpectrum) -> str:
-    place = _each(spectrum, TILEID="Tile {}", NIGHT="night {}", EXPID="exposure {}")
-    if spectrum.get("TILEID") is None:
-        place.insert(0, spectrum.observation.batch)
-    bands = {"g": "FLUX_G", "r": "FLUX_R", "z": "FLUX_Z", "W1": "FLUX_W1", "W2": "FLUX_W2"}
-    magnitudes = {band: magnitude(spectrum.get(column) or 0) for band, column in bands.items()}
-    classes = target_classes(spectrum.get("TARGET_BITS") or 0)
-    return _join(
-        [
-            *place,
-            *_each(spectrum, PETAL="petal {}", FIBER="fiber {}"),
-            _join(_each(spectrum, SURVEY="{}", PROGRAM="{}"), " "),
-            f"{', '.join(classes)} target" if classes else "",
-            _join([f"{b} {m:.1f}" for b, m in magnitudes.items() if not math.isnan(m)], ", "),
-            *_each(spectrum, SNR="S/N {:.1f}", DELTACHI2="Δχ² {:,.0f}"),
-            "ZWARN 0" * (spectrum.get("ZWARN") == 0),
-            "fiber good" * (spectrum.get("FIBERSTATUS") == 0),
-        ]
-    )
+def _place(spectrum: LoadedSpectrum) -> str:
+    tile = _each(spectrum, TILEID="Tile {}") or [spectrum.observation.batch]
+    return _join([*tile, *_each(spectrum, PETAL="petal {}", FIBER="fiber {}", SNR="S/N {:.1f}")])
+
+
+def _facts(spectrum: LoadedSpectrum) -> dict[str, str]:
+    facts = {COLUMNS[n].label: _join(_each(spectrum, **{n: form})) for n, form in _FACTS.items()}
+    bands = {band: spectrum.get(f"FLUX_{band.upper()}") for band in ("g", "r", "z", "W1", "W2")}
+    magnitudes = {band: magnitude(flux or 0) for band, flux in bands.items()}
+    known = [f"{band} {value:.1f}" for band, value in magnitudes.items() if not math.isnan(value)]
+    classes = target_classes(spectrum.get("TARGET_BITS") or 0, spectrum.instrument)
+    facts |= {"Targeted as": _join(classes, ", "), "Magnitudes": _join(known, ", ")}
+    return {title: text for title, text in facts.items() if text}
 
 
 def _scores(spectrum: LoadedSpectrum) -> str:
-    quasar = _each(spectrum, BAL_PROBABILITY="BAL {:.0%}", BI="BI {:,.0f}", AI="AI {:,.0f} km/s")
+    quasar = _each(spectrum, BAL_PROBABILITY="BAL {:.0%}")
+    if quasar:
+        indices = _each(spectrum, BI="BI {:,.0f}", AI="AI {:,.0f}")
+        missing = " and ".join(name for name in ("BI", "AI") if spectrum.get(name) is None)
+        quasar += [f"{_join(indices)} {COLUMNS['AI'].unit}"] if indices else []
+        quasar += [f"{missing} not measurable"] if missing else []
     group = _each(spectrum, FOF_SIZE="FoF group of {}") if spectrum.get("FOF_CANDIDATE") else []
     return _join([*quasar, *group, *_each(spectrum, SCORE="score {:.2f}")])
-
-
-def _inspector_link(spectrum: LoadedSpectrum) -> list[tuple[str, str, str]]:
-    if spectrum.observation.targetid < 0 or (spectrum.spectra and "SDSS" in spectrum.spectra.arms):
-        return []
-    production = quote(spectrum.observation.production or "dr1", safe="")
-    tile, fiber = spectrum.get("TILEID"), spectrum.get("FIBER")
-    what = spectrum.observation.targetid if None in (tile, fiber) else f"tiles/{tile}/{fiber}"
-    return [("DESI Inspector", "U", f"https://inspector.desi.lbl.gov/{production}/spectra/{what}")]

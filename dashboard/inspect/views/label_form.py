@@ -1,13 +1,14 @@
-"""The verdict buttons, and the notes that are saved with a verdict."""
+"""The verdict buttons, and the notes, which are saved as they are made."""
 
 import hashlib
+from dataclasses import replace
 
 from fiberscope.dashboard.inspect.navigator import token
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, draws
 from fiberscope.dashboard.runtime.bridge import Update
 from fiberscope.dashboard.runtime.markup import render
-from fiberscope.labels.label import CLASSES, MAX_COMMENT, VERDICTS, Label
+from fiberscope.labels.label import BLANK, CLASSES, MAX_COMMENT, VERDICTS
 
 TAG_KEYS = {
     "arm_step": "q",
@@ -28,8 +29,9 @@ _GRADES = {
 }
 
 _TEMPLATE = """
-<form id="form{{ identity }}" data-submit="note" data-keys="Notes, saved with the label"
-  aria-label="Label" autocomplete="off" {% if name %}data-spectrum="{{ name }}"{% endif %}>
+<form id="form{{ identity }}" data-keys="Notes, saved as you make them" aria-label="Label"
+  autocomplete="off" {% if name %}data-spectrum="{{ name }}"{% endif %}
+  data-inspector="{{ inspector }}">
 <fieldset {{ "disabled" if not name }}>
   <div class="bar verdicts" data-keys="Label">
     {% for verdict in verdicts %}
@@ -39,44 +41,52 @@ _TEMPLATE = """
       <kbd aria-hidden="true">{{ "ASD"[loop.index0] }}</kbd>{{ verdict }}</button>
     {% endfor %}
   </div>
-  <div class="bar corrections">
-    <input name="z" data-key="v" aria-label="Corrected redshift" placeholder="Correct z"
-      inputmode="decimal" value="{{ '' if label.z is none else label.z }}">
-    <button type="button" class="quiet icon" data-copy="trial-z" data-key="Z"
-      aria-label="Use the trial redshift" title="Take the trial redshift as correct">↧</button>
-    <select name="spectype" data-key="y" aria-label="Corrected class">
-      <option value="">Class</option>
-      {% for name in classes %}
-      <option {{ "selected" if name == label.spectype }}>{{ name }}</option>
-      {% endfor %}
-    </select>
-    <span class="grades" role="radiogroup" aria-label="Quality"><small>Quality</small>
-      {% for grade, hint in grades.items() %}
-      <label class="tag"><input type="radio" name="quality" value="{{ grade }}" title="{{ hint }}"
-        aria-label="{{ hint }}" data-key="{{ grade or '-' }}" {{ "checked" if grade == quality }}>
-        {{- grade or "–" }}</label>
-      {% endfor %}
-    </span>
-  </div>
-  <div class="bar notes">
+  <textarea name="comment" data-key="c" aria-label="Comment" placeholder="Comment" rows="1"
+    maxlength="{{ longest }}">{{ label.comment }}</textarea>
+  <div class="notes">
     <span class="tags">
       {% for tag, key in tags.items() %}
       <label class="tag" title="{{ 'Key ' ~ key | upper if key }}"><input type="checkbox" name="tag"
         value="{{ tag }}" {% if key %}data-key="{{ key }}"{% endif %}
         {{ "checked" if tag in label.tags }}>{{ tag | replace("_", " ") }}</label>
       {% endfor %}
+      {% for tag in bulk %}
+      <span class="tag bulk" title="Put on a whole selection with Tag all">{{ tag }}</span>
+      {% endfor %}
     </span>
     <input name="own_tags" data-key="t" aria-label="Other tags" placeholder="Other tags"
-      list="known-tags" maxlength="1000">
+      value="{{ label.tags | reject('in', tags) | join(', ') }}" list="known-tags" maxlength="1000">
     <datalist id="known-tags">
       {% for tag in known %}<option>{{ tag }}</option>{% endfor %}
     </datalist>
-    <textarea class="grow" name="comment" data-key="c" aria-label="Comment" placeholder="Comment"
-      rows="1" maxlength="{{ longest }}">{{ label.comment }}</textarea>
-    <button hidden></button>
+    <span class="bar corrections">
+      <input name="z" data-key="v" aria-label="Corrected redshift" placeholder="Correct z"
+        inputmode="decimal" value="{{ '' if label.z is none else label.z }}">
+      <button type="button" class="quiet icon" data-copy="trial-z" data-key="Z"
+        aria-label="Use the trial redshift" title="Take the trial redshift as correct">↧</button>
+      <select name="spectype" data-key="y" aria-label="Corrected class">
+        <option value="">Class</option>
+        {% for name in classes %}
+        <option {{ "selected" if name == label.spectype }}>{{ name }}</option>
+        {% endfor %}
+      </select>
+      <button type="button" popovertarget="grades" class="{{ 'set' if quality }}"
+        title="prospect's grade of the redshift">Quality {{ quality or "▾" }}</button>
+      <span id="grades" class="menu" popover role="radiogroup" aria-label="Quality">
+        {% for grade, hint in grades.items() %}
+        <label><input type="radio" name="quality" value="{{ grade }}" title="{{ hint }}"
+          data-key="{{ grade or '-' }}" {{ "checked" if grade == quality }}>{{ hint }}</label>
+        {% endfor %}
+      </span>
+    </span>
   </div>
+  <button hidden></button>
 </fieldset>
 </form>
+"""
+_SAVED = """
+{% if unsaved %}<span class="failed">Not saved: {{ unsaved }}</span>
+{% elif noted %}<span>✓ Notes saved</span>{% endif %}
 """
 
 
@@ -86,27 +96,31 @@ class LabelForm(View):
     frame = """
     <div data-slot="label"></div>
     <div class="bar outcome" data-keys="Label">
-      <button class="quiet" data-action="undo" data-key="u" title="Undo the last label">
+      <button class="quiet" data-action="undo" data-key="u" title="Undo the last label or note">
         <kbd aria-hidden="true">U</kbd>Undo</button>
-      <span class="line muted" role="status" aria-label="Last saved" data-slot="status"></span>
+      <span class="muted" role="status" aria-label="Last saved" data-slot="status"></span>
+      <span class="typing">The keys go to this field. Enter or Esc gives them back</span>
+    </div>
+    <div class="saved" role="status" aria-label="Notes">
+      <span data-slot="saved"></span><span class="editing">Not saved yet</span>
     </div>
     """
 
-    @draws("current", "label")
+    @draws("current", "label", "bulk_tags")
     def form(self, state: State) -> Update:
-        spectrum, label = self.navigator.spectrum(state), state.label or Label()
+        spectrum, label = self.navigator.spectrum(state), state.label or BLANK
         # A spectrum that cannot be seen cannot be judged.
         name = token(spectrum.observation) if spectrum and spectrum.spectra is not None else ""
-        extra = [*filter(None, [spectrum and spectrum.get("KIND")]), *label.tags]
+        kind = spectrum and spectrum.get("KIND")
         used = {tag for each in state.labels.of.values() for tag in each.tags}
         return self.fill(
             _TEMPLATE,
             name=name,
-            identity=hashlib.sha256(
-                repr((name, label, self.navigator.session.inspector)).encode()
-            ).hexdigest()[:12],
+            identity=hashlib.sha256(name.encode()).hexdigest()[:12],
+            inspector=self.navigator.session.inspector,
             label=label,
-            tags=TAG_KEYS | {tag: "" for tag in extra if tag not in TAG_KEYS},
+            tags=TAG_KEYS | ({kind: ""} if kind and kind not in TAG_KEYS else {}),
+            bulk=state.bulk_tags,
             known=sorted(used - set(TAG_KEYS))[:200],
             verdicts=VERDICTS,
             classes=CLASSES,
@@ -115,6 +129,12 @@ class LabelForm(View):
             longest=MAX_COMMENT,
         )
 
-    @draws("status")
+    @draws("status", "label", "unsaved")
     def status(self, state: State) -> Update:
-        return Update(html={"status": render("{{ text }}", text=state.status)})
+        noted = replace(state.label or BLANK, verdict=None) != BLANK
+        return Update(
+            html={
+                "status": render("{{ text }}", text=state.status),
+                "saved": render(_SAVED, unsaved=state.unsaved, noted=noted),
+            }
+        )

@@ -14,6 +14,7 @@ from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, draws, limits, source
 from fiberscope.dashboard.inspect.views.map_controls import colouring_of, legend
 from fiberscope.dashboard.runtime.bridge import Update
+from fiberscope.dashboard.runtime.markup import notice
 from fiberscope.dashboard.runtime.theme import FONT
 from fiberscope.viewing.geometry import nearest, stations
 
@@ -28,6 +29,7 @@ class MapView(View):
     frame = """
     <div class="bar legend" data-slot="map">Drawing the map…</div>
     <div class="plot" role="img" aria-label="Map" data-root="map"></div>
+    <div class="cover" data-slot="unplaced"></div>
     """
 
     def __init__(self, navigator: Navigator) -> None:
@@ -39,7 +41,7 @@ class MapView(View):
         self._image = source("image", "x", "y", "dw", "dh")
         self._palette = LinearColorMapper(palette=[theme.faint], low=0, high=256)
         plot.image("image", "x", "y", "dw", "dh", source=self._image, color_mapper=self._palette)
-        self._candidates, self._ring, self._outline = (source("x", "y") for _ in range(3))
+        self._candidates, self._ring, self._outline, drawing = (source("x", "y") for _ in range(4))
         self._labelled, self._stations = (
             source("x", "y", "colour", "marker"),
             source("x", "y", "text"),
@@ -54,7 +56,8 @@ class MapView(View):
             color="colour",
             line_color=theme.surface,
         )
-        plot.line(source=self._outline, color=theme.accent, line_width=1.5)
+        for shape in (self._outline, drawing):
+            plot.line(source=shape, color=theme.accent, line_width=1.5)
         plot.scatter(source=self._stations, size=17, color=theme.accent)
         plot.text(
             source=self._stations,
@@ -71,8 +74,8 @@ class MapView(View):
         wheel, self._pan = WheelZoomTool(zoom_on_axis=False, speed=1 / 300), PanTool()
         plot.add_tools(wheel, self._pan)
         plot.toolbar.update(active_scroll=wheel, active_drag=None)
-        arguments = {"plot": plot, "outline": self._outline}
-        drag = CustomJS(args=arguments, code="fiberscope.dragOnMap(cb_obj, outline)")
+        arguments = {"plot": plot, "drawing": drawing}
+        drag = CustomJS(args=arguments, code="fiberscope.dragOnMap(cb_obj, drawing)")
         for event in (PanStart, Pan, PanEnd):
             plot.js_on_event(event, drag)
         plot.js_on_event(Tap, CustomJS(code="fiberscope.send('tap', {x: cb_obj.x, y: cb_obj.y})"))
@@ -99,13 +102,14 @@ class MapView(View):
 
     def on_select(self, state: State, tool: str, corners: list[list[float]]) -> State:
         """A lasso, a box or a path takes everything in it, candidate or not."""
-        cleared = dict.fromkeys(url.SELECTION, "")
+        cleared = dict.fromkeys([*url.SELECTION, "drawn_on"], "")
         drawn = {"path" if tool == "path" else "lasso": url.shape_text(np.array(corners, float))}
         shown = {} if queues.is_wide(state.options) else {"show": "all"}
         beside = {"beside": "stack"} if self.navigator.kind == "quasars" else {}
         if tool == "path":
             beside["enlarge"] = "1"
-        return self.navigator.change(state, **cleared | drawn | shown | beside)
+        selected = self.navigator.change(state, **cleared | drawn | shown | beside)
+        return selected if len(selected.queue) else state.but(status="No spectrum is in that shape")
 
     def on_tap(self, state: State, x: float, y: float) -> State:
         if state.pixels is None or not len(state.points):
@@ -124,19 +128,24 @@ class MapView(View):
     def axes(self, state: State) -> Update:
         axes, plot = queues.axes_of(state.points, state.options), self._plot
         models: list[Any] = [
-            (plot.xaxis[0], {"visible": bool(axes.x_label), "axis_label": axes.x_label}),
-            (plot.yaxis[0], {"visible": bool(axes.y_label), "axis_label": axes.y_label}),
+            (axis, {"visible": bool(label), "axis_label": label})
+            for axis, label in zip(plot.axis, axes.labels, strict=True)
         ]
         if state.window is None:
             window = self._window(state)
             models += [limits(plot.x_range, *window[:2]), limits(plot.y_range, *window[2:])]
-        return Update(models=models)
+        points, excuse = state.points, ""
+        if len(points) and not (points.has_values(axes.x) and points.has_values(axes.y)):
+            what = " and ".join(axes.labels) if all(axes.labels) else "place on a UMAP"
+            advice = "Choose other axes under View, or go through the queue."
+            excuse = notice(f"These spectra have no {what}", advice)
+        return Update(html={"unplaced": excuse}, models=models)
 
     @draws("tool")
     def tool(self, state: State) -> Update:
         return Update(models=[(self._pan, {"active": state["tool"] == "pan"})])
 
-    @draws("queue", "colour", "window", "pixels", "labels_shown", slow=True)
+    @draws("queue", "axes", "colour", "window", "pixels", "labels_shown", slow=True)
     def image(self, state: State) -> Update:
         if state.pixels is None:
             return Update()
@@ -163,7 +172,7 @@ class MapView(View):
             marked = marked[there]
             marked = marked[np.argsort(-points.numbers("SCORE")[marked])[:_MARKED]]
         return Update(
-            html={self.name: legend(colouring, has_candidates=bool(len(marked)))},
+            html={self.name: legend(state, colouring, has_candidates=bool(len(marked)))},
             models=[
                 (self._palette, {"palette": raster.full_palette(colouring, self.theme)}),
                 (self._image, {"data": data}),
@@ -171,9 +180,11 @@ class MapView(View):
             ],
         )
 
-    @draws("queue")
+    @draws("queue", "axes")
     def outline(self, state: State) -> Update:
-        lasso, path = url.shape(state.options, "lasso"), url.shape(state.options, "path")
+        points, options = state.points, state.options
+        here = queues.selection_axes(points, options) == queues.axes_of(points, options)
+        lasso, path = (url.shape(options if here else {}, name) for name in ("lasso", "path"))
         corners = stops = np.empty((0, 2))
         if path is not None:
             corners, stops = path, stations(path, queues.PATH_STATIONS)

@@ -1,10 +1,10 @@
 """The map's tools, colours and axes, and its legend."""
 
 import numpy as np
-import pyarrow as pa
 from markupsafe import Markup
 
-from fiberscope.columns import STORED_SCHEMA
+from fiberscope.columns import COLUMNS, STORED_SCHEMA
+from fiberscope.dashboard.inspect import options as url
 from fiberscope.dashboard.inspect import queues, raster
 from fiberscope.dashboard.inspect.raster import Colouring
 from fiberscope.dashboard.inspect.state import State
@@ -14,26 +14,10 @@ from fiberscope.dashboard.runtime.markup import render
 from fiberscope.dashboard.runtime.theme import Theme
 from fiberscope.labels.label import VERDICTS
 
-COLOURS = {
-    "SCORE": "Score",
-    "KIND": "Fault kind",
-    "SPECTYPE": "Class",
-    "Z": "Redshift",
-    "SNR": "S/N",
-    "NOVELTY": "Novelty",
-    "PETAL": "Petal",
-}
-QUASAR_COLOURS = {
-    "BAL_PROBABILITY": "BAL probability",
-    "Z": "Redshift",
-    "QSO_SNR": "S/N",
-    "AI": "AI",
-    "LATENT_OUTLIER": "Outlier score",
-    "CLUSTER": "Cluster",
-}
+_USUAL = ("SCORE", "KIND", "SPECTYPE", "Z", "SNR", "NOVELTY", "PETAL")
+_USUAL_FOR_QUASARS = ("BAL_PROBABILITY", "Z", "QSO_SNR", "AI", "LATENT_OUTLIER", "CLUSTER")
 _ALWAYS = {"LABEL": "My labels", "DENSITY": "Density"}
-_INTERNAL = {"TARGETID", "SLOT", "FILE", "ROW", "INDEX", "CHECKSUM", "MODEL", "REASON"}
-_COLUMNS = sorted({f.name for f in STORED_SCHEMA if not pa.types.is_list(f.type)} - _INTERNAL)
+_COLUMNS = {name: COLUMNS[name].label for name in STORED_SCHEMA.names if COLUMNS[name].pool}
 _TOOLS = {"lasso": "Q", "box": "W", "pan": "H", "path": "J"}
 
 _TEMPLATE = """
@@ -46,44 +30,57 @@ _TEMPLATE = """
     aria-pressed="{{ (name == tool) | lower }}">{{ name | title }}</button>
   {% endfor %}
   </span>
-  <select class="grow" name="colour" data-action="set" data-key="T" aria-label="Colour by">
-    <optgroup label="Colour by">
-    {% for name, title in colours.items() %}
-    <option value="{{ name }}" {{ "selected" if name == colour }}>{{ title }}</option>
-    {% endfor %}
-    </optgroup><optgroup label="Other columns">
-    {% for name in columns if name not in colours %}
-    <option {{ "selected" if name == colour }}>{{ name }}</option>
-    {% endfor %}
-    </optgroup>
-  </select>
-  <select name="axes" data-action="axes" data-key="Y" aria-label="Map axes">
-    {% for name in names %}
-    <option value="{{ name }}" {{ "selected" if all[name] == axes }}>{{ all[name].title }}</option>
+  <span class="grow"></span>
+  {% if shows %}
+  <select name="show" data-action="set" aria-label="Show" data-key="'"
+    title="Candidates, or all spectra">
+    {% for name, title in shows.items() %}
+    <option value="{{ name }}" {{ "selected" if name == show }}>{{ title }}</option>
     {% endfor %}
   </select>
-  <button class="quiet icon" data-action="whole_map" data-key="X" aria-label="Whole map"
-    title="Whole map (scroll to zoom)">⤢</button>
+  {% endif %}
+  <button class="quiet" popovertarget="view" title="The map's colours and axes">View ▾</button>
+  <div id="view" class="menu" popover role="dialog" aria-label="Map view">
+    <label>Colour <select name="colour" data-action="set" data-key="T" aria-label="Colour by">
+      {% for name, title in colours.items() %}
+      <option value="{{ name }}" {{ "selected" if name == colour }}>{{ title }}</option>
+      {% endfor %}
+      <optgroup label="Other columns">
+      {% for name, title in columns | dictsort(by="value") if name not in colours %}
+      <option value="{{ name }}" {{ "selected" if name == colour }}>{{ title }}</option>
+      {% endfor %}
+      </optgroup>
+    </select></label>
+    <label>Axes <select name="axes" data-action="axes" data-key="Y" aria-label="Map axes">
+      {% for each in choices %}
+      <option value="{{ each.name }}" {{ "selected" if each == axes }}>{{ each.title }}</option>
+      {% endfor %}
+    </select></label>
+    <button role="menuitem" data-action="whole_map" data-key="X" title="Whole map">
+      Whole map <small>or double-click it</small></button>
+    <small>Drag to select, click to open, scroll to zoom.</small>
+  </div>
 </div>
 """
 
 _LEGEND = """
+<b>{{ title }}</b>
 {% if colouring.classes %}
 {% for name in colouring.legend %}
 <span><i style="background: {{ colouring.palette[loop.index0] }}"></i>{{ name }}</span>
 {% endfor %}
 {% elif colouring.legend %}
-{{ colouring.legend[0] }}
-<i class="ramp"
+<span>{{ colouring.legend[0] }} <i class="ramp"
   style="background: linear-gradient(90deg, {{ colouring.palette[::9] | join(',') }})"></i>
-{{ colouring.legend[1] }}
-{% else %}No values in this column{% endif %}
+{{ colouring.legend[1] }}</span>
+{% else %}has no values here{% endif %}
 {% if has_candidates %}<span class="candidate">candidate</span>{% endif %}
 """
 
 
 def _usual_colours(state: State) -> dict[str, str]:
-    return (QUASAR_COLOURS if state["map"] == queues.QUASAR_MAP else COLOURS) | _ALWAYS
+    names = _USUAL_FOR_QUASARS if state["map"] == queues.QUASAR_MAP else _USUAL
+    return {name: COLUMNS[name].label for name in names} | _ALWAYS
 
 
 def _colour(state: State) -> str:
@@ -104,8 +101,9 @@ def colouring_of(state: State, theme: Theme) -> Colouring:
     return Colouring(shades, [getattr(theme, v.lower()) for v in verdicts], verdicts, classes=True)
 
 
-def legend(colouring: Colouring, *, has_candidates: bool) -> Markup:
-    return render(_LEGEND, colouring=colouring, has_candidates=has_candidates)
+def legend(state: State, colouring: Colouring, *, has_candidates: bool) -> Markup:
+    title = (_COLUMNS | _usual_colours(state))[_colour(state)]
+    return render(_LEGEND, title=title, colouring=colouring, has_candidates=has_candidates)
 
 
 class MapControls(View):
@@ -113,10 +111,12 @@ class MapControls(View):
     area = "map"
 
     def on_axes(self, state: State, axes: str) -> State:
-        """A shape drawn on other axes would mean nothing on these."""
-        return self.navigator.change(state.but(window=None), axes=axes, lasso="", path="")
+        """The queue stays as it is, so a lasso or a path goes on meaning the old axes."""
+        drawn_on = queues.selection_axes(state.points, state.options).name
+        options = url.tidy({**state.options, "axes": axes, "drawn_on": drawn_on})
+        return state.but(options=options, window=None)
 
-    @draws("points", "axes", "colour", "tool")
+    @draws("points", "axes", "colour", "tool", "show")
     def controls(self, state: State) -> Update:
         tools = {
             n: key for n, key in _TOOLS.items() if n != "path" or self.navigator.kind == "quasars"
@@ -128,7 +128,8 @@ class MapControls(View):
             colours=_usual_colours(state),
             colour=_colour(state),
             columns=_COLUMNS,
-            names=queues.axes_names(state.options),
-            all=queues.AXES,
+            shows=url.SHOW if self.navigator.kind == "inspect" else {},
+            show=state["show"],
+            choices=[queues.AXES[name] for name in queues.axes_names(state.options)],
             axes=queues.axes_of(state.points, state.options),
         )

@@ -7,11 +7,10 @@ import numpy as np
 from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
 from fiberscope.dashboard.runtime.theme import Theme
 from fiberscope.smoothing import flagged_ranges
-from fiberscope.viewing.bits import PIXEL_MASK, bit_names
+from fiberscope.viewing.bits import bit_names
 from fiberscope.viewing.lines import lines, trough_ranges
 
-_LETTER = 0.0075  # the width of a letter, as a share of the wavelengths in a whole plot
-_ROWS = (7, 19, 31)  # pixels from the top, for the names of lines
+_ROW = 12  # pixels
 _SPECIES = {"CIV": "C IV", "SiIV": "Si IV", "MgII": "Mg II"}
 
 
@@ -37,13 +36,17 @@ class Tick(NamedTuple):
 
 
 class Name(NamedTuple):
-    """Text that sits `down` pixels below a height."""
+    """Text that sits `down` pixels below a height, or else up to three `step`s further.
+
+    The page places the names, as only it knows the zoom: those listed first choose first.
+    """
 
     wave: float
     height: float
     down: int
     text: str
     colour: str
+    step: int = -_ROW
 
 
 class Marks:
@@ -77,6 +80,7 @@ class Marks:
 
     def _masks(self) -> None:
         assert self._spectrum.spectra is not None
+        meanings = self._spectrum.instrument.pixel_bits
         colour, widest = self._theme.muted, 0.02 * (self._last - self._first)
         for arm in self._spectrum.spectra.arms.values():
             for left, right in flagged_ranges(arm.wave, arm.ivar[0] == 0):
@@ -88,7 +92,7 @@ class Marks:
                 self.ticks.append(Tick((left + right) / 2, colour, 0.9, 0, 0.03))
                 if right - left > widest:
                     bits = np.bitwise_or.reduce(arm.mask[0, (arm.wave > left) & (arm.wave < right)])
-                    text = ", ".join(bit_names(bits, PIXEL_MASK)[:2]) or "masked"
+                    text = ", ".join(bit_names(bits, meanings)[:2]) or "masked"
                     self.names.append(Name((left + right) / 2, 0, -26, text, colour))
 
     def _absorbers(self) -> None:
@@ -104,11 +108,11 @@ class Marks:
                 Name(float(np.mean(ranges)), 0.82, 0, "C IV trough", self._theme.blue)
             )
         absorbers = self._spectrum.get("ABSORBERS")
-        for count, absorber in enumerate([] if absorbers is None else absorbers):
+        for absorber in [] if absorbers is None else absorbers:
             pair = np.array(DOUBLETS[absorber["species"]]) * (1 + absorber["z"])
             self.ticks += [Tick(wave, self._theme.red, 1, 0.66, 0.74) for wave in pair]
             text = f"{_SPECIES.get(absorber['species'], absorber['species'])} {absorber['z']:.3f}"
-            self.names.append(Name(pair.mean(), 0.74, -8 - 12 * (count % 2), text, self._theme.red))
+            self.names.append(Name(pair.mean(), 0.74, -8, text, self._theme.red))
 
     def _flagged_absorption(self) -> None:
         if isinstance(fit := self._spectrum.continuum, str):
@@ -129,17 +133,7 @@ class Marks:
             for line in lines(kind, z, minor="minor" in layers)
             if kind in layers and self._first <= line.wave <= self._last
         ]
-        letter = _LETTER * (self._last - self._first)
-        placed: list[Name] = []
-        # Major lines choose their rows first; a close pair shares a name; OH has too many lines.
         for line, colour in sorted(chosen, key=lambda pair: (not pair[0].major, pair[0].kind)):
             self.ticks.append(Tick(line.wave, colour, 0.25, 0, 0.94))
-            near = [
-                name
-                for name in placed
-                if abs(name.wave - line.wave) < letter * (len(name.text + line.name) / 2 + 0.5)
-            ]
-            free = [row for row in _ROWS if all(name.down != row for name in near)]
-            if free and line.name != "OH" and all(name.text != line.name for name in near):
-                placed.append(Name(line.wave, 1, free[0], line.name, colour))
-        self.names += placed
+            if line.name != "OH":  # which has too many lines
+                self.names.append(Name(line.wave, 1, 7, line.name, colour, _ROW))

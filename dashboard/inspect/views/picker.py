@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from fiberscope.dashboard.inspect import options as url
+from fiberscope.columns import COLUMNS
 from fiberscope.dashboard.inspect import queues
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, draws
@@ -13,15 +13,16 @@ from fiberscope.dashboard.runtime.bridge import Update
 
 _LISTED = 150  # batches on each side of this one; the search box reaches the rest
 
-_FIELDS = {
-    "kind": ("Fault kind", "arm_step"),
-    "spectype": ("Class", "GALAXY, QSO or STAR"),
-    "zwarn": ("ZWARN", "0, flagged or a value"),
-    "petal": ("Petal", "3, or 0-4"),
-    "fiber": ("Fiber", "250, or 10-40"),
-    "program": ("Program", "dark or bright"),
-    "night": ("Night", "20220101, or a range"),
+_EXAMPLES = {
+    "kind": "arm_step",
+    "spectype": "GALAXY, QSO or STAR",
+    "zwarn": "0, flagged or a value",
+    "petal": "3, or 0-4",
+    "fiber": "250, or 10-40",
+    "program": "dark or bright",
+    "night": "20220101, or a range",
 }
+_FIELDS = {name: (COLUMNS[name.upper()].title, example) for name, example in _EXAMPLES.items()}
 
 _TEMPLATE = """
 <div class="bar" data-keys="Map">
@@ -34,16 +35,10 @@ _TEMPLATE = """
   </select>
   <button hidden data-action="batch" data-by="-1" data-key="{" title="Previous tile"></button>
   <button hidden data-action="batch" data-by="1" data-key="}" title="Next tile"></button>
-  <select name="show" data-action="set" aria-label="Show" data-key="'"
-    title="Candidates, or all spectra">
-    {% for name, title in shows.items() %}
-    <option value="{{ name }}" {{ "selected" if name == state["show"] }}>{{ title }}</option>
-    {% endfor %}
-  </select>
   {% else %}
   <h2 class="grow">Latent map <small>{{ state.points | length | thousands }} quasars</small></h2>
   {% endif %}
-  <button popovertarget="filters" data-key=";" title="Filter">Filter ▾</button>
+  <button class="quiet" popovertarget="filters" data-key=";" title="Filter">Filter ▾</button>
   <form id="filters" class="menu" popover data-submit="set" aria-label="Filters" autocomplete="off">
     {% for name, (title, example) in fields.items() %}
     <label>{{ title }}<input name="{{ name }}" value="{{ state[name] }}" placeholder="{{ example }}"
@@ -55,6 +50,19 @@ _TEMPLATE = """
     <button class="primary">Apply</button>
   </form>
 </div>
+<small role="note">
+  {% if state.points.withheld %}
+  A campaign hides the scores of {{ state.points.withheld | thousands }} of these from you.
+  {% elif state.labels.blinding and wide and state["show"] != "all" %}
+  Spectra whose scores a campaign hides from you are left out.
+  {% endif %}
+  {{ state.left_out }}
+  {% if wide and state["everything"] %}Every batch is here, so a spectrum may be here twice.
+  <button class="link" data-action="set" data-everything="">Count each once</button>
+  {% elif wide and state.left_out %}
+  <button class="link" data-action="set" data-everything="1">Show them too</button>
+  {% endif %}
+</small>
 """
 
 
@@ -83,7 +91,7 @@ class Picker(View):
         batch = batches.iloc[0 if place is None else (place + int(by)) % len(batches)]
         return self.navigator.visit(state, batch=batch["BATCH"], production=batch["PRODUCTION"])
 
-    @draws("choice", "points")
+    @draws("choice", "points", "basis")
     def picker(self, state: State) -> Update:
         suggestions = {"spectype": ["GALAXY", "QSO", "STAR"], "zwarn": ["0", "flagged"]}
         if "batch" in state.options and state.points.has("KIND"):
@@ -96,7 +104,7 @@ class Picker(View):
             state=state,
             sources=self._sources(state) if self.navigator.kind == "inspect" else {},
             here=here,
-            shows=url.SHOW,
+            wide=queues.is_wide(state.options),
             fields=_FIELDS,
             suggestions=suggestions,
         )
@@ -111,7 +119,8 @@ class Picker(View):
 
     def _sources(self, state: State) -> dict[str, str]:
         batches, place = self._batches(state)
-        sources = {_value(map=""): f"All {len(batches):,} batches"}
+        within = queues.is_wide(state.options) and state["production"]
+        sources = {_value(map=""): f"All of {within}" if within else "All batches"}
         sources |= {_value(map=name): f"Map: {name}" for name in self.navigator.workspace.maps()}
         several = batches["PRODUCTION"].nunique() > 1
         first = max((place or 0) - _LISTED, 0)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fiberscope.dashboard.inspect import options as url
 from fiberscope.dashboard.inspect import queues
 from fiberscope.dashboard.inspect.navigator import token
 from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
@@ -11,39 +12,40 @@ from fiberscope.dashboard.inspect.views.thumbnail import thumbnail
 from fiberscope.dashboard.runtime.bridge import Update
 from fiberscope.dashboard.runtime.markup import render
 from fiberscope.errors import InputError
-from fiberscope.labels.label import ANOMALY, AVERAGE
+from fiberscope.labels.label import ANOMALY, AVERAGE, BLANK
 
 _PLACE = """
 <strong role="status" aria-label="Place in the queue">
   {%- if not count %}Empty{% elif state.in_queue %}{{ (state.position + 1) | thousands }} of
   {{ count | thousands }}{% else %}Outside the queue of {{ count | thousands }}{% endif %}</strong>
-{% if not count or done < count %}<span class="muted line">{{ done | thousands }} labelled</span>
+{% if not count or done < count %}<span class="muted">{{ done | thousands }} labelled</span>
 {% elif campaign %}
-<a class="chip done" href="campaigns?campaign={{ campaign.name | urlencode }}">All done: see
-  the campaign</a>
+<a class="chip done" title="See the campaign"
+  href="campaigns?campaign={{ campaign.name | urlencode }}">All done</a>
 {% else %}<span class="chip done" title="The key } opens the next tile">All done</span>
 {% endif %}
 <progress value="{{ done }}" max="{{ count or 1 }}" aria-label="Labelled"></progress>
 """
 
 _ORDER = """
-<select name="order" data-action="set" aria-label="Order">
-  {% if order == "labels" %}<option value="labels" selected>Like my Anomalies</option>{% endif %}
+<button class="quiet" popovertarget="orders" title="Sort or re-rank the queue">Order ▾</button>
+<div id="orders" class="menu" popover role="menu" aria-label="Order">
   {% for name, (title, _, _) in orders.items() %}
-  <option value="{{ name }}" {{ "selected" if name == order }}>{{ title }}</option>
+  <button role="menuitem" data-action="set" data-order="{{ name }}"
+    aria-pressed="{{ (name == order) | lower }}">{{ title }}</button>
   {% endfor %}
-</select>
-<button class="quiet" data-action="rerank" data-key="g"
-  title="Re-rank by your labels so far">Re-rank</button>
+  <button role="menuitem" data-action="rerank" data-key="g" title="Re-rank by your labels so far"
+    aria-pressed="{{ (order == 'labels') | lower }}">Re-rank <small>like my Anomalies</small></button>
+</div>
 """
 
 _THUMBNAILS = """
 <ul class="thumbnails" aria-label="Queue">
-{% for spectrum, id, drawing, caption, verdict, current in cards %}
+{% for spectrum, id, drawing, caption, verdict, tags, current in cards %}
 <li><button class="thumbnail {{ verdict }}" data-action="show" data-spectrum="{{ spectrum }}"
-  aria-label="TARGETID {{ id }}" title="{{ id }} {{ verdict }}"
+  aria-label="TARGETID {{ id }}" title="{{ id }} {{ verdict }} {{ tags | join(', ') }}"
   {% if current %}aria-current="true"{% endif %}>{{ drawing }}
-  <span><span class="line">{{ caption }}</span><b>{{ verdict }}</b></span></button></li>
+  <span>{{ caption }}</span><b>{{ verdict or ("tagged" if tags) }}</b></button></li>
 {% endfor %}
 </ul>
 """
@@ -54,11 +56,11 @@ class QueueView(View):
     area = "list"
     frame = """
     <div class="bar" data-keys="Move">
-      <span class="bar grow" data-slot="place"></span><span class="bar" data-slot="order"></span>
-      <button class="icon" data-action="step" data-by="-1" data-key="k ArrowLeft" data-repeats
-        aria-label="Previous" title="Previous spectrum">‹</button>
-      <button class="icon" data-action="step" data-by="1" data-key="j ArrowRight" data-repeats
-        aria-label="Next" title="Next spectrum">›</button>
+      <span class="bar grow" data-slot="place"></span><span data-slot="order"></span>
+      <button class="quiet icon" data-action="step" data-by="-1" data-key="k ArrowLeft"
+        data-repeats aria-label="Previous" title="Previous spectrum">‹</button>
+      <button class="quiet icon" data-action="step" data-by="1" data-key="j ArrowRight"
+        data-repeats aria-label="Next" title="Next spectrum">›</button>
       <button hidden data-action="page" data-by="-1" data-key="PageUp"
         title="Previous page"></button>
       <button hidden data-action="page" data-by="1" data-key="PageDown" title="Next page"></button>
@@ -80,7 +82,8 @@ class QueueView(View):
     def on_rerank(self, state: State) -> State:
         if not any(label.verdict in (ANOMALY, AVERAGE) for label in state.labels.of.values()):
             raise InputError("Label a few spectra Anomaly or Average first: they set the new order")
-        return self.navigator.requeue(self.navigator.change(state, order="labels"))
+        options = url.tidy({**state.options, "order": "labels", "ranking": ""})
+        return self.navigator.requeue(state.but(options=options))
 
     @draws("queue", "position", "current", "labels")
     def place(self, state: State) -> Update:
@@ -102,6 +105,7 @@ class QueueView(View):
     def prepare(self, state: State) -> None:
         for spectrum in self.navigator.spectra.get_many(self.navigator.step(state, 2).page):
             thumbnail(spectrum)
+            state.labels.bulk_tags(spectrum.observation)
 
     @draws("page", "current", "labels", slow=True)
     def thumbnails(self, state: State) -> Update:
@@ -112,6 +116,10 @@ class QueueView(View):
                 thumbnail(spectrum),
                 self._caption(spectrum),
                 state.labels.verdict(spectrum.observation) or "",
+                (
+                    *state.labels.of.get(spectrum.observation, BLANK).tags,
+                    *state.labels.bulk_tags(spectrum.observation),
+                ),
                 spectrum.observation == state.current,
             )
             for spectrum in self.navigator.spectra.get_many(state.page)
@@ -119,8 +127,10 @@ class QueueView(View):
         return self.fill(_THUMBNAILS, cards=cards)
 
     def _caption(self, spectrum: LoadedSpectrum) -> str:
-        if self.navigator.kind == "quasars" and spectrum.get("BAL_PROBABILITY") is not None:
-            fitted = "" if spectrum.get("FIT_OK") else " not fitted"
-            return f"z {spectrum.redshift():.2f} BAL {spectrum.get('BAL_PROBABILITY'):.0%}{fitted}"
-        score = "" if spectrum.get("SCORE") is None else f"{spectrum.get('SCORE'):.1f}"
-        return f"{score} {spectrum.get('KIND') or spectrum.get('SPECTYPE') or ''}".replace("_", " ")
+        """Never a bare number, which would be read as a redshift."""
+        z, bal = spectrum.get("Z"), spectrum.get("BAL_PROBABILITY")
+        redshift = "" if z is None else f"z {z:.2f}"
+        if self.navigator.kind == "quasars" and bal is not None:
+            return f"{redshift} " + (f"BAL {bal:.0%}" if spectrum.get("FIT_OK") else "not fitted")
+        kind = spectrum.get("KIND")
+        return kind.replace("_", " ") if kind else f"{spectrum.get('SPECTYPE') or ''} {redshift}"

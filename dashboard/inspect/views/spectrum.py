@@ -12,13 +12,15 @@ from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, add_zoom, draws, limits, source
 from fiberscope.dashboard.inspect.views.compare import overlay_of
-from fiberscope.dashboard.inspect.views.curves import FLUX_LABEL, Curve, Picture, in_pixels, picture
+from fiberscope.dashboard.inspect.views.curves import FLUX_LABEL, Curve, Picture, picture
 from fiberscope.dashboard.inspect.views.marks import Box, Marks, Name, Tick
 from fiberscope.dashboard.runtime.bridge import Update, packed
 from fiberscope.dashboard.runtime.markup import notice, render
 from fiberscope.dashboard.runtime.theme import FONT
-from fiberscope.smoothing import smooth
+from fiberscope.smoothing import in_pixels, smooth
 
+_COVER = '<p data-stretch="{{ stretch }}" {{ "hidden" if not note }}>{{ note }}</p>'
+_PLACED = "x_offset", "y_offset", "alpha"  # the columns of names that `plots.js` fills in
 _INSET_REACH = 60.0  # Å on each side of the pointer
 
 
@@ -43,7 +45,8 @@ class SpectrumPlot(View):
         super().__init__(navigator)
         self._curves = source("wave", "values", "colour", "alpha", "tint", "width")
         self._band = source("wave", "low", "high")
-        self._boxes, self._ticks, self._names = (source(*k._fields) for k in (Box, Tick, Name))
+        self._boxes, self._ticks = source(*Box._fields), source(*Tick._fields)
+        self._names = source(*Name._fields, *_PLACED)
         self._plot = plot = self._figure(
             x_axis_label="Observed wavelength (Å)",
             y_axis_label=FLUX_LABEL,
@@ -69,7 +72,9 @@ class SpectrumPlot(View):
             "height",
             "text",
             source=self._names,
-            y_offset="down",
+            x_offset="x_offset",
+            y_offset="y_offset",
+            text_alpha="alpha",
             text_color="colour",
             text_font={"value": FONT},
             text_font_size="11px",
@@ -83,6 +88,12 @@ class SpectrumPlot(View):
             code="fiberscope.followPointer(cb_obj.x, inset, curves)",
         )
         plot.js_on_event(MouseMove, follow)
+        # plots.js finds these by name.
+        plot.x_range.name, self._inset.x_range.name = "wavelengths", "inset-wavelengths"
+        self._names.name = "names"
+        crowded = CustomJS(code="fiberscope.placeNames()")
+        for model, name in ((plot, "inner_width"), (plot, "inner_height"), (plot.x_range, "end")):
+            model.js_on_change(name, crowded)
         self.figures = {"spectrum": plot, "inset": self._inset}
 
     def _figure(self, **options: Any) -> Any:
@@ -122,41 +133,47 @@ class SpectrumPlot(View):
         # Opaque, since a translucent line grows darker wherever it crosses itself.
         curves["tint"] = [self.theme.tint(c.colour, c.alpha) for c in drawn.curves]
         curves["alpha"] = [max(alpha, 0.5) for alpha in curves["alpha"]]  # for the inset
+        names = _columns(marks.names, Name, stretch)
+        names |= {name: [0] * len(marks.names) for name in _PLACED}
         wave, low, high = drawn.band or np.empty((3, 0))
         known = np.isfinite(low)
         band = {"wave": wave / stretch, "low": low, "high": high}
         band = {name: values[known].astype("f4") for name, values in band.items()}
-        frame = "Observed" if state.rest_z is None else "Rest"
-        note = render("{% if note %}<p>{{ note }}</p>{% endif %}", note=drawn.note)
+        note, frame = drawn.note, "Rest" if "rest" in state.layers else "Observed"
+        if frame == "Rest" and spectrum.get("Z") is None and not state["z"]:
+            note, frame = "There is no redshift: type a trial one for the rest frame", "Observed"
         return Update(
-            html={self.name: note},
+            html={self.name: render(_COVER, note=note, stretch=stretch)},
             hidden={"inset": "inset" not in state.layers},
             models=[
                 (self._curves, {"data": curves}),
                 (self._band, {"data": band}),
                 (self._boxes, {"data": _columns(marks.boxes, Box, stretch)}),
                 (self._ticks, {"data": _columns(marks.ticks, Tick, stretch)}),
-                (self._names, {"data": _columns(marks.names, Name, stretch)}),
+                (self._names, {"data": names}),
                 (self._plot.xaxis[0], {"axis_label": f"{frame} wavelength (Å)"}),
                 (self._plot.yaxis[0], {"axis_label": drawn.label}),
             ],
         )
 
-    @draws("current", "plot", "rest_z", "zoom")
+    @draws("current", "plot", "zoom", using=("layers", "smooth", "z"))
     def ranges(self, state: State) -> Update:
-        """Apart from the curves, so that smoothing or a new layer keeps the user's zoom."""
+        """Apart from the curves, so that smoothing, a layer or a redshift keeps the user's zoom.
+
+        They are in observed Å: `plots.js` divides them by the curves' stretch.
+        """
         spectrum = self.navigator.spectrum(state)
         if spectrum is None or spectrum.spectra is None:
             return Update()
-        drawn, stretch = self._picture(state, spectrum), self._stretch(state, spectrum)
+        drawn = self._picture(state, spectrum)
         first, last = state.zoom[0] or spectrum.merged.wave[[0, -1]] + [-20, 20]
         centre = _point_of_interest(spectrum)
         near = centre - _INSET_REACH, centre + _INSET_REACH
         return Update(
             models=[
-                limits(self._plot.x_range, first / stretch, last / stretch),
+                (self._plot.x_range, _observed(first, last)),
                 limits(self._plot.y_range, *drawn.limits(first, last)),
-                limits(self._inset.x_range, near[0] / stretch, near[1] / stretch),
+                (self._inset.x_range, _observed(*near)),
                 limits(self._inset.y_range, *drawn.limits(*near)),
             ]
         )
@@ -173,13 +190,13 @@ class SpectrumPlot(View):
                 and drawn.label == FLUX_LABEL
                 and (other := overlay_of(self.navigator, spectrum, overlay))
             ):
-                flux = smooth(other.flux[0], other.ivar[0], in_pixels(state.smoothing, other))
+                flux = smooth(other.flux[0], other.ivar[0], in_pixels(state.smoothing, other.wave))
                 drawn.curves.append(Curve(other.wave, flux, self.theme.red))
             spectrum.extras["picture"] = (settings, overlay), drawn
         return drawn
 
     def _stretch(self, state: State, spectrum: LoadedSpectrum) -> float:
-        return 1.0 if state.rest_z is None else 1 + spectrum.redshift(state.rest_z)
+        return 1 + spectrum.redshift(state.options.get("z", "")) * ("rest" in state.layers)
 
     def _excuse(self, state: State, spectrum: LoadedSpectrum | None) -> str:
         if spectrum:
@@ -189,6 +206,11 @@ class SpectrumPlot(View):
         if self.navigator.campaign:
             return notice("Your queue is empty", "The Campaigns screen has the progress.")
         return notice("No spectrum is selected", "Lasso some on the map, or remove a filter.")
+
+
+def _observed(first: float, last: float) -> dict[str, Any]:
+    """A range of wavelengths, tagged with the stretch that it has been divided by."""
+    return {"start": float(first), "end": float(last), "tags": [1]}
 
 
 def _point_of_interest(spectrum: LoadedSpectrum) -> float:

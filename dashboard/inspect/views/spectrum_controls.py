@@ -1,4 +1,4 @@
-"""The switches under the spectrum, which are also its legend."""
+"""The controls under the spectrum. The menu of layers is also its legend."""
 
 from typing import NamedTuple
 
@@ -30,6 +30,7 @@ LAYERS = {
     "absorption": Layer("Absorption", "B", "Absorption lines"),
     "minor": Layer("Minor", "L", "Minor lines too"),
     "sky": Layer("Sky", "S", "Sky lines", "yellow"),
+    "inset": Layer("Inset", "I", "Zoom inset, which follows the pointer"),
 }
 SMOOTHINGS = (0, 1, 2, 4, 6, 10, 15, 20, 30)  # Å
 
@@ -38,12 +39,13 @@ _TEMPLATE = """
 <button class="quiet {{ 'absent' if name in absent }}" data-action="toggle" data-layer="{{ name }}"
   data-key="{{ key }}" aria-pressed="{{ (name in state.layers) | lower }}"
   title="{{ hint }}{{ '. ' ~ absent[name] if name in absent }}">
-  {%- if colour %}<i style="background: var(--{{ colour }})"></i>{% endif %}{{ title }}</button>
+  <i style="{{ 'background: var(--%s)' % colour if colour }}"></i>{{ title }}</button>
 {%- endmacro %}
-<div class="bar layers" role="toolbar" aria-label="Layers" data-keys="Layers">
-  {% for name, layer in layers.items() %}{{ toggle(name, *layer) }}{% endfor %}
-</div>
 <div class="bar" role="toolbar" aria-label="Spectrum controls" data-keys="Spectrum">
+  <button class="quiet" popovertarget="layers" title="What is drawn">Layers ▾</button>
+  <div id="layers" class="menu" popover role="dialog" aria-label="Layers" data-keys="Layers">
+    {% for name, layer in layers.items() %}{{ toggle(name, *layer) }}{% endfor %}
+  </div>
   <select name="plot" data-action="set" aria-label="Plot">
     {% for name, title in plots.items() %}
     <option value="{{ name }}" {{ "selected" if name == state["plot"] }}>{{ title }}</option>
@@ -64,12 +66,14 @@ _TEMPLATE = """
   <button hidden data-action="nudge" data-by="{{ by }}" data-key="{{ key }}" data-repeats
     title="{{ hint }}"></button>
   {% endfor %}
-  <button class="quiet" data-action="set" data-z="" data-key="=" {{ "disabled" if not state["z"] }}
-    title="Back to the catalogue's redshift">Reset z</button>
+  <button class="quiet icon" data-action="set" data-z="" data-key="="
+    {{ "disabled" if not state["z"] }}
+    aria-label="Reset z" title="Back to the catalogue's redshift">↺</button>
   {{ toggle("rest", "Rest frame", "R", "Rest or observed frame") }}
-  {{ toggle("inset", "Inset", "I", "Zoom inset, which follows the pointer") }}
   <button class="quiet" data-action="zoom" data-key="h"
     title="Whole spectrum (drag or scroll to zoom)">Unzoom</button>
+  <button class="quiet icon" data-whole-window data-key="Space" aria-label="Whole window"
+    title="Give the spectrum the whole window, or take it back">⤢</button>
 </div>
 """
 

@@ -17,6 +17,9 @@ _TEMPLATE = """
   <i style="left: {{ count.low | percent }}; right: {{ (1 - count.high) | percent }}"></i>
   <b style="left: {{ count.fraction | percent }}"></b>{% endif %}</span>
 {% endmacro %}
+{% if not total.inspected %}
+<div class="bar title"><h2>Tally</h2><span class="muted">No labels yet</span></div>
+{% else %}
 <div class="bar title"><h2>Tally</h2>
   <select name="group" data-action="set" aria-label="Tally by">
     {% for name, title in groups.items() %}
@@ -24,23 +27,19 @@ _TEMPLATE = """
     {% endfor %}
   </select>
 </div>
-{% if not total.inspected %}
-<div class="empty"><strong>No labels yet</strong>
-  <span>Press <kbd>A</kbd>, <kbd>S</kbd> or <kbd>D</kbd>. <kbd>?</kbd> lists every key.</span></div>
-{% else %}
 <p class="total" role="status" aria-label="Tally">Anomaly {{ total.anomaly }}/{{ total.n }}
   {%- if total.n %} = <strong>{{ total.fraction | percent }}</strong>
   <span class="muted">{{ "(%.1f–%.1f, 95%%)" % (100 * total.low, 100 * total.high) }}</span>
   {% endif %}
   {% if total.unsure %}<span class="muted"> · {{ total.unsure }} Unsure</span>{% endif %}
   {% if total.tied %}<span class="muted"> · {{ total.tied }} tied</span>{% endif %}</p>
-{{ interval(total) }}
 <div class="scrolls">
+{{ interval(total) }}
 <small>{{ total.describes }}</small>
 <table aria-label="Tally by {{ groups[group] }}">
   {% for value, count in rows[:limit] %}
   <tr><td>{{ value }}</td><td class="number">{{ count.anomaly }}/{{ count.n }}</td>
-    <td class="number">{{ count.share if count.n else "–" }}</td><td>{{ interval(count) }}</td></tr>
+    <td class="number">{{ count.share if count.n else "–" }}</td></tr>
   {% endfor %}
 </table>
 {% if rows | length > limit %}
