@@ -1,15 +1,22 @@
-"""Find the browser for the tests. As a script, say what to install if there is none."""
+"""Find the browsers for the tests. As a script, say what to install if one is missing."""
 
 import shutil
 import sys
 
 NAMES = "chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome"
 ADVICE = "No browser on PATH, so the browser tests are skipped: apt-get install chromium"
+FIREFOX_ADVICE = "No Firefox on PATH, so its tests are skipped: apt-get install firefox-esr"
 
 
-def find_browser():
-    return next(filter(None, map(shutil.which, NAMES)), None)
+def find_browser(names=NAMES):
+    return next(filter(None, map(shutil.which, names)), None)
 
 
-if __name__ == "__main__" and not find_browser():
-    print(ADVICE, file=sys.stderr)
+def find_firefox():
+    return find_browser(["firefox-esr", "firefox"])
+
+
+if __name__ == "__main__":
+    for found, advice in ((find_browser(), ADVICE), (find_firefox(), FIREFOX_ADVICE)):
+        if not found:
+            print(advice, file=sys.stderr)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import ConvexHull, Delaunay
 
-from fiberscope.smoothing import extremes, flagged_ranges, smooth, smoothed_noise
+from fiberscope.smoothing import extremes, flagged_ranges, in_pixels, smooth, smoothed_noise
 from fiberscope.spectra import Arm
 from fiberscope.viewing import bits, geometry
 from fiberscope.viewing.lines import lines, trough_ranges
@@ -53,6 +53,17 @@ def test_smoothing_weights_by_ivar_and_knows_its_noise():
     ivar = rng.uniform(0.01, 9, 60)
     smoothed = smooth(rng.normal(size=(5000, 60)) / np.sqrt(ivar), np.tile(ivar, (5000, 1)), 2)
     np.testing.assert_allclose(smoothed_noise(ivar, 2), smoothed.std(axis=0), rtol=0.05)
+
+
+@pytest.mark.parametrize("centre", [3700, 6000, 10200])
+def test_smoothing_has_one_width_in_angstroms_on_a_logarithmic_grid(centre):
+    wave = 10 ** np.arange(3.556, 4.017, 1e-4)
+    spike = np.arange(len(wave)) == wave.searchsorted(centre)
+    ivar, sigma = np.ones(len(wave)), in_pixels(4, wave)
+    profile = smooth(1.0 * spike, ivar, sigma)
+    assert np.sqrt(np.cov(wave, aweights=profile, ddof=0)) == pytest.approx(4, rel=0.01)
+    expected = (2 * np.sqrt(np.pi) * sigma[spike]) ** -0.5
+    assert smoothed_noise(ivar, sigma)[spike] == pytest.approx(expected, rel=0.01)
 
 
 @given(st.integers(2, 9000), st.integers(1, 500), st.floats(0, 1), st.sampled_from([-50, 50]))

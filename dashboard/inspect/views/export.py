@@ -15,7 +15,8 @@ FORMATS = {"csv": "CSV", "fits": "FITS", "parquet": "Parquet", "xlsx": "Excel"}
 MAX_DOWNLOAD = 500 * 2**20  # bytes; a download passes through the memory of both ends
 
 _TEMPLATE = """
-<button class="quiet" popovertarget="exports" data-key="\\" title="Export the labels">Export ▾</button>
+<button class="quiet" popovertarget="exports" data-key="\\"
+  title="Export the labels">Export ▾</button>
 <div id="exports" class="menu" popover role="menu" aria-label="Export">
   {% for suffix, title in formats.items() %}
   <button role="menuitem" data-action="export" data-what="labels" data-suffix="{{ suffix }}"

@@ -12,7 +12,7 @@ from fiberscope.viewing.bits import bit_names, magnitude, target_classes
 _TEMPLATE = """
 {% if spectrum %}
 {% set id = spectrum.observation.targetid %}
-<div class="bar names" data-keys="Spectrum">
+<div class="bar names {{ 'quasar' if spectrum.get('MODEL') }}" data-keys="Spectrum">
   <h1 id="targetid" aria-label="TARGETID {{ id }}" title="TARGETID">{{ id }}</h1>
   <strong>{{ fit }}</strong>
   <span class="muted place">{{ place }}</span>
@@ -21,7 +21,9 @@ _TEMPLATE = """
   <button class="quiet" popovertarget="details" data-key="#"
     title="Details of this spectrum, and links to the archives">Details ▾</button>
   <div id="details" class="menu" popover role="dialog" aria-label="Details">
-    <dl>{% for title, text in facts.items() %}<dt>{{ title }}</dt><dd>{{ text }}</dd>{% endfor %}</dl>
+    <dl>
+      {% for title, text in facts.items() %}<dt>{{ title }}</dt><dd>{{ text }}</dd>{% endfor %}
+    </dl>
     {% for title, address, key in links %}
     <a href="{{ address }}" target="_blank" rel="noopener noreferrer" title="Open in {{ title }}"
       {% if key %}data-key="{{ key }}"{% endif %}>{{ title }} ↗</a>

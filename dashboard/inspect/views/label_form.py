@@ -59,25 +59,25 @@ _TEMPLATE = """
     <datalist id="known-tags">
       {% for tag in known %}<option>{{ tag }}</option>{% endfor %}
     </datalist>
-    <span class="bar corrections">
-      <input name="z" data-key="v" aria-label="Corrected redshift" placeholder="Correct z"
-        inputmode="decimal" value="{{ '' if label.z is none else label.z }}">
-      <button type="button" class="quiet icon" data-copy="trial-z" data-key="Z"
-        aria-label="Use the trial redshift" title="Take the trial redshift as correct">↧</button>
-      <select name="spectype" data-key="y" aria-label="Corrected class">
-        <option value="">Class</option>
-        {% for name in classes %}
-        <option {{ "selected" if name == label.spectype }}>{{ name }}</option>
-        {% endfor %}
-      </select>
-      <button type="button" popovertarget="grades" class="{{ 'set' if quality }}"
-        title="prospect's grade of the redshift">Quality {{ quality or "▾" }}</button>
-      <span id="grades" class="menu" popover role="radiogroup" aria-label="Quality">
-        {% for grade, hint in grades.items() %}
-        <label><input type="radio" name="quality" value="{{ grade }}" title="{{ hint }}"
-          data-key="{{ grade or '-' }}" {{ "checked" if grade == quality }}>{{ hint }}</label>
-        {% endfor %}
-      </span>
+  </div>
+  <div class="bar corrections">
+    <input name="z" data-key="v" aria-label="Corrected redshift" placeholder="Correct z"
+      inputmode="decimal" value="{{ '' if label.z is none else label.z }}">
+    <button type="button" class="quiet icon" data-copy="trial-z" data-key="Z"
+      aria-label="Use the trial redshift" title="Take the trial redshift as correct">↧</button>
+    <select name="spectype" data-key="y" aria-label="Corrected class">
+      <option value="">Class</option>
+      {% for name in classes %}
+      <option {{ "selected" if name == label.spectype }}>{{ name }}</option>
+      {% endfor %}
+    </select>
+    <button type="button" popovertarget="grades" class="{{ 'set' if quality }}"
+      title="prospect's grade of the redshift">Quality {{ quality or "▾" }}</button>
+    <span id="grades" class="menu" popover role="radiogroup" aria-label="Quality">
+      {% for grade, hint in grades.items() %}
+      <label><input type="radio" name="quality" value="{{ grade }}" title="{{ hint }}"
+        data-key="{{ grade or '-' }}" {{ "checked" if grade == quality }}>{{ hint }}</label>
+      {% endfor %}
     </span>
   </div>
   <button hidden></button>

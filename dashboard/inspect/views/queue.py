@@ -35,7 +35,8 @@ _ORDER = """
     aria-pressed="{{ (name == order) | lower }}">{{ title }}</button>
   {% endfor %}
   <button role="menuitem" data-action="rerank" data-key="g" title="Re-rank by your labels so far"
-    aria-pressed="{{ (order == 'labels') | lower }}">Re-rank <small>like my Anomalies</small></button>
+    aria-pressed="{{ (order == 'labels') | lower }}">
+    Re-rank <small>like my Anomalies</small></button>
 </div>
 """
 

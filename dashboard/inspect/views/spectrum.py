@@ -53,6 +53,7 @@ class SpectrumPlot(View):
             min_border_left=58,
             min_border_top=2,
         )
+        plot.xaxis[0].update(axis_label_standoff=1, major_label_standoff=3)
         # Marks keep their height whatever the flux axis does.
         frame = plot.subplot(
             x_source=plot.x_range, x_target=plot.x_range, y_source=Range1d(), y_target=plot.y_range

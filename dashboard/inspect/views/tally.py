@@ -27,7 +27,8 @@ _TEMPLATE = """
     {% endfor %}
   </select>
 </div>
-<p class="total" role="status" aria-label="Tally">Anomaly {{ total.anomaly }}/{{ total.n }}
+<p class="total" role="status" aria-label="Tally" title="{{ total.describes }}">
+  Anomaly {{ total.anomaly }}/{{ total.n }}
   {%- if total.n %} = <strong>{{ total.fraction | percent }}</strong>
   <span class="muted">{{ "(%.1f–%.1f, 95%%)" % (100 * total.low, 100 * total.high) }}</span>
   {% endif %}

@@ -1,3 +1,4 @@
+import itertools
 import shutil
 
 import pytest
@@ -7,8 +8,12 @@ from fiberscope.scanning.scanner import scan
 from fiberscope.simulate.healpix import simulate_quasars
 from fiberscope.simulate.tiles import simulate_tiles
 from fiberscope.workspace import Workspace
-from tests.dashboard.inspect.driver import Screen
+from tests.browsers import FIREFOX_ADVICE, find_firefox
+from tests.dashboard.inspect.driver import PATIENCE, Screen
+from tests.dashboard.inspect.firefox import firefox
 from tests.serving import serving
+
+_visitors = (f"visitor {number}" for number in itertools.count())
 
 
 @pytest.fixture(scope="session")
@@ -35,12 +40,39 @@ def store(scanned, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def served(store):
-    with serving(store.workspace) as server:
-        yield server
-        assert "Traceback" not in server.log.read_text()
+def server(store):
+    with serving(store.workspace) as running:
+        yield running
+
+
+@pytest.fixture
+def served(server):
+    """The server that most tests share. A test fails if it logs an error meanwhile."""
+    before = len(server.log.read_text())
+    yield server
+    assert "Traceback" not in server.log.read_text()[before:]
 
 
 @pytest.fixture
 def screen(page):
-    return Screen(page)
+    """In Chromium, for an inspector who has no labels yet."""
+    page.set_default_timeout(PATIENCE)
+    return Screen(page).sign(next(_visitors))
+
+
+@pytest.fixture(scope="module")
+def gecko(tmp_path_factory):
+    if (program := find_firefox()) is None:
+        pytest.skip(FIREFOX_ADVICE)
+    with firefox(program, tmp_path_factory.mktemp("firefox")) as browser:
+        yield browser
+
+
+@pytest.fixture(params=["chromium", "firefox"])
+def either(request):
+    """`screen` in each browser. Firefox's page has only the calls of `firefox.Page`."""
+    if request.param == "chromium":
+        yield request.getfixturevalue("screen")
+    else:
+        with request.getfixturevalue("gecko").page() as page:
+            yield Screen(page).sign(next(_visitors))

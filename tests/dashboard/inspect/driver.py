@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from tests.serving import give_name
+
 PATIENCE = 120_000  # ms: a loaded machine is slow to compile Datashader's kernels
 
 _SETTLED = """() => document.body?.dataset.pending === "0"
@@ -14,7 +16,16 @@ _PLOT = """(root) => Bokeh.index.roots
 class Screen:
     def __init__(self, page):
         self.page = page
-        page.set_default_timeout(PATIENCE)
+
+    def sign(self, inspector):
+        """Be this inspector, from the next page on."""
+        self.inspector = inspector
+        give_name(self.page, inspector)
+        return self
+
+    def labels(self, store, campaign=None):
+        """This inspector's, by TARGETID."""
+        return {key.targetid: label for key, label in store.own(self.inspector, campaign).items()}
 
     def open(self, url):
         self.page.goto(url)
@@ -36,11 +47,29 @@ class Screen:
         self.settle()
 
     def text(self, name):
-        return " ".join(self.page.get_by_role("status", name=name).inner_text().split())
+        return " ".join(self.read(f"[role=status][aria-label='{name}']").split())
+
+    def read(self, selector, attribute="innerText"):
+        return self.page.evaluate(f"(css) => document.querySelector(css)?.{attribute}", selector)
+
+    def point(self, selector):
+        """A click of the mouse, in either browser."""
+        x, y, width, height = self.box(selector)
+        self.page.mouse.click(x + width / 2, y + height / 2)
+        self.settle()
+
+    def box(self, selector):
+        box = self.read(selector, "getBoundingClientRect().toJSON()")
+        return [box[name] for name in ("x", "y", "width", "height")]
+
+    def poll(self):
+        """What the page does every few seconds."""
+        self.page.evaluate("fiberscope.send('poll')")
+        return self.settle()
 
     @property
     def targetid(self):
-        return int(self.page.locator("#targetid").inner_text())
+        return int(self.read("#targetid"))
 
     def on_plot(self, root, expression, argument=None):
         """The value of JavaScript in which `plot` is Bokeh's view of a figure."""
@@ -61,6 +90,10 @@ class Screen:
         """The wavelength of each name written on the spectrum."""
         texts, waves = (self.column("spectrum", name, "text") for name in ("text", "wave"))
         return dict(zip(texts, waves, strict=True))
+
+    def span(self):
+        """The wavelengths in view."""
+        return self.on_plot("spectrum", "[plot.model.x_range.start, plot.model.x_range.end]")
 
     def places(self, points):
         """Where points of the map are on the page."""

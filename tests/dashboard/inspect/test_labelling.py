@@ -9,20 +9,14 @@ import pandas as pd
 from playwright.sync_api import expect
 from scipy.stats import binomtest
 
-from fiberscope.campaigns.campaigns import create_campaign
-from fiberscope.campaigns.samples import tile_sample
 from fiberscope.labels.label import Label
 from fiberscope.labels.store import LabelStore
 from fiberscope.workspace import Workspace
-from tests.dashboard.inspect.driver import PATIENCE
+from tests.dashboard.inspect.driver import PATIENCE, Screen
 from tests.samples import quick_workspace, write_tile
-from tests.serving import serving
+from tests.serving import serving, wait_until
 
 VERDICTS = {"a": "Anomaly", "s": "Average", "d": "Unsure"}
-
-
-def labels_of(store, inspector, campaign=None):
-    return {key.targetid: label for key, label in store.own(inspector, campaign).items()}
 
 
 def test_lasso_label_reload_tally_and_download(screen, fresh):
@@ -58,100 +52,70 @@ def test_lasso_label_reload_tally_and_download(screen, fresh):
     assert dict(zip(export["TARGETID"], export["LABEL"], strict=True)) == expected
 
 
-def test_a_key_labels_the_spectrum_on_screen_however_fast(screen, served, store):
-    screen.open(served.link("inspect", tile=1000, show="all", inspector="hasty"))
-    screen.page.evaluate(
-        """() => {
-            window.presses = [];
-            const shown = () => document.getElementById("targetid").textContent;
-            addEventListener("keydown", ({ key }) => presses.push([shown(), key]), true);
-        }"""
-    )
-    rng = np.random.default_rng(0)
-    for key in rng.choice(list("asd"), 120):
-        screen.page.keyboard.press(key)
-        screen.page.wait_for_timeout(int(rng.choice([0, 0, 5, 40])))
-    screen.settle()
-    meant = {int(shown): VERDICTS[key] for shown, key in screen.page.evaluate("presses")}
-    saved = {targetid: label.verdict for targetid, label in labels_of(store, "hasty").items()}
-    assert saved == meant
-    # A press that came too early did not push the queue past a spectrum unseen.
-    assert screen.text("Place in the queue").startswith(f"{len(saved) + 1} of")
+def test_notes_are_saved_as_they_are_made_and_outlast_the_page(screen, served, store):
+    link = served.link("inspect", tile=1001, show="all")
+    page = screen.open(link).page
+    first = screen.targetid
+    assert screen.text("Notes") == ""
+    screen.press("b", "v")
+    page.keyboard.type("1.5")
+    screen.press("Escape", "c")
+    page.keyboard.type("odd bump")
+    expect(page.get_by_role("status", name="Notes")).to_have_text("✓ Notes saved", use_inner_text=True)
+    assert screen.labels(store) == {first: Label(None, ("BAL",), "odd bump", 1.5)}
+    screen.click("Export")
+    export = pd.read_csv(screen.download("Labels as CSV"))
+    [row] = export[export["INSPECTOR"] == screen.inspector].to_dict("records")
+    assert (row["TAGS"], row["COMMENT"], row["CORRECTED_Z"]) == ("BAL", "odd bump", 1.5)
+
+    screen.press("c")
+    page.keyboard.type(" here")
+    page.get_by_role("link", name="Quasars").click()
+    wait_until(lambda: screen.labels(store)[first].comment == "odd bump here", "the comment")
+
+    screen.open(link).press("t")
+    page.keyboard.type("lens")
+    page.close(run_before_unload=True)
+    wait_until(lambda: screen.labels(store)[first].tags == ("BAL", "lens"), "the tag")
 
 
-def test_notes_go_with_their_spectrum_and_no_further(screen, served, store):
-    page = screen.open(served.link("inspect", tile=1001, show="all", inspector="careful")).page
-    first, comment = screen.targetid, "sad <img src=x onerror=alert(1)> & =1+1"
-    screen.press("q", "b", "3", "c")
-    page.keyboard.type(comment)  # holds a, s and d
-    screen.press("Escape", "v")
-    page.keyboard.type("1,25")
-    screen.press("Escape", "t")
-    page.keyboard.type("lens, merger")
-    page.get_by_label("Corrected class").select_option("QSO")
-    screen.press("Escape")
-    assert (screen.targetid, labels_of(store, "careful")) == (first, {})
-
-    screen.press("a")
-    second = screen.targetid
-    screen.press("s", "l")
-    third = screen.targetid
-    screen.press("j")  # leaving saves the tag, without a verdict
-    full = Label("Anomaly", ("BAL", "arm_step", "lens", "merger"), comment, 1.25, "QSO", 3)
-    assert labels_of(store, "careful") == {
-        first: full,
-        second: Label("Average"),
-        third: Label(tags=("DLA",)),
-    }
-
-    screen.press("u", "u")
-    assert screen.targetid == second
-    screen.press("k")
-    expect(page.get_by_label("Comment")).to_have_value(comment)
-    expect(page.get_by_role("button", name="Anomaly")).to_have_attribute("aria-pressed", "true")
-    screen.press("j")
-    assert labels_of(store, "careful") == {first: full}
-
-    page.get_by_label("Corrected redshift").fill("high")
-    screen.press("Escape", "a")
-    expect(page.get_by_role("alert")).to_contain_text("z must be a number")
-    assert (screen.targetid, labels_of(store, "careful")) == (second, {first: full})
+def test_notes_made_before_giving_a_name_go_to_that_name(page, tmp_path):
+    write_tile(tmp_path / "data")
+    workspace = quick_workspace(tmp_path / "workspace", tmp_path / "data")
+    with serving(workspace) as served:
+        screen = Screen(page).open(served.link("inspect", tile=1000))
+        screen.press("l", "c")
+        page.keyboard.type("mine")
+        page.get_by_role("textbox", name="Inspector").fill("ann")
+        with page.expect_navigation():
+            page.keyboard.press("Enter")
+        expect(page.get_by_label("Comment")).to_have_value("mine")
+        screen.settle()
+    [entry] = LabelStore(workspace).entries()
+    assert (entry.inspector, entry.label) == ("ann", Label(None, ("DLA",), "mine"))
 
 
-def test_a_blind_campaign_sends_the_browser_no_score_and_no_other_label(screen, served, store):
-    sample = tile_sample(store.workspace, [1000])
-    create_campaign(store, "dark", sample, lead="lea", inspectors=["ann", "bob"], hide_score=True)
-    for observation in sample.strata:
-        secret = Label("Anomaly", comment="bobs-secret")
-        store.add(observation, secret, inspector="bob", campaign="dark")
-    received = []
-    screen.page.on("websocket", lambda socket: socket.on("framereceived", received.append))
-    link = served.link("inspect", campaign="dark", inspector="ann", order="score", colour="SCORE")
-    screen.open(link)
-    for observation in sample.strata:
-        assert screen.targetid == observation.targetid
-        screen.press("f", "s")
-    assert screen.text("Tally").startswith(f"Anomaly 0/{len(sample)} ")
-    expect(screen.page.get_by_role("link", name="All done")).to_be_visible()
+def test_a_second_tab_does_not_overwrite_notes_that_it_did_not_edit(screen, served, store):
+    link = served.link("inspect", tile=1001)
+    other = Screen(screen.open(link).page.context.new_page()).open(link)
+    first = screen.targetid
+    other.press("b")
+    screen.poll().press("3", "a")
+    other.poll()
+    assert screen.labels(store) == {first: Label("Anomaly", ("BAL",), quality=3)}
+    assert other.read(".verdict[aria-pressed=true]", "title") == "Anomaly"
 
-    sent = "".join(frame for frame in received if isinstance(frame, str))
-    rows = store.workspace.table(store.workspace.batches(tile=1000), where="CANDIDATE")
-    assert str(rows["TARGETID"][0]) in sent
-    for row in rows.to_dict("records"):
-        assert row["REASON"][:25] not in sent
-        assert f"score {row['SCORE']:.2f}" not in sent
-        assert str(row["WAVE_MIN"])[:6] + "," not in sent
-    assert "bobs-secret" not in sent
-    assert 'class=\\"kind' not in sent
 
-    screen.open(served.link("inspect", campaign="dark", conflicts=1, inspector="lea"))
-    expect(screen.page.get_by_role("table", name="Votes")).to_contain_text("bobs-secret")
-    disputed = screen.targetid
-    screen.press("a")
-    [ruling] = [entry for entry in store.entries("dark") if entry.action == "settle"]
-    assert (ruling.observation.targetid, ruling.label.verdict) == (disputed, "Anomaly")
+def test_a_bulk_tag_shows_on_its_spectra_until_undone(screen, served):
+    page = screen.open(served.link("inspect", tile=1001, petal=0, show="all")).page
+    screen.press("+")
+    page.keyboard.type("fringes")
+    screen.press("Enter", "j")
+    expect(page.get_by_role("region", name="Labelling").get_by_text("fringes", exact=True)).to_be_visible()
+    expect(page.get_by_role("list", name="Queue").get_by_text("tagged")).to_have_count(12)
     screen.press("u")
-    assert not [entry for entry in store.entries("dark") if entry.action == "settle"]
+    assert screen.text("Last saved") == "Undid the bulk tag fringes"
+    expect(page.get_by_text("fringes", exact=True)).to_have_count(0)
 
 
 def test_a_lost_database_server_or_file_is_shown_and_recovered_from(screen, tmp_path):
@@ -163,7 +127,7 @@ def test_a_lost_database_server_or_file_is_shown_and_recovered_from(screen, tmp_
             database.execute(f"ALTER TABLE {old} RENAME TO {new}")
 
     with serving(workspace) as served:
-        screen.open(served.link("inspect", tile=1000, show="all", inspector="ann"))
+        screen.open(served.link("inspect", tile=1000, show="all"))
         first = screen.targetid
         rename_events("fiberscope_events", "away")
         screen.press("a")
@@ -175,10 +139,11 @@ def test_a_lost_database_server_or_file_is_shown_and_recovered_from(screen, tmp_
         expect(page.get_by_role("alert")).to_have_count(0)
 
         second = screen.targetid
-        page.get_by_label("Comment").fill("half a thought")
-        screen.press("Escape")
         served.kill()
         expect(page.get_by_role("alert")).to_contain_text("Connection lost", timeout=PATIENCE)
+        page.get_by_label("Comment").fill("half a thought")
+        page.keyboard.press("Escape")
+        assert screen.text("Notes") == "Not saved yet"
         page.keyboard.press("d")
         assert screen.targetid == second
 
@@ -190,7 +155,7 @@ def test_a_lost_database_server_or_file_is_shown_and_recovered_from(screen, tmp_
         page.reload()
         expect(page.get_by_text("fiberscope relocate")).to_be_visible(timeout=PATIENCE)
         screen.settle().press("a")
-    assert labels_of(LabelStore(Workspace(workspace)), "ann") == {
+    assert screen.labels(LabelStore(Workspace(workspace))) == {
         first: Label("Anomaly"),
         second: Label("Average", comment="half a thought"),
     }

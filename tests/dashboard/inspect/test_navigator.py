@@ -10,9 +10,10 @@ from fiberscope.dashboard.inspect import options
 from fiberscope.dashboard.inspect.navigator import Navigator
 from fiberscope.dashboard.inspect.raster import Colouring, Window, rasterise
 from fiberscope.dashboard.inspect.state import Labels
+from fiberscope.dashboard.inspect.views.map_controls import MapControls
 from fiberscope.dashboard.runtime.session import Session
 from fiberscope.dashboard.runtime.theme import LIGHT
-from fiberscope.errors import InputError
+from fiberscope.labels.blinding import Blinding
 from fiberscope.labels.label import Label, observations_of
 from fiberscope.labels.store import LabelStore
 from fiberscope.workspace import Workspace
@@ -33,10 +34,11 @@ def workspace(tmp_path):
     return workspace
 
 
-def opened(workspace, query, labels=None):
+def opened(workspace, query, labels=None, hidden=()):
     session = Session(workspace, LabelStore(workspace), "ann", False, dict(parse_qsl(query)), LIGHT)
     navigator = Navigator(session, "inspect")
-    return navigator, navigator.open(navigator.blank().but(labels=Labels(labels or {})))
+    known = Labels(labels or {}, blinding=Blinding("ann", frozenset(hidden)))
+    return navigator, navigator.follow(navigator.blank().but(labels=known))
 
 
 def fibers(state):
@@ -52,7 +54,9 @@ def fibers(state):
         ("tile=8&zwarn=Flagged", [30, 20, 10, 0]),
         ("tile=8&kind=Arm step", [32, 24, 16, 8, 0]),
         ("tile=8&lasso=1.5,0.5,7.5,0.5,7.5,2,1.5,2", [7, 5, 3]),
-        ("fiber=9", [9, 9, 9]),
+        ("fiber=9", [9, 9]),
+        ("fiber=9&production=test", [9, 9]),
+        ("fiber=9&everything=1", [9, 9, 9]),
         ("night=2022-01-01&fiber=9", [9, 9]),
         ("petal=1&kind=spike&night=20220102", [36, 28, 20]),
     ],
@@ -80,22 +84,74 @@ def test_a_target_outside_the_queue_is_shown_and_the_next_step_returns(workspace
     "query", ["fiber=ten", "tile=1e3", "show=some", "smooth=nan", "lasso=1,2,3", "map=none", "z=99"]
 )
 def test_a_malformed_option_is_named(workspace, query):
-    with pytest.raises(InputError, match=query.partition("=")[0]):
-        opened(workspace, query)
+    assert query.partition("=")[0] in opened(workspace, query)[1].obstacle
+
+
+def test_what_does_not_count_is_left_out_and_named(workspace):
+    assert "1 batch of an earlier night" in opened(workspace, "petal=1")[1].left_out
+    assert "1 batch of an earlier night" in opened(workspace, "tile=7")[1].left_out
+    assert "count another batch" in opened(workspace, "batch=7-thru20220101")[1].left_out
+    rows = workspace.table(workspace.batches(tile=7, night=20220102))
+    store_rows(workspace, "7-exp00000001", rows.assign(NIGHT=20220103, CANDIDATE=True))
+    for query in ("", "goto=7", f"goto={FIRST_ID + 701}"):
+        assert opened(workspace, query)[1].current.batch == "7-thru20220102"
+
+
+def test_an_open_page_follows_new_scans_and_keeps_its_spectrum(workspace, tmp_path):
+    rows = workspace.table(workspace.batches(tile=8))
+    growing = Workspace(tmp_path / "growing", create=True)
+    navigator, state = opened(growing, "petal=1")
+    store_rows(growing, "8-thru20220101", rows)
+    state = navigator.step(navigator.follow(state), 2)
+    store_rows(growing, "9-thru20220101", rows.assign(TILEID=9, SCORE=99.0))
+    after = navigator.follow(state)
+    assert (len(after.queue), after.current) == (2 * len(state.queue), state.current)
+    assert after.in_queue and after.revision == state.revision
 
 
 def test_an_empty_workspace_says_to_scan(tmp_path):
-    with pytest.raises(InputError, match="fiberscope scan"):
-        opened(Workspace(tmp_path, create=True), "")
+    assert "fiberscope scan" in opened(Workspace(tmp_path, create=True), "")[1].obstacle
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["", "show=candidates", "kind=spike", "order=novelty", "lasso=-1,-1,9,-1,9,2,-1,2", "order=labels"],
+)
+@pytest.mark.parametrize("source", ["tile=8", "petal=0-1"])
+def test_nothing_in_a_queue_depends_on_hidden_scores(workspace, source, query):
+    rows = workspace.table(workspace.batches(tile=8))
+    hidden, seen = rows["TARGETID"][:20].tolist(), []
+    labels = dict.fromkeys(observations_of(rows[[i in (4, 24) for i in range(40)]]), Label("Anomaly"))
+    others = rows.copy()
+    for name in ("SCORE", "CANDIDATE", "KIND", "UMAP_X"):
+        others.loc[:19, name] = rows[name][:20].to_numpy()[::-1]
+    for scores in (rows, others):
+        store_rows(workspace, "8-thru20220101", scores)
+        _, state = opened(workspace, f"{source}&{query}", labels, hidden)
+        points = state.points
+        seen.append([points.observations(state.queue.rows), len(points), points.numbers("SCORE")])
+    np.testing.assert_equal(*seen)
+
+
+def test_new_axes_keep_the_queue_and_the_place(workspace):
+    navigator, state = opened(workspace, "tile=8&lasso=1.5,0.5,7.5,0.5,7.5,2,1.5,2")
+    state = MapControls(navigator).on_axes(navigator.step(state, 2), "fiber")
+    for each in (state, opened(workspace, state.query)[1]):
+        assert (fibers(each), each.position, each["axes"]) == ([7, 5, 3], 2, "fiber")
 
 
 def test_reranking_brings_forward_the_kind_called_anomaly_on_another_tile(workspace):
     taught = workspace.table(workspace.batches(tile=8), where="CANDIDATE")
     verdicts = np.where(taught["KIND"] == "arm_step", "Anomaly", "Average")
     labels = dict(zip(observations_of(taught), map(Label, verdicts), strict=True))
-    _, state = opened(workspace, "tile=7&order=labels", labels)
+    navigator, state = opened(workspace, "tile=7&order=labels", labels)
     assert set(fibers(state)[:5]) == {0, 8, 16, 24, 32}
     assert sorted(fibers(state)) == list(range(0, 40, 4))
+
+    # A colleague with other labels, or a reload after more of them, finds the same order.
+    state = navigator.step(state, 6)
+    _, again = opened(workspace, state.query, {state.current: Label("Average")})
+    assert (fibers(again), again.position) == (fibers(state), 6)
 
 
 def test_a_long_lasso_fits_a_url_and_keeps_its_shape():

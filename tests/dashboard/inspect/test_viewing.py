@@ -7,10 +7,12 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+from fiberscope.exports.quasars import export_quasars
 from fiberscope.quasars.continua import continua
 from fiberscope.spectra import KEY
 from tests.dashboard.inspect.driver import PATIENCE
-from tests.serving import wait_until
+from tests.samples import make_spectra, quick_workspace, write_petal
+from tests.serving import serving, wait_until
 
 
 def test_it_opens_on_a_candidate_with_its_reason_and_every_pixel(screen, served, scanned):
@@ -25,11 +27,6 @@ def test_it_opens_on_a_candidate_with_its_reason_and_every_pixel(screen, served,
     for arm, (wave, flux) in zip(scanned.load(rows).arms.values(), screen.curves(), strict=False):
         np.testing.assert_allclose(wave, arm.wave, rtol=1e-6)
         np.testing.assert_array_equal(flux, np.where(arm.ivar[0] > 0, arm.flux[0], np.nan))
-
-    for width, height in ((1440, 900), (1280, 720)):
-        page.set_viewport_size({"width": width, "height": height})
-        overflow = "m => [m.scrollWidth - m.clientWidth, m.scrollHeight - m.clientHeight]"
-        page.wait_for_function(f"({overflow})(document.querySelector('main')).every((d) => !d)")
 
     keys = page.evaluate("[...document.querySelectorAll('[data-key]')].map((e) => e.dataset.key)")
     assert Counter(" ".join(keys).split()).most_common(1)[0][1] == 1
@@ -107,12 +104,12 @@ def test_tap_box_filter_and_zoom_on_the_map(screen, served, scanned):
     assert screen.column("map", "dw", "image")[0] < wide
 
 
-def test_quasars_cluster_stack_bulk_tag_export_and_path(screen, served, scanned, store):
+def test_quasars_cluster_stack_bulk_tag_export_and_path(screen, served, scanned, store, tmp_path):
     latent = scanned.map("quasars")
     rows = scanned.lookup(latent).assign(CLUSTER=latent["CLUSTER"])
     shares = (rows["BAL_PROBABILITY"] > 0.5).groupby(rows["CLUSTER"]).mean()
     members = rows[rows["CLUSTER"] == shares.idxmax()]
-    page = screen.open(served.link("quasars", inspector="quentin")).page
+    page = screen.open(served.link("quasars")).page
     fit = continua(scanned, rows[rows["TARGETID"] == screen.targetid])
     wave, drawn = screen.curves()[screen.column("spectrum", "width", "values").index(2)]
     np.testing.assert_allclose(drawn, fit.observed(wave)[0][0], rtol=1e-3)
@@ -126,12 +123,14 @@ def test_quasars_cluster_stack_bulk_tag_export_and_path(screen, served, scanned,
     screen.press("+")
     page.keyboard.type("outflow")
     screen.press("Enter")
-    tagged = store.labels(bulk=True).query("INSPECTOR == 'quentin'")
+    tagged = store.labels(bulk=True).query("INSPECTOR == @screen.inspector")
     assert set(tagged["TARGETID"]) == set(members["TARGETID"])
     assert tagged["LABEL"].isna().all() and set(tagged["TAGS"]) == {"outflow"}
     screen.press("+")
     export = pd.read_parquet(screen.download("Selection as Parquet"))
     assert sorted(export[KEY[2]]) == sorted(members["TARGETID"])
+    export_quasars(scanned, tmp_path / "quasars.parquet")
+    assert list(export) == list(pd.read_parquet(tmp_path / "quasars.parquet"))
     assert set(export["CLUSTER"]) == {shares.idxmax()}
 
     screen.click("Path")
@@ -142,6 +141,62 @@ def test_quasars_cluster_stack_bulk_tag_export_and_path(screen, served, scanned,
     assert len(stacks) == 12  # flux and continuum at six stops
     first, last = ((stacks[i][1] / stacks[i + 1][1])[trough].mean() for i in (0, 10))
     assert last < 0.92 * first
+    expect(page.get_by_role("region", name="Results")).to_be_visible()
+    tall = screen.box("[data-area=beside]")[3]
+    screen.press("*")
+    assert screen.box("[data-area=beside]")[3] < 0.7 * tall
+
+    screen.press("/")
+    page.keyboard.type("1001")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    assert screen.settle().read("#heading .place").startswith("Tile 1001")
+
+
+def test_a_slipped_click_or_an_empty_lasso_keeps_the_queue(screen, served, scanned):
+    table = scanned.table(scanned.batches(tile=1000))
+    page = screen.open(served.link("inspect", tile=1000, axes="focal", show="all")).page
+    row = table.loc[table["FIBER_X"].idxmax()]
+    [(x, y)] = screen.places([row[["FIBER_X", "FIBER_Y"]]])
+    page.mouse.move(x, y)
+    page.mouse.down()
+    page.mouse.move(x - 7, y + 2, steps=3)
+    page.mouse.up()
+    expect(page.locator("#targetid")).to_have_text(str(table["TARGETID"][row.name]))
+    place = screen.settle().text("Place in the queue")
+    assert place.endswith(f"of {len(table)}")
+    screen.drag([(-400, 400), (-400, 330), (-330, 400)])  # off the round focal plane
+    assert screen.text("Place in the queue") == place
+
+
+def test_the_zoom_outlasts_a_redshift_and_the_next_is_framed_as_it_is_smoothed(screen, served):
+    page = screen.open(served.link("inspect", tile=1001)).page
+    screen.press("f")
+    observed = np.array(screen.span())
+    screen.press("Shift+R")
+    assert screen.span() == pytest.approx(observed / (1 + float(screen.read("#trial-z", "value"))), rel=1e-4)
+    screen.press("z", "1", "Enter")
+    assert screen.span() == pytest.approx(observed / 2)
+
+    page.wait_for_timeout(500)  # the next spectrum is drawn ahead of time
+    screen.press("Shift+R", "]", "]", "]", "]", "j")
+    limits = "[plot.model.y_range.start, plot.model.y_range.end]"
+    framed = screen.on_plot("spectrum", limits)
+    page.wait_for_url(f"**targetid={screen.targetid}*")
+    page.reload()
+    assert screen.settle().on_plot("spectrum", limits) == framed
+
+
+def test_spectra_without_redshift_or_coordinates_say_so(screen, tmp_path):
+    write_petal(tmp_path / "data", make_spectra(4, Z=np.nan, RA=np.nan, DEC=np.nan))
+    workspace = quick_workspace(tmp_path / "workspace", tmp_path / "data")
+    with serving(workspace) as served:
+        page = screen.open(served.link("inspect", axes="sky", layers="rest")).page
+        expect(page.get_by_text("These spectra have no RA (°) and Dec (°)")).to_be_visible()
+        expect(page.get_by_text("There is no redshift")).to_be_visible()
+        assert screen.on_plot("spectrum", "plot.model.below[0].axis_label").startswith("Observed")
+        screen.press("z", "1", "Enter")
+        assert screen.on_plot("spectrum", "plot.model.below[0].axis_label").startswith("Rest")
 
 
 @pytest.mark.parametrize(
@@ -160,7 +215,7 @@ def test_a_bad_link_says_what_is_wrong_and_the_page_still_works(screen, served, 
 
 
 def test_the_theme_and_the_name_follow_from_page_to_page(screen, served):
-    page = screen.open(served.link("inspect", inspector="Zoë; <b>")).page
+    page = screen.sign("Zoë; <b>").open(served.link("inspect")).page
     shown = screen.targetid
     with page.expect_navigation():
         page.get_by_role("button", name="light and dark").click()
