@@ -108,10 +108,9 @@ class Navigator:
         if new == old:
             return state
         self.campaign, blinding = new.campaign, state.labels.blinding
-        before = self.spectrum(state) if old else None
+        before = self._row(state)
         self.spectra = SpectrumCache(self.workspace, lambda i: self.blind or blinding.hides(i))
-        after = self.spectrum(state)
-        stale = old is None or old.blinding != blinding or (before and before.row) != (after and after.row)
+        stale = old is None or old.blinding != blinding or before != self._row(state)
         state = state.but(basis=new, revision=state.revision + stale)
         if old is None or state.obstacle:
             try:
@@ -207,10 +206,15 @@ class Navigator:
         kept = {name: text for name, text in state.options.items() if name in url.DISPLAY}
         return self._load(state, url.tidy(kept | source))
 
+    def _row(self, state: State) -> dict | None:
+        return spectrum.row if (spectrum := self.spectrum(state)) else None
+
     def _basis(self, state: State) -> Basis:
         campaign = self.campaign and self.session.store.campaign(self.campaign.name)
         labels = state.labels
-        return Basis(self.workspace.version(), labels.blinding, campaign, labels.version * self.settling)
+        return Basis(
+            self.workspace.version(), labels.blinding, campaign, labels.version * self.settling
+        )
 
     def _load(self, state: State, options: dict[str, str]) -> State:
         if self.campaign:

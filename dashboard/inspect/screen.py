@@ -7,7 +7,7 @@ draw the slow views, and the next spectrum before it is asked for.
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
@@ -37,6 +37,8 @@ _ASSETS = (
     "inspect/notes.js",
     "inspect/panels.js",
 )
+
+WATCHERS: list[Callable[[State], None]] = []  # told of each state that an action leads to
 
 _TABS = """
 {% for view in views %}
@@ -127,6 +129,9 @@ class Screen:
             reply = replace(result, answers=reply.answers, notes_saved=reply.notes_saved)
         else:
             self._state = result
+        if message["action"] != "poll":
+            for watch in WATCHERS:
+                watch(self._state)
         try:
             self._redraw(self._state, reply)
         except Exception as error:  # the executor would keep it from the log

@@ -11,8 +11,9 @@ from scipy.spatial import ConvexHull, Delaunay
 
 from fiberscope.smoothing import extremes, flagged_ranges, in_pixels, smooth, smoothed_noise
 from fiberscope.spectra import Arm
+from fiberscope.spectral_lines import lines
 from fiberscope.viewing import bits, geometry
-from fiberscope.viewing.lines import lines, trough_ranges
+from fiberscope.viewing.lines import trough_ranges
 from fiberscope.viewing.stacking import REST_WAVE, mean_spectrum, to_rest_frame
 
 

@@ -7,8 +7,9 @@ import numpy as np
 from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
 from fiberscope.dashboard.runtime.theme import Theme
 from fiberscope.smoothing import flagged_ranges
+from fiberscope.spectral_lines import lines
 from fiberscope.viewing.bits import bit_names
-from fiberscope.viewing.lines import lines, trough_ranges
+from fiberscope.viewing.lines import trough_ranges
 
 _ROW = 12  # pixels
 _SPECIES = {"CIV": "C IV", "SiIV": "Si IV", "MgII": "Mg II"}

@@ -1,5 +1,6 @@
 """Campaigns as their inspectors and leads see them on Inspect and Quasars."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
@@ -14,7 +15,9 @@ from fiberscope.labels.label import Label
 def received(screen):
     """The text that the server has sent to the page."""
     frames = []
-    screen.page.on("websocket", lambda socket: socket.on("framereceived", lambda f: frames.append(f)))
+    screen.page.on(
+        "websocket", lambda socket: socket.on("framereceived", lambda f: frames.append(f))
+    )
     return lambda: "".join(frame for frame in frames if isinstance(frame, str))
 
 
@@ -44,7 +47,7 @@ def test_a_blind_inspector_is_sent_no_score_and_no_other_label(screen, served, s
     rows = store.workspace.table(store.workspace.batches(tile=1000), where="CANDIDATE")
     screen.open(served.link("inspect", goto=rows["TARGETID"][0], beside="similar"))
     expect(screen.page.get_by_role("note")).to_contain_text(f"hides the scores of {len(rows)} ")
-    assert screen.column("map", "x", "marker") == [None] * len(rows)  # her labels have no place
+    assert np.isnan(screen.column("map", "x", "marker")).all()  # her labels have no place
     screen.press("f", "a")
     assert screen.text("Last saved").endswith("in the campaign dark")
     assert screen.labels(store, "dark")[rows["TARGETID"][0]] == Label("Anomaly")
@@ -58,7 +61,9 @@ def test_a_blind_inspector_is_sent_no_score_and_no_other_label(screen, served, s
 
     screen.open(served.link("inspect", goto=rows["TARGETID"][0]))
     campaigns.unblind(store, "dark", lead="lea")
-    expect(screen.poll().page.get_by_role("region", name="Viewer")).to_contain_text(rows["REASON"][0])
+    expect(screen.poll().page.get_by_role("region", name="Viewer")).to_contain_text(
+        rows["REASON"][0]
+    )
 
 
 def test_hidden_quasars_leave_the_map_the_clusters_and_the_download(screen, served, store):
@@ -67,7 +72,7 @@ def test_hidden_quasars_leave_the_map_the_clusters_and_the_download(screen, serv
     page = screen.open(served.link("quasars")).page
     shown = screen.targetid
     expect(page.get_by_role("list", name="Queue")).to_contain_text("BAL 100%")
-    sample = selection_sample(store.workspace, bals)
+    sample = selection_sample(bals)
     team = {"lead": "lea", "inspectors": [screen.inspector]}
     campaigns.create_campaign(store, "troughs", sample, hide_score=True, **team)
     assert screen.poll().targetid == shown

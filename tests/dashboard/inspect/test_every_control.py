@@ -12,19 +12,20 @@ _CONTROLS = "main :is(button, select, input, textarea), header :is([data-key], #
 # Controls that differ only in their spectrum are one control.
 _NEXT = """([css, done]) => {
     const name = (each) => {
-        const { spectrum, overlay, cluster, ...data } = each.dataset;
-        if ("enlarge" in data || each.hidden) data.enlarge = data.beside = "";
-        const own = each.type === "radio" || each.type === "checkbox" ? each.value : "";
-        const place = each.closest("[id]")?.id.replace(/^form.*/, "");
-        return JSON.stringify([place, each.name, own, each.getAttribute("popovertarget"), each.ariaLabel?.slice(0, 4), each.closest(".card")?.dataset.area, data]);
+        const { spectrum, overlay, cluster, enlarge, ...data } = each.dataset;
+        const box = each.matches("[type=radio], [type=checkbox]") && each.value;
+        const place = each.closest(".view, .card, header");
+        const opens = each.getAttribute("popovertarget");
+        return JSON.stringify([place.id || place.ariaLabel, each.name, box, opens, data]);
     };
-    const usable = (each) => !each.matches(":disabled") && !each.closest("[hidden]");
-    const control = [...document.querySelectorAll(css)].find((each) => usable(each) && !done.includes(name(each)));
-    return control ? { name: name(control), control, menu: control.closest("[popover]")?.id } : null;
+    const control = [...document.querySelectorAll(css)]
+        .filter((each) => !each.matches(":disabled") && !each.closest("[hidden]"))
+        .find((each) => !done.includes(name(each)));
+    return control && { name: name(control), control, menu: control.closest("[popover]")?.id };
 }"""
-_KEYS = "[...document.querySelectorAll('[data-key]')].flatMap((each) => each.dataset.key.split(' '))"
-_TEXTS = {"z": "0.5", "kind": "", "spectype": "", "zwarn": "", "program": "", "night": "", "goto": ""}
-_TEXTS |= {"petal": "", "fiber": "0-4999"}
+_KEYS = "[...document.querySelectorAll('[data-key]')].flatMap((e) => e.dataset.key.split(' '))"
+_TEXTS = dict.fromkeys(["kind", "spectype", "zwarn", "program", "night", "petal", "goto"], "")
+_TEXTS |= {"z": "0.5", "fiber": "0-4999"}
 
 
 def address(mode, screen, served, store):
@@ -42,7 +43,8 @@ def address(mode, screen, served, store):
 
 def assert_sound(screen, deed):
     complaints = screen.settle().page.locator(".problem, .empty").all_inner_texts()
-    assert not [text for text in complaints if "None to compare" not in text and "These spectra have no" not in text], deed
+    harmless = "None to compare", "These spectra have no"
+    assert not [text for text in complaints if not text.startswith(harmless)], deed
 
 
 @pytest.mark.parametrize("mode", ["inspect", "quasars", "campaign", "settling"])

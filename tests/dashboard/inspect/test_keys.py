@@ -69,7 +69,7 @@ def test_enter_and_space_do_not_repeat_a_click(either, served, store):
     screen.press("Enter")
     assert (screen.targetid, screen.labels(store)) == (second, noted)
 
-    # Whoever goes by Tab and Enter keeps the button, until another key shows that they have left it.
+    # A button reached by Tab keeps the focus, until another key shows that it was left.
     screen.press("c", "Shift+Tab", "Enter")
     third = screen.targetid
     screen.press("l", "Enter")
@@ -106,7 +106,10 @@ def test_notes_go_with_their_spectrum_and_undo_says_what_it_takes_back(either, s
     screen.page.keyboard.type(" and more", delay=90)
     screen.press("Enter", "u")
     assert screen.text("Last saved") == f"Undid the comment on {first}"
-    assert (screen.read("[name=comment]", "value"), screen.labels(store)) == (comment, {first: full})
+    assert (screen.read("[name=comment]", "value"), screen.labels(store)) == (
+        comment,
+        {first: full},
+    )
 
     screen.press("j", "v")
     screen.page.keyboard.type("25", delay=600)  # its 2 is saved on the way

@@ -61,7 +61,9 @@ def test_notes_are_saved_as_they_are_made_and_outlast_the_page(screen, served, s
     page.keyboard.type("1.5")
     screen.press("Escape", "c")
     page.keyboard.type("odd bump")
-    expect(page.get_by_role("status", name="Notes")).to_have_text("✓ Notes saved", use_inner_text=True)
+    expect(page.get_by_role("status", name="Notes")).to_have_text(
+        "✓ Notes saved", use_inner_text=True
+    )
     assert screen.labels(store) == {first: Label(None, ("BAL",), "odd bump", 1.5)}
     screen.click("Export")
     export = pd.read_csv(screen.download("Labels as CSV"))
@@ -111,7 +113,9 @@ def test_a_bulk_tag_shows_on_its_spectra_until_undone(screen, served):
     screen.press("+")
     page.keyboard.type("fringes")
     screen.press("Enter", "j")
-    expect(page.get_by_role("region", name="Labelling").get_by_text("fringes", exact=True)).to_be_visible()
+    expect(
+        page.get_by_role("region", name="Labelling").get_by_text("fringes", exact=True)
+    ).to_be_visible()
     expect(page.get_by_role("list", name="Queue").get_by_text("tagged")).to_have_count(12)
     screen.press("u")
     assert screen.text("Last saved") == "Undid the bulk tag fringes"

@@ -19,12 +19,14 @@ _FAULTS = """() => {
                 || box.top < frame.top || box.bottom > Math.min(frame.bottom + 1, innerHeight);
             if (out) faults.push(`cut: ${node.data}`);
             const hit = texts.find(([, { left, right, top, bottom }]) =>
-                box.left + 1 < right && left + 1 < box.right && box.top + 3 < bottom && top + 3 < box.bottom);
+                box.left + 1 < right && left + 1 < box.right
+                && box.top + 3 < bottom && top + 3 < box.bottom);
             if (hit) faults.push(`${node.data} lies on ${hit[0]}`);
             texts.push([node.data, box]);
         }
     }
-    for (const each of document.querySelectorAll("html, main, header, #label :is(input, textarea)")) {
+    const whole = "html, main, header, #label :is(input, textarea)";
+    for (const each of document.querySelectorAll(whole)) {
         if (each.scrollWidth > each.clientWidth + 1 || each.scrollHeight > each.clientHeight + 1) {
             faults.push(`scrolls: ${each.name ?? each.tagName}`);
         }

@@ -115,13 +115,22 @@ def test_an_empty_workspace_says_to_scan(tmp_path):
 
 @pytest.mark.parametrize(
     "query",
-    ["", "show=candidates", "kind=spike", "order=novelty", "lasso=-1,-1,9,-1,9,2,-1,2", "order=labels"],
+    [
+        "",
+        "show=candidates",
+        "kind=spike",
+        "order=novelty",
+        "lasso=-1,-1,9,-1,9,2,-1,2",
+        "order=labels",
+    ],
 )
 @pytest.mark.parametrize("source", ["tile=8", "petal=0-1"])
 def test_nothing_in_a_queue_depends_on_hidden_scores(workspace, source, query):
     rows = workspace.table(workspace.batches(tile=8))
     hidden, seen = rows["TARGETID"][:20].tolist(), []
-    labels = dict.fromkeys(observations_of(rows[[i in (4, 24) for i in range(40)]]), Label("Anomaly"))
+    labels = dict.fromkeys(
+        observations_of(rows[[i in (4, 24) for i in range(40)]]), Label("Anomaly")
+    )
     others = rows.copy()
     for name in ("SCORE", "CANDIDATE", "KIND", "UMAP_X"):
         others.loc[:19, name] = rows[name][:20].to_numpy()[::-1]

@@ -174,7 +174,9 @@ def test_the_zoom_outlasts_a_redshift_and_the_next_is_framed_as_it_is_smoothed(s
     screen.press("f")
     observed = np.array(screen.span())
     screen.press("Shift+R")
-    assert screen.span() == pytest.approx(observed / (1 + float(screen.read("#trial-z", "value"))), rel=1e-4)
+    assert screen.span() == pytest.approx(
+        observed / (1 + float(screen.read("#trial-z", "value"))), rel=1e-4
+    )
     screen.press("z", "1", "Enter")
     assert screen.span() == pytest.approx(observed / 2)
 
