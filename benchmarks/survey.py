@@ -9,31 +9,50 @@ import re
 import time
 from pathlib import Path
 
+import psutil
 from playwright.sync_api import sync_playwright
 
 from benchmarks.generated import generate
 from fiberscope import Survey
 from tests.browsers import find_browser
-from tests.serving import serving
+from tests.serving import PATIENCE, serving
 
-_FIRST_SCREEN = "() => document.querySelectorAll('.plot[data-drawn]').length >= 4"
-_EVERYTHING = "() => !document.querySelector('.plot:not([data-drawn])')"
+_DRAWN = """count => window.Bokeh && [...Bokeh.index.all_views()]
+    .filter((view) => view.frame && view.has_finished()).length >= count"""
+_PLOTS = {"screen": 4, "all": 12}
+
+
+def cpu_seconds(processes: list[psutil.Process]) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
+def wait_until_idle(server: psutil.Process) -> None:
+    while server.cpu_percent(1) > 10:
+        pass
 
 
 def measure(folder: Path, tiles: int) -> dict:
     workspace = generate(folder / f"survey-{tiles}", tiles)
     figures = {"spectra": int(Survey(workspace).fibers["SPECTRA"].sum())}  # counts as a scan does
-    with serving(workspace) as server, sync_playwright() as playwright:
+    with serving(workspace) as served, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=find_browser(), args=["--disable-gpu"])
         page = browser.new_page(viewport={"width": 1440, "height": 900})
-        visits = {"first": {}, "again": {}, "other_selection": {"selection": "fof"}}
+        page.set_default_timeout(PATIENCE * 1000)
+        server = psutil.Process(served.process.pid)
+        visits = {"at_start": {}, "again": {}, "other_selection": {"selection": "fof"}}
         for visit, query in visits.items():
+            others = [each for each in psutil.Process().children(True) if each != server]
+            spent = {"server": cpu_seconds([server]), "browser": cpu_seconds(others)}
             started = time.perf_counter()
-            page.goto(server.link("survey", **query))
-            for stage, drawn in {"screen": _FIRST_SCREEN, "all": _EVERYTHING}.items():
-                page.wait_for_function(drawn)
+            page.goto(served.link("survey", **query))
+            for stage, count in _PLOTS.items():
+                page.wait_for_function(_DRAWN, arg=count, polling=50)
                 figures[f"{visit}_{stage}_s"] = round(time.perf_counter() - started, 2)
-        status = Path(f"/proc/{server.process.pid}/status").read_text()
+            others = [each for each in psutil.Process().children(True) if each != server]
+            for name, processes in {"server": [server], "browser": others}.items():
+                figures[f"{visit}_{name}_cpu_s"] = round(cpu_seconds(processes) - spent[name], 2)
+            wait_until_idle(server)
+        status = Path(f"/proc/{server.pid}/status").read_text()
         figures["server_peak_gb"] = round(int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1e6, 2)
     return figures
 

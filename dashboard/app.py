@@ -5,27 +5,26 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from fiberscope.dashboard.campaigns import page as campaigns_page
-from fiberscope.dashboard.inspect import page as inspect_page
-from fiberscope.dashboard.inspect import quasars_page, raster
+from fiberscope.dashboard.inspect import raster
 from fiberscope.dashboard.runtime.markup import html, notice
 from fiberscope.dashboard.runtime.session import Session
 from fiberscope.dashboard.runtime.shell import PAGES, show
-from fiberscope.dashboard.survey import page as survey_page
 from fiberscope.errors import InputError
 from fiberscope.labels.store import LabelStore
 from fiberscope.viewing.geometry import inside
 from fiberscope.workspace import Workspace
 
-_BUILDERS: dict[str, Callable[[Session], Any]] = {
-    "survey": survey_page.page,
-    "inspect": inspect_page.page,
-    "quasars": quasars_page.page,
-    "campaigns": campaigns_page.page,
+# Imported when first needed, so that the first spectrum does not wait for HoloViews.
+_SCREENS = {
+    "inspect": "fiberscope.dashboard.inspect.page",
+    "campaigns": "fiberscope.dashboard.campaigns.page",
+    "survey": "fiberscope.dashboard.survey.page",
+    "quasars": "fiberscope.dashboard.inspect.quasars_page",
 }
 
 
@@ -37,7 +36,7 @@ def routes(store: LabelStore) -> dict[str, Callable[[], Any]]:
         def build() -> None:
             session = Session.of_request(workspace, store)
             try:
-                content = _BUILDERS[name](session)
+                content = import_module(_SCREENS[name]).page(session)
             except InputError as error:
                 content = html("{{ text }}", text=notice("This page cannot open", str(error)))
             show(session, name, content)
@@ -55,6 +54,8 @@ def _warm_up(workspace: Workspace) -> None:
     """Do the slow imports and compiling while the user is still opening the browser."""
     raster.warm_up()
     inside(np.zeros(1), np.zeros(1), np.zeros((3, 2)))
+    for module in _SCREENS.values():
+        import_module(module)
     if len(batch := workspace.batches().query("QUASARS > 0")[:1]):
         from fiberscope.quasars.continua import continua
 

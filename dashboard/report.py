@@ -3,13 +3,13 @@
 from datetime import date
 from importlib.metadata import version
 
+from bokeh.embed import components
 from bokeh.resources import Resources
 from markupsafe import Markup
 
-from fiberscope.dashboard.plot.survey_plot import Plotter
 from fiberscope.dashboard.runtime.markup import asset, render
 from fiberscope.dashboard.runtime.theme import LIGHT
-from fiberscope.dashboard.survey.overview import SELECTION_NAMES, draw_overview
+from fiberscope.dashboard.survey.overview import SELECTION_NAMES, Overview
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, atomic
 from fiberscope.survey.rates import Survey
@@ -17,10 +17,17 @@ from fiberscope.survey.rates import Survey
 
 def write_report(survey: Survey, out: PathLike) -> None:
     """Write the figures and worklists of `survey` to the HTML file `out`."""
+    survey.workspace.check_output(out)
     if not str(out).lower().endswith((".html", ".htm")):
         raise InputError(f"{out}: end the report's name in .html")
     if survey.tiles.empty:
         raise InputError(f"Nothing was scanned for {survey.title}")
+    overview = Overview(survey)
+    cards = list(overview.cards())
+    plots = {card.plot.id: card.plot for card in cards if card.plot}
+    for plot in plots.values():
+        plot.toolbar.active_drag = None  # on a phone, a drag must scroll the page
+    script, places = components(plots)
     # Not `render_js`, which would add links to the scripts of any Panel component in memory.
     library = Resources("inline", components=["bokeh"]).js_raw
     page = render(
@@ -34,8 +41,10 @@ def write_report(survey: Survey, out: PathLike) -> None:
         + asset("shell/controls.css")
         + asset("survey/survey.css"),
         library=Markup("".join(f"<script>{code}</script>" for code in library)),
-        overview=draw_overview(Plotter(survey, LIGHT, linked=False)),
-        script=asset("survey/survey.js"),
+        lists=overview.lists(),
+        cards=cards,
+        places=places,
+        script=script,
     )
     with atomic(out) as partial:
         partial.write_text(page, encoding="utf-8")

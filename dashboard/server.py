@@ -43,6 +43,9 @@ def serve(
     allow: str | None = None,
     hosted: bool = False,
     announce: Callable[[str], None] = print,
+    page: str = "",
+    on_ready: Callable[[], object] = lambda: None,
+    authenticator: Authenticator | None = None,
 ) -> None:
     """Serve the dashboard until interrupted: from a script, as a notebook has its own event loop.
 
@@ -58,6 +61,9 @@ def serve(
         allow: Who may sign in through OAuth: names separated by commas, or @FILE.
         hosted: On a host that wipes its disk: require DATABASE_URL, and accounts or OAuth.
         announce: Takes each line to show the user, the URL among them.
+        page: Where the URL leads, relative to the dashboard: "survey", or "?tile=1000".
+        on_ready: Called once the server listens.
+        authenticator: A way of letting visitors in, in place of those above.
     """
     if hosted and not os.environ.get("DATABASE_URL"):
         raise InputError(
@@ -70,7 +76,7 @@ def serve(
         raise InputError(f"--url {url} must be a whole address, as https://example.org/fiberscope/")
     address = address or ("0.0.0.0" if hosted else "127.0.0.1")
     store = LabelStore(workspace)
-    authenticator = _choose_authenticator(store, allow, url, hosted)
+    guard = authenticator or _choose_authenticator(store, allow, url, hosted)
 
     # It warns each time that someone closes a tab while the page is being updated.
     logging.getLogger("bokeh.server.views.ws").setLevel(logging.ERROR)
@@ -79,8 +85,8 @@ def serve(
         server = _listen(store, address, port)
         # Browsers share cookies between the ports of a host, so each server needs its own name.
         own = "" if hosted else f"{socket.gethostname()} {server.port}"
-        authenticator.cookie = f"fiberscope_{hashlib.sha256(own.encode()).hexdigest()[:8]}"
-        gate = Gate(server._tornado, authenticator, public.netloc, public.path.rstrip("/"))
+        guard.cookie = f"fiberscope_{hashlib.sha256(own.encode()).hexdigest()[:8]}"
+        gate = Gate(server._tornado, guard, public.netloc, public.path.rstrip("/"))
         # Bokeh wants a fixed list of origins; the gate compares with the host that was asked for.
         server._tornado.websocket_origins.add("*")
         PeriodicCallback(gate.drop_departed, 5000).start()
@@ -89,16 +95,15 @@ def serve(
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-        query = (
-            f"?token={quote(authenticator.token, safe='')}"
-            if isinstance(authenticator, TokenAuthenticator)
-            else ""
-        )
+        query = page
+        if isinstance(guard, TokenAuthenticator):
+            query += f"{'&' if '?' in page else '?'}token={quote(guard.token, safe='')}"
         link = (url or _own_url(address, server.port)) + query
         announce(f"fiberscope is at {link}")
         if hub := os.environ.get("JUPYTERHUB_SERVICE_PREFIX"):
             announce(f"On JupyterHub, after the hub's address: {hub}proxy/{server.port}/{query}")
         announce("Press Ctrl-C to stop. Labels are saved as they are made.")
+        on_ready()
         with opened_in_browser(link, workspace.path) if open_browser else nullcontext():
             await stop.wait()
 

@@ -34,7 +34,7 @@ _COUNT = f"{_BY_FIBER} UNION ALL BY NAME {_BY_ZWARN}"
 
 
 def count_by_fiber(
-    workspace: Workspace, batches: pd.DataFrame, cache: str | None = None
+    workspace: Workspace, batches: pd.DataFrame, cache: str | None
 ) -> pd.DataFrame:
     """Rows by PROGRAM, PETAL and FIBER, and rows by PROGRAM and ZWARN.
 

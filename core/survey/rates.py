@@ -105,6 +105,11 @@ class Survey:
         return self._rates(self.batches, "PROGRAM")
 
     @cached_property
+    def surveys(self) -> pd.DataFrame:
+        """By SURVEY (main, sv3, ...) and PROGRAM."""
+        return self._rates(self.batches.fillna({"SURVEY": "unknown"}), "SURVEY", "PROGRAM")
+
+    @cached_property
     def nights(self) -> pd.DataFrame:
         """Each night as a survey of that night shows it, with the tiles observed again since."""
         batches = pd.concat([self.batches, self._left_out]).fillna({"PROGRAM": "unknown"})
@@ -122,7 +127,9 @@ class Survey:
 
     @cached_property
     def zwarn(self) -> pd.DataFrame:
-        return self._rates(pd.concat(self._counts.values()), "ZWARN")
+        """By the pipeline's warning. SHARE is each value's part of the flagged spectra."""
+        rates = self._rates(pd.concat(self._counts.values()), "ZWARN")
+        return rates.assign(SHARE=rates["FLAGGED"] / rates["FLAGGED"].sum())
 
     @cached_property
     def fibers(self) -> pd.DataFrame:
@@ -166,7 +173,3 @@ class Survey:
     def prepare(self) -> None:
         """Count now, so that the next survey of this workspace finds the counts on disk."""
         _ = self._counts
-
-
-def select_batches(workspace: Workspace) -> pd.DataFrame:
-    return workspace.counted().batches

@@ -30,6 +30,9 @@ class Stack(NamedTuple):
     size: int
 
 
+NOTHING = Stack(REST_WAVE, REST_WAVE * np.nan, REST_WAVE * np.nan, 0)
+
+
 def stack_quasars(workspace: Workspace, quasars: pd.DataFrame) -> Stack:
     """Stack the reconstructed quasars among some rows, which need only the `KEY` columns."""
     from fiberscope.quasars.continua import continua, regrid  # torch takes seconds to import
@@ -37,8 +40,7 @@ def stack_quasars(workspace: Workspace, quasars: pd.DataFrame) -> Stack:
     rows = workspace.lookup(quasars)
     rows = rows[rows["FIT_OK"].fillna(False)].sort_values(KEY[:2], ignore_index=True)
     if rows.empty:
-        nothing = np.full(len(REST_WAVE), np.nan)
-        return Stack(REST_WAVE, nothing, nothing, 0)
+        return NOTHING
     parts = [
         to_rest_frame(workspace.load(batch).merged(), batch["QSO_Z"].to_numpy())
         for _, batch in rows.groupby(KEY[:2])

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any
 
 from bokeh.server.auth_provider import AuthProvider
@@ -21,9 +22,14 @@ log = logging.getLogger(__name__)
 
 
 class Authenticator(ABC):
-    """A way of proving who one is."""
+    """A way of proving who one is.
+
+    Attributes:
+        framers: The other origins that may put our pages in a frame; None if there never are any.
+    """
 
     cookie = "fiberscope"
+    framers: set[str] | None = None
 
     @abstractmethod
     def visitor(self, request: HTTPServerRequest) -> str | None:
@@ -62,7 +68,7 @@ class Gate:
         self._sockets: dict[IOStream, HTTPServerRequest] = {}
         self._find_inside = application.find_handler
         application.find_handler = self._find_handler  # type: ignore[method-assign, assignment]
-        application.add_transform(_ProtectiveHeaders)
+        application.add_transform(partial(_ProtectiveHeaders, authenticator))  # type: ignore[arg-type]
 
     async def drop_departed(self) -> None:
         """Close the open pages of those who have signed out or lost their account."""
@@ -86,8 +92,11 @@ class Gate:
             return RedirectHandler, {"url": f"{self._prefix}/", "permanent": False}
         if self._prefix and request.path.startswith(f"{self._prefix}/"):
             request.path = request.path.removeprefix(self._prefix)
-        # autoload.js is how another site would embed a page.
-        if from_other_origin(request, self._public_host) or request.path.endswith("autoload.js"):
+        # Where frames are allowed at all, the browser holds them to `framers`.
+        framed = request.method == "GET" and request.headers.get("Sec-Fetch-Dest") == "iframe"
+        excused = framed and self._authenticator.framers is not None
+        foreign = not excused and from_other_origin(request, self._public_host)
+        if foreign or request.path.endswith("autoload.js"):  # how another site would embed a page
             log.warning(
                 "Refused a request from a page of %r. If that is this dashboard behind a proxy, "
                 "have the proxy pass on the Host header, or give serve its address with --url.",
@@ -120,10 +129,14 @@ class GateAuth(AuthProvider):
 
 
 class _ProtectiveHeaders(OutputTransform):
+    def __init__(self, authenticator: Authenticator, request: HTTPServerRequest) -> None:
+        self._authenticator = authenticator
+
     def transform_first_chunk(
         self, status_code: int, headers: HTTPHeaders, chunk: bytes, finishing: bool
     ) -> tuple[int, HTTPHeaders, bytes]:
-        headers["Content-Security-Policy"] = "frame-ancestors 'self'"
+        framers = ["'self'", *sorted(self._authenticator.framers or ())]
+        headers["Content-Security-Policy"] = f"frame-ancestors {' '.join(framers)}"
         headers["Referrer-Policy"] = "same-origin"
         headers["X-Content-Type-Options"] = "nosniff"
         return status_code, headers, chunk

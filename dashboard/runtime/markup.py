@@ -38,13 +38,6 @@ def html(template: str, /, **values: Any) -> pn.pane.HTML:
     return pn.pane.HTML(text, sizing_mode="stretch_width", margin=0, disable_math=True)
 
 
-def card(title: str, *contents: Any, **options: Any) -> pn.Column:
-    """A titled box on the page. `options` are those of `panel.Column`."""
-    heading = html("<h2>{{ title }}</h2>", title=title)
-    defaults = {"sizing_mode": "stretch_width", "margin": 5, "css_classes": ["card"]}
-    return pn.Column(heading, *contents, **defaults | options)
-
-
 def notice(title: str, advice: str) -> Markup:
     """An empty or failed state: what is the matter, and what to do next."""
     template = '<div class="empty"><strong>{{ title }}</strong><span>{{ advice }}</span></div>'

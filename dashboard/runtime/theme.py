@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
+from bokeh.models.annotations.legends import ColorBar
 from bokeh.palettes import interp_palette
 from bokeh.plotting import figure
 
@@ -75,6 +76,11 @@ class Theme:
             "tools": "",
         }
         plot: Any = figure(**defaults | options)
+        self.style(plot)
+        return plot
+
+    def style(self, plot: Any) -> None:
+        """Put a Bokeh figure in this theme, with the legend and colour bar that it has by now."""
         plot.update(background_fill_color=None, border_fill_color=None, outline_line_color=None)
         plot.toolbar.logo = None
         plot.grid.grid_line_color = self.grid
@@ -82,7 +88,13 @@ class Theme:
             plot.title.update(text_color=self.text, text_font=FONT, text_font_size="13px")
         for axis in plot.axis:
             axis.update(**self.axis_style())
-        return plot
+        for legend in plot.legend:
+            legend.update(background_fill_color=self.surface, border_line_color=None, title=None)
+            legend.update(**self._small("label"))
+        for bar in (each for each in plot.right if isinstance(each, ColorBar)):
+            bar.update(
+                background_fill_color=None, **self._small("title") | self._small("major_label")
+            )
 
     def axis_style(self) -> dict[str, Any]:
         return {
@@ -91,26 +103,13 @@ class Theme:
             "minor_tick_line_color": None,
             "major_tick_in": 0,
             "major_tick_out": 4,
-            "major_label_text_color": self.muted,
-            "major_label_text_font": FONT,
-            "major_label_text_font_size": "11px",
-            "axis_label_text_color": self.muted,
-            "axis_label_text_font": FONT,
-            "axis_label_text_font_size": "11px",
-            "axis_label_text_font_style": "normal",
+            **self._small("major_label"),
+            **self._small("axis_label"),
         }
 
-    def style_legend(self, plot: Any) -> None:
-        """Theme a plot's legend, once its glyphs are added."""
-        for legend in plot.legend:
-            legend.update(
-                background_fill_color=self.surface,
-                background_fill_alpha=0.8,
-                border_line_color=None,
-                label_text_color=self.muted,
-                label_text_font=FONT,
-                label_text_font_size="11px",
-            )
+    def _small(self, part: str) -> dict[str, Any]:
+        text = {"color": self.muted, "font": FONT, "font_size": "11px", "font_style": "normal"}
+        return {f"{part}_text_{name}": value for name, value in text.items()}
 
 
 LIGHT = Theme(

@@ -1,50 +1,136 @@
 """What the Survey screen and the report both show: headline figures, worklists and plots."""
 
-import json
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
-from bokeh.embed import json_item
+import pandas as pd
+from bokeh.models import CustomJS, GlyphRenderer, Plot, TapTool
 from markupsafe import Markup
 
-from fiberscope.dashboard.plot.survey_figures import figures
-from fiberscope.dashboard.plot.survey_plot import Plotter
+from fiberscope.auditing.purity import calibrations
+from fiberscope.auditing.results import PLAIN_SIZE, load_audit
+from fiberscope.dashboard.plot import audit as audit_plots
+from fiberscope.dashboard.plot import style
+from fiberscope.dashboard.plot.marks import Marks
+from fiberscope.dashboard.plot.rates import charts_of
 from fiberscope.dashboard.runtime.markup import asset, render
-from fiberscope.intervals import clopper_pearson
+from fiberscope.dashboard.runtime.session import Session
+from fiberscope.dashboard.runtime.theme import LIGHT, Theme
+from fiberscope.labels.blinding import Blinding
+from fiberscope.labels.store import LabelStore
 from fiberscope.survey.comparison import STATUSES, last_comparison
+from fiberscope.survey.rates import Survey
 
 ROWS = 100  # of each list
 SELECTION_NAMES = {
     "candidates": "fiberscope's candidates",
     "fof": "The paper's friends-of-friends candidates",
 }
+_FOLLOW = """
+const [row] = source.selected.indices
+if (row === undefined) return
+const query = new URLSearchParams(scope)
+for (const name of columns) query.set(name.toLowerCase(), source.data[name][row])
+for (const name of ["program", "survey"]) query.delete(name, "unknown")
+location.href = `inspect?${query}`
+"""
 
 
-class Overview(NamedTuple):
-    """HTML, and the JSON of the plots that `survey.js` draws into it."""
+class Card(NamedTuple):
+    """A titled plot or text, `width` sixths of a page wide."""
 
-    html: Markup
-    plots: str
+    title: str
+    width: int
+    plot: Plot | None = None
+    text: Markup = Markup()
 
 
-def draw_overview(draw: Plotter) -> Overview:
-    survey, drawn = draw.survey, list(figures(draw))
-    spectra, flagged = (int(survey.programs[name].sum()) for name in ("SPECTRA", "FLAGGED"))
-    low, high = clopper_pearson(flagged, spectra)
-    total = {"SPECTRA": spectra, "FLAGGED": flagged, "RATE": flagged / spectra}
-    changes = last_comparison(survey.workspace)
-    if changes is not None:
-        changes = changes[changes["TILEID"].isin(survey.batches["TILEID"])]
-    warned = survey.zwarn.set_index("ZWARN")["FLAGGED"]
-    html = render(
-        asset("survey/survey.html"),
-        draw=draw,
-        survey=survey,
-        rows=lambda table: table.head(ROWS).to_dict("records"),
-        total=total | {"LOW": low, "HIGH": high},
-        unwarned=warned.get(0, 0) / warned.sum() if warned.sum() else None,
-        changes=changes,
-        statuses=STATUSES,
-        limit=ROWS,
-        charts=drawn,
-    )
-    return Overview(html, json.dumps([json_item(plot) for _, plot in drawn]))
+@dataclass(frozen=True)
+class Overview:
+    """One survey, drawn for one reader.
+
+    Attributes:
+        session: The visitor's, on the screen. With none it is for a report: nothing leads to
+            Inspect, and it tells nothing of a campaign that is still blind.
+    """
+
+    survey: Survey
+    session: Session | None = None
+
+    @property
+    def theme(self) -> Theme:
+        return self.session.theme if self.session else LIGHT
+
+    @cached_property
+    def blinding(self) -> Blinding:
+        return self.session.store.blinding(self.session.inspector) if self.session else Blinding()
+
+    def query(self, **arguments: Any) -> str:
+        """What keeps Inspect to the spectra that this survey counts, and to these among them."""
+        survey = self.survey
+        scope = {"show": survey.selection, "night": survey.night, "production": survey.production}
+        scope["everything"] = int(survey.everything)
+        return urlencode({name: value for name, value in scope.items() if value} | arguments)
+
+    def lists(self) -> Markup:
+        """The totals and worklists, as HTML."""
+        survey = self.survey
+        shares = survey.zwarn.set_index("ZWARN")["SHARE"].dropna()
+        return render(
+            asset("survey/lists.html"),
+            overview=self,
+            survey=survey,
+            marks=Marks(survey, self.theme),
+            rows=lambda table: table.head(ROWS).to_dict("records"),
+            limit=ROWS,
+            unwarned=shares.get(0, 0) if len(shares) else None,
+            changes=self._changes(),
+            statuses=STATUSES,
+        )
+
+    def cards(self) -> Iterator[Card]:
+        """The plots, each drawn when it is asked for."""
+        for chart in charts_of(self.survey).values():
+            if self.blinding and "FIBER" in chart.picks:
+                continue  # with few tiles, a fiber is one spectrum
+            plot = style.render(chart.draw, Marks(self.survey, self.theme))
+            if self.session and chart.picks:
+                self._lead_to_inspect(plot, chart.picks)
+            yield Card(chart.title, chart.width, plot)
+        yield from self._audit()
+
+    def _changes(self) -> pd.DataFrame | None:
+        if (changes := last_comparison(self.survey.workspace)) is None:
+            return None
+        changes = changes[changes["TILEID"].isin(self.survey.batches["TILEID"])]
+        return changes[~self.blinding.hidden(changes["TARGETID"])]
+
+    def _lead_to_inspect(self, plot: Plot, columns: tuple[str, ...]) -> None:
+        drawn = plot.select({"type": GlyphRenderer})
+        points = [marks for marks in drawn if "SPECTRA" in marks.data_source.data]
+        plot.add_tools(TapTool(renderers=points, visible=False))
+        for source in (marks.data_source for marks in points):
+            arguments = {"source": source, "scope": self.query(), "columns": columns}
+            source.selected.js_on_change("indices", CustomJS(args=arguments, code=_FOLLOW))
+
+    def _audit(self) -> Iterator[Card]:
+        audit = load_audit(self.survey.workspace)
+        text = render(asset("survey/audit.html"), audit=audit, plain_size=PLAIN_SIZE)
+        if audit is None:
+            yield Card("What the selections miss", 6, text=text)
+            return
+        plot = style.render(audit_plots.draw_completeness, audit, self.theme, legend=True)
+        yield Card("Planted faults that are found", 3, plot)
+        yield Card("What the selections miss", 3, text=text)
+        store = self.session.store if self.session else LabelStore(self.survey.workspace)
+        reader = self.session.inspector if self.session else ""
+        for campaign, curve, rate in calibrations(store, audit, reader):
+            purity = (
+                style.render(audit_plots.draw_purity, curve, self.theme) if len(curve) else None
+            )
+            if purity or rate:
+                text = render("<p>{{ rate }}</p>", rate=rate) if rate else Markup()
+                yield Card(f"Purity, from the campaign {campaign}", 6, purity, text)

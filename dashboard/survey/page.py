@@ -1,111 +1,171 @@
 """The Survey screen: where the candidates are, across everything scanned."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
+import logging
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
 import panel as pn
-import param
 from markupsafe import Markup
-from panel.custom import JSComponent
 
-from fiberscope.dashboard.plot.survey_plot import Plotter
-from fiberscope.dashboard.runtime.markup import notice, render
+from fiberscope.auditing.results import AUDIT_FILE
+from fiberscope.dashboard.runtime.markup import asset, html, notice, render
 from fiberscope.dashboard.runtime.session import Session
-from fiberscope.dashboard.runtime.shell import Layout
-from fiberscope.dashboard.runtime.theme import Theme
-from fiberscope.dashboard.survey.overview import SELECTION_NAMES, Overview, draw_overview
+from fiberscope.dashboard.survey.overview import SELECTION_NAMES, Card, Overview
 from fiberscope.errors import InputError
 from fiberscope.survey.comparison import comparison_path
 from fiberscope.survey.rates import Survey
-from fiberscope.workspace import Workspace
 
+_log = logging.getLogger(__name__)
 _REFRESH = 5000  # ms between looks for newly scanned tiles
-_ASSETS = "survey/survey.css", "survey/survey.js"
-_DRAWING = ThreadPoolExecutor(1)  # in turn, so that no overview is drawn twice
-_BODY = Markup(
-    '<div class="scrolling"><div id="survey">{}</div><div data-root="display"></div></div>'
-)
-_CHOICES = """
-<form class="choices" action="survey" onchange="this.submit()">
-  <h1>Survey: {{ title }}</h1>
-  {% for name, options in menus.items() if options|length > 1 %}
-  <label class="muted">{{ name|capitalize }}
-    <select name="{{ name }}">
-      {% for value, text in options.items() %}
-      {% set selected = "selected" if value|string == chosen.get(name) %}
-      <option value="{{ value }}" {{ selected }}>{{ text }}</option>
-      {% endfor %}
-    </select>
-  </label>
-  {% endfor %}
-</form>
+_DRAWING = ThreadPoolExecutor(1, "survey")  # in turn, so that no table is worked out twice
+_STYLES = [str(asset("survey/survey.css"))]
+# By its name in the URL: a menu's title, its width, and its fixed entries, the default first.
+_MENUS = {
+    "production": ("Production", 120, {"": "All"}),
+    "night": ("Night", 110, {"": "All"}),
+    "everything": ("Count", 135, {"": "Each tile once", "1": "Every batch"}),
+    "selection": ("Selection", 290, SELECTION_NAMES),
+}
+_KEEP_IN_URL = """
+const url = new URL(location)
+if (cb_obj.value) url.searchParams.set(name, cb_obj.value)
+else url.searchParams.delete(name)
+history.replaceState(null, "", url)
 """
 
 
-class SurveyDisplay(JSComponent):
-    """Puts a overview on the page. Its plots need no server, so many visitors can share one."""
-
-    overview = param.List()
-    _esm = """
-    export function render({ model }) {
-      const show = () => model.overview.length && showSurvey(...model.overview)
-      model.on("overview", show)
-      show()
-    }
-    """
+@dataclass
+class _Drawing:
+    batches: pd.DataFrame
+    survey: Survey | None = None
+    lists: Markup = field(default_factory=Markup)
+    cards: list[Card] = field(default_factory=list)
 
 
-def page(session: Session) -> Layout:
-    display = SurveyDisplay()
+class SurveyScreen:
+    """Menus, and under them an `Overview` that follows both the menus and the workspace."""
 
-    async def refresh() -> None:
-        overview = await asyncio.wrap_future(_DRAWING.submit(_current, session))
-        display.overview = [str(part) for part in overview]
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._menus = {name: _menu(name, session.arguments.get(name, "")) for name in _MENUS}
+        for menu in self._menus.values():
+            menu.param.watch(self._refresh, "value")
+        self._title = html("<h1>Survey</h1>").clone(align="end", margin=5)
+        header = pn.Row(self._title, *self._menus.values(), **_classed("choices"))
+        waiting = notice("Counting", "The first look at a large workspace takes some seconds.")
+        self._grid = pn.Column(_text(waiting), **_classed("grid"), margin=5)
+        self.layout = pn.Column(header, self._grid, sizing_mode="stretch_width")
+        self._drawn: Any = None
+        self._head_start = _DRAWING.submit(self._draw)  # while the browser loads its scripts
+        pn.state.onload(self._start)
 
-    _DRAWING.submit(_current, session)  # a head start, while the browser loads its scripts
-    pn.state.onload(refresh)
-    pn.state.add_periodic_callback(refresh, _REFRESH)  # type: ignore[arg-type]
-    waiting = notice("Counting", "The first look at a large workspace takes some seconds.")
-    return Layout(_BODY.format(waiting), {"display": display}, _ASSETS)
+    async def _start(self) -> None:
+        # Only now: what changes before the browser has the document may never reach it.
+        pn.state.add_periodic_callback(self._refresh, _REFRESH)  # type: ignore[arg-type]
+        await self._show(self._head_start)
 
+    async def _refresh(self, *_events: Any) -> None:
+        await self._show(_DRAWING.submit(self._draw))
 
-def _current(session: Session) -> Overview:
-    chosen = tuple(session.arguments.get(name, "") for name in ("production", "night", "selection"))
-    workspace, compared = session.workspace, comparison_path(session.workspace)
-    try:
-        state = hash(tuple(workspace.batches()["STAMP"].tolist()))
-        state += compared.exists() and compared.stat().st_mtime_ns
-        return _overview(workspace.path, state, session.theme, *chosen)
-    except InputError as error:
-        return Overview(notice("This page cannot open", str(error)), "[]")
+    def _draw(self) -> _Drawing | None:
+        """What to show, if that has changed. Not on the event loop, as others may be labelling."""
+        workspace = self._session.workspace
+        batches, choices = workspace.batches(), [each.value for each in self._menus.values()]
+        scans = hash(tuple(batches["STAMP"].tolist()))
+        files = comparison_path(workspace), workspace.path / AUDIT_FILE
+        times = [file.exists() and file.stat().st_mtime_ns for file in files]
+        state = scans, choices, times, self._session.store.campaigns()
+        if state == self._drawn:
+            return None
+        drawing = _Drawing(batches)
+        try:
+            drawing.survey = _survey(workspace.path, scans, *choices)
+            if drawing.survey.tiles.empty:
+                raise InputError("Nothing is scanned: run `fiberscope scan`; this page will follow")
+            overview = Overview(drawing.survey, self._session)
+            drawing.lists, drawing.cards = overview.lists(), list(overview.cards())
+        except InputError as error:
+            drawing.lists = notice("Nothing to show", str(error))
+        self._drawn = state
+        return drawing
+
+    async def _show(self, pending: Future) -> None:
+        try:
+            drawing = await asyncio.wrap_future(pending)
+        except Exception:
+            _log.exception("Survey could not be drawn")
+            self._drawn = None
+            self._grid[:] = [_text(notice("Something went wrong", "See the server's log."))]
+            return
+        if drawing is None:
+            return
+        survey = drawing.survey
+        with pn.io.hold():
+            self._offer(drawing)
+            title = f"Survey: {survey.title}" if survey else "Survey"
+            self._title.object = str(render("<h1>{{ title }}</h1>", title=title))
+            self._grid[:] = [_text(drawing.lists), *map(_card, drawing.cards)]
+
+    def _offer(self, drawing: _Drawing) -> None:
+        """Fill the menus from what is scanned, and show those that offer a choice."""
+        productions = sorted(set(drawing.batches["PRODUCTION"].unique()) - {""})
+        nights = sorted(drawing.batches["NIGHT"].dropna().unique().tolist(), reverse=True)
+        for name, values in {"production": productions, "night": nights}.items():
+            menu = self._menus[name]
+            menu.options = {str(each) or "All": str(each) for each in ["", *values, menu.value]}
+        repeats = bool(drawing.survey and drawing.survey.note)
+        useful = {"production": len(productions) > 1, "night": bool(nights), "everything": repeats}
+        for name, menu in self._menus.items():
+            menu.visible = useful.get(name, True) or menu.value != ""
 
 
 @lru_cache(maxsize=8)
-def _overview(
-    folder: Path, state: int, theme: Theme, production: str, night: str, selection: str
-) -> Overview:
+def _survey(
+    folder: Path, scans: int, production: str, night: str, everything: str, selection: str
+) -> Survey:
+    """Shared by all visitors, so that its tables are worked out once."""
     if night and not night.isdecimal():
-        raise InputError(f"Write the night as YYYYMMDD, not {night!r}")
-    survey = Survey(
+        raise InputError(f"Write the night as YYYYMMDD, not {night[:40]!r}")
+    return Survey(
         folder,
-        selection or "candidates",
-        night=int(night) if night else None,
+        selection,
+        night=int(night[:18]) if night else None,
         production=production or None,
+        everything=bool(everything),
     )
-    batches = Workspace(folder).batches()
-    nights = sorted(batches["NIGHT"].dropna().unique().tolist(), reverse=True)
-    productions = sorted(set(batches["PRODUCTION"].unique()) - {""})
-    menus = {
-        "production": {"": "All"} | {name: name for name in productions if len(productions) > 1},
-        "night": {"": "All"} | dict(zip(nights, nights, strict=True)),
-        "selection": SELECTION_NAMES,
-    }
-    chosen = {"production": production, "night": night, "selection": selection}
-    header = render(_CHOICES, title=survey.title, menus=menus, chosen=chosen)
-    if survey.tiles.empty:
-        advice = "Choose another night, or run `fiberscope scan PATH`; this page will follow."
-        return Overview(header + notice("Nothing scanned", advice), "[]")
-    overview = draw_overview(Plotter(survey, theme, linked=True))
-    return overview._replace(html=header + overview.html)
+
+
+def _menu(name: str, value: str) -> pn.widgets.Select:
+    """A menu that holds the URL's value even if that is wrong, so that the page can say so."""
+    title, width, names = _MENUS[name]
+    value = value or next(iter(names))
+    options = {names.get(key, key): key for key in [*names, value]}
+    menu = pn.widgets.Select(name=title, options=options, value=value, width=width, visible=False)
+    menu.jscallback(args={"name": name}, value=_KEEP_IN_URL)
+    return menu
+
+
+def _classed(*names: str) -> dict[str, Any]:
+    return {"css_classes": list(names), "stylesheets": _STYLES, "sizing_mode": "stretch_width"}
+
+
+def _text(text: Markup) -> pn.pane.HTML:
+    return html("{{ text }}", text=text).clone(stylesheets=_STYLES)
+
+
+def _card(card: Card) -> pn.Column:
+    parts = [
+        html("<h2>{{ title }}</h2>", title=card.title),
+        card.plot and pn.pane.Bokeh(card.plot, margin=0),
+        card.text and _text(card.text),
+    ]
+    return pn.Column(*filter(None, parts), name=card.title, **_classed("box", f"span-{card.width}"))
+
+
+def page(session: Session) -> pn.viewable.Viewable:
+    return SurveyScreen(session).layout
