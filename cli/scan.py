@@ -39,8 +39,7 @@ def scan(
         list[str] | None,
         Option(
             metavar="OPTION",
-            help="Put an option that batches keep back to its default: redshifts, model, recipe, "
-            "seed, quasars-only, or all.",
+            help="Put an option that batches keep, such as redshifts, back to its default; or all.",
         ),
     ] = None,
     workers: Annotated[
@@ -52,6 +51,10 @@ def scan(
     seed: Annotated[
         int | None, Option(min=0, max=2**31, help="Of the embedding; 42 for a new batch.")
     ] = None,
+    neighbours: Annotated[int | None, Option(help="UMAP's; 45 for a new batch.")] = None,
+    min_dist: Annotated[float | None, Option(help="UMAP's; 1 for a new batch.")] = None,
+    metric: Annotated[str | None, Option(help="cosine, euclidean or braycurtis.")] = None,
+    linking_length: Annotated[float | None, Option(help="Of friends-of-friends.")] = None,
     force: Annotated[
         bool, Option("--force", help="Scan even what is done, or has lost a file.")
     ] = False,
@@ -65,6 +68,8 @@ def scan(
     options: dict[str, Any] = {"redshifts": redshifts, "model": model, "recipe": recipe}
     options |= {"seed": seed, "quasars_only": quasars_only or None, "reset": reset or ()}
     options |= {"workers": workers, "scheduler": scheduler, "force": force}
+    options |= {"neighbours": neighbours, "min_dist": min_dist, "metric": metric}
+    options |= {"linking_length": linking_length}
     if watch:
         console.print("Watching for new spectra. Stop with Ctrl-C.")
         for report in watching.watch(paths, workspace, interval=interval, **options):

@@ -94,9 +94,9 @@ FROM_FILES = [
     *(Column(f"FLUX_{band.upper()}", _F4, f"{band} flux", "From imaging", "nanomaggies")
       for band in ("g", "r", "z", "W1", "W2")),
     Column("INSTRUMENT", _TEXT, "Instrument", "DESI or SDSS", pool="class"),
-    Column("QUASAR_ONLY", _FLAG, "Continuum only",
-           "A quasar that fails the QA paper's cuts but that its survey calls good. It has a "
-           "continuum, no score, and is in no rate", pool="class"),
+    Column("CUT", _FLAG, "Cut", "Fails the QA paper's cuts, and is kept as a quasar on a fiber "
+           "that its survey calls good, or because it was listed. It has no score and is "
+           "in no rate", pool="class"),
     Column("FILE", _INT, "File", "Which of the batch's files holds the spectrum", pool=None),
     Column("ROW", _INT, "Row", "Its row there", pool=None),
 ]

@@ -85,6 +85,8 @@ def _desi_links(row: Mapping[str, Any]) -> list[Link]:
 def _sdss_links(row: Mapping[str, Any]) -> list[Link]:
     night, fiber = divmod(row["TARGETID"], 10**4)
     plate, mjd = divmod(night, 10**5)
+    if fiber != (row.get("FIBER") or fiber) or not 0 < plate < 15000:  # SDSS-V numbers its objects
+        return []
     query = f"plateid={plate}&mjd={mjd}&fiberid={fiber}"
     return [Link("SDSS archive", f"https://dr17.sdss.org/optical/spectrum/view?{query}")]
 
@@ -181,7 +183,11 @@ DESI = Instrument(
         61: "MWS",
         62: "secondary",
     },
-    artefacts=(Artefact("collimator dip", 4410, 90, 0.08),),
+    artefacts=(
+        Artefact("collimator dip", 4410, 90, 0.08),
+        Artefact("sky subtraction", 6700, 6000, 0.025),
+        Artefact("ultraviolet sky", 3600, 400, 0.08),
+    ),
     links=_desi_links,
 )
 

@@ -1,18 +1,24 @@
 """The one container of spectra, and the identity of an observation."""
 
+import hashlib
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from fiberscope.arrays import Pixels, clean
 from fiberscope.errors import InputError
-from fiberscope.instruments import Instrument, instrument_of, instrument_with_arms
+from fiberscope.instruments import INSTRUMENTS, UNKNOWN, Instrument, instrument_with_arms
+from fiberscope.resampling import common_grid, resample, stretch_of
 
 KEY = ["PRODUCTION", "BATCH", "TARGETID", "SLOT"]
+CLASSES = ("GALAXY", "QSO", "STAR")
+ONE_ARM = "SPECTRUM"  # the name of the arm of spectra that come with none
 LIGHT_SPEED = 299_792.458  # km/s
+_COMMON = {"TARGETID", "NAME", "Z", "ZWARN", "SPECTYPE", "RA", "DEC", "TILEID", "FIBER"}
 
 
 def exact_id(targetid: Any) -> int:
@@ -33,6 +39,12 @@ def exact_ids(targetids: Iterable[Any]) -> np.ndarray:
             return array.astype("int64", copy=False)
         targetids = targetids.tolist()
     return np.array([exact_id(targetid) for targetid in targetids], "int64")
+
+
+def invented_ids(name: str, count: int) -> np.ndarray:
+    """Stable IDs from a name and the row. Negative, so that none is a real target's."""
+    digest = hashlib.sha256(name.encode()).digest()
+    return -(int.from_bytes(digest[:5]) * 10**6 + 1 + np.arange(count))  # 00 would look rounded
 
 
 class _Key(NamedTuple):
@@ -85,6 +97,25 @@ class Arm:
     def take(self, rows: Any) -> "Arm":
         return Arm(self.wave, self.flux[rows], self.ivar[rows], self.mask[rows])
 
+    @classmethod
+    def stacked(cls, parts: Sequence["Arm"]) -> "Arm":
+        """One below the other, on their `common_grid`."""
+        counts = [len(part.flux) for part in parts]
+        stack = cls.blank(common_grid([part.wave for part in parts]), sum(counts))
+        for part, stop in zip(parts, np.cumsum(counts), strict=True):
+            stack.place(part, np.arange(stop - len(part.flux), stop))
+        return stack
+
+    def place(self, part: "Arm", rows: np.ndarray) -> None:
+        """Fill `rows` with `part`. If its pixels are others, it is resampled and loses its mask."""
+        if (pixels := stretch_of(self.wave, part.wave)) is None:
+            self.flux[rows], self.ivar[rows] = resample(part.wave, part.flux, part.ivar, self.wave)
+            return
+        self.flux[rows, pixels], self.ivar[rows, pixels] = part.flux, part.ivar
+        # Most rows have no masked pixel, and memory that is never written costs nothing.
+        masked = np.flatnonzero(part.mask.any(axis=1))
+        self.mask[rows[masked], pixels] = part.mask[masked]
+
 
 @dataclass(frozen=True)
 class Spectra:
@@ -93,15 +124,65 @@ class Spectra:
     arms: dict[str, Arm]
     targets: pd.DataFrame
 
+    @classmethod
+    def from_arrays(cls, wave: Any, flux: Any, ivar: Any = None, **columns: Any) -> "Spectra":
+        """One spectrum or many. Astropy quantities are converted from their units.
+
+        Args:
+            wave: (n,) observed vacuum Å; or one such array for each spectrum, of any lengths,
+                which are then resampled onto one grid.
+            flux: (n,), or a row for each spectrum, in 1e-17 erg/s/cm²/Å. NaN is masked.
+            ivar: Its inverse variance. Without it, the noise is estimated and marked so.
+            columns: A value for all, or one for each: `Z=2.3, SPECTYPE="QSO"`. TARGETID, NAME, RA
+                and the other common ones may be in any letter case.
+        """
+        if not (np.iterable(wave) and len(wave) and np.iterable(next(iter(wave)))):
+            return cls.from_pixels([clean(wave, flux, ivar)], columns)
+        ivars = [None] * len(wave) if ivar is None else ivar
+        if not len(wave) == len(flux) == len(ivars):
+            raise InputError(f"There are {len(wave)} grids, so flux and ivar need as many rows")
+        return cls.from_pixels(
+            [clean(*one) for one in zip(wave, flux, ivars, strict=True)], columns
+        )
+
+    @classmethod
+    def from_pixels(cls, parts: Sequence[Pixels], columns: Mapping[str, Any]) -> "Spectra":
+        """See `from_arrays`."""
+        arms = [Arm(*part[:3], np.zeros(part.flux.shape, "u4")) for part in parts]
+        arm = arms[0] if len(arms) == 1 else Arm.stacked(arms)
+        targets = pd.DataFrame({"NOISE_ESTIMATED": np.hstack([part.estimated for part in parts])})
+        for name, values in columns.items():
+            if np.ndim(values) and np.shape(values) != (len(targets),):
+                raise InputError(f"{name} is {np.shape(values)}, for {len(targets)} spectra")
+            name = name.upper() if name.upper() in _COMMON else name
+            targets[name] = _column(name, values, len(targets))
+        if "TARGETID" not in targets:
+            sums = arm.flux.view("u4").sum(1, "u4").tobytes().hex()
+            targets.insert(0, "TARGETID", invented_ids(sums, len(targets)))
+        return cls({ONE_ARM: arm}, targets)
+
     def __len__(self) -> int:
         return len(self.targets)
 
+    def __repr__(self) -> str:
+        arms = [
+            f"{name} {arm.wave[0]:.0f}–{arm.wave[-1]:.0f} Å, {len(arm.wave):,} pixels"
+            for name, arm in self.arms.items()
+        ]
+        columns = ", ".join(map(str, self.targets.dropna(axis=1, how="all").columns))
+        return f"<Spectra: {len(self):,} ({self.instrument.name}); {'; '.join(arms)}; {columns}>"
+
     @property
     def instrument(self) -> Instrument:
-        """The one that `targets` names; if it names none, the one that has these arms."""
-        if "INSTRUMENT" in self.targets and self.targets["INSTRUMENT"].notna().any():
-            return instrument_of({"INSTRUMENT": self.targets["INSTRUMENT"].dropna().iloc[0]})
-        return instrument_with_arms(self.arms)
+        """The one that they all come from."""
+        names = set(self.instruments()) or {instrument_with_arms(self.arms).name}
+        return INSTRUMENTS.get(names.pop(), UNKNOWN) if len(names) == 1 else UNKNOWN
+
+    def instruments(self) -> list[str]:
+        """The name of each one's: as `targets` has it, or else of the one that has these arms."""
+        usual = instrument_with_arms(self.arms).name
+        named = self.targets["INSTRUMENT"] if "INSTRUMENT" in self.targets else [None] * len(self)
+        return [name if isinstance(name, str) else usual for name in list(named)]
 
     def take(self, rows: Any) -> "Spectra":
         """The spectra at the given positions: a list, a slice or a boolean array."""
@@ -132,6 +213,22 @@ class Spectra:
                 middles = (wave[1:start] + wave[: start - 1]) / 2
                 _blend(merged, arm, np.searchsorted(middles, arm.wave[:shared]))
         return merged
+
+
+def _column(name: str, values: Any, count: int) -> Any:
+    if name == "TARGETID":
+        return exact_ids(values if np.ndim(values) else [values] * count)
+    column = pd.Series(np.asarray(values).tolist(), range(count))
+    if name in ("Z", "RA", "DEC"):
+        try:
+            return column.astype("float64")
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{name} must be numbers") from error
+    if name == "SPECTYPE":
+        column = column.astype("str").str.strip().str.upper().replace({"": None, "QUASAR": "QSO"})
+        if unknown := set(column.dropna()) - set(CLASSES):
+            raise InputError(f"SPECTYPE {min(unknown)!r} is not one of {', '.join(CLASSES)}")
+    return column
 
 
 def _blend(merged: Arm, arm: Arm, pixels: np.ndarray) -> None:

@@ -22,10 +22,11 @@ _LINES = {
     "Of those kept": {
         "quasar_only": "for a quasar continuum alone (fiber status good, but not 0)",
         "no_weight": "with no usable pixel",
+        "noise_estimated": "with no errors, so with their noise estimated",
         "arm_missing": "with an arm missing",
         "rescaled": "converted from another flux unit",
         "no_fit_row": "with no redshift (no row in the redshift file)",
-        "no_fit_file": "with no redshift (no redshift file)",
+        "no_fit_file": "with no redshift (none came with them)",
         "out_of_range": "with no continuum (a quasar outside its redshift range)",
     },
     "From the catalogue": {

@@ -1,55 +1,64 @@
 """Finding the batches under the paths that a user names."""
 
+import csv
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-import fitsio
 import numpy as np
 
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, path_list
 from fiberscope.instruments import Instrument
-from fiberscope.io import desi, fits, sdss
+from fiberscope.io import desi, fits, kept, loose, sdss, sp_plate
 from fiberscope.io.account import Account
 from fiberscope.io.nights import latest_complete, petals_of
+from fiberscope.io.outputs import WORKSPACE_MARKER, WORKSPACE_PARTS
 
 
 class Reader(Protocol):
     """A module that reads one survey's files."""
 
     INSTRUMENT: Instrument
+    NAME: re.Pattern[str] | None  # of files that are known to be its own without a look inside
 
-    def batch_name(self, path: Path) -> str | None:
-        """The name of the file's batch, or None if the file is another survey's."""
+    def holds(self, path: Path) -> bool:
+        """Whether the file's content is of its kind."""
+
+    def batch_name(self, path: Path) -> str:
+        """The name of the file's batch."""
+
+    def opened(self, path: Path) -> AbstractContextManager[Any]:
+        """What the calls below get as `hdus`. A failed read inside it is an `InputError`."""
 
     def companions(self, path: Path) -> list[Path]:
         """The other files that `read_targets` reads: a change in one calls for a rescan."""
 
-    def read_grids(self, hdus: fitsio.FITS, path: Path) -> dict[str, np.ndarray]:
+    def read_grids(self, hdus: Any, path: Path) -> dict[str, np.ndarray]:
         """Each arm's wavelengths, in vacuum Å."""
 
-    def read_targets(
-        self, hdus: fitsio.FITS, path: Path, grids: dict[str, np.ndarray]
-    ) -> dict[str, Any]:
+    def read_targets(self, hdus: Any, path: Path, grids: dict[str, np.ndarray]) -> dict[str, Any]:
         """TARGETID, and any other column of `columns.TARGET_SCHEMA`, for every row."""
 
-    def flux_unit(self, hdus: fitsio.FITS, path: Path, arm: str) -> str:
+    def flux_unit(self, hdus: Any, path: Path, arm: str) -> str:
         """As the file states it, or "". Its ivar is taken to be in the inverse square."""
 
-    def read_pixels(self, hdus: fitsio.FITS, arm: str, rows: np.ndarray) -> list[Any]:
+    def read_pixels(self, hdus: Any, arm: str, rows: np.ndarray) -> list[Any]:
         """Flux, ivar and mask (or None) of the rows, each (len(rows), n), as stored."""
 
 
-READERS: list[Reader] = [sdss, desi]  # desi takes any name, so it comes last
+READERS: list[Reader] = [kept, desi, sdss, sp_plate, loose]  # the first that holds a file reads it
 
 _NOT_SPECTRA = re.compile(
     r"\.|(redrock|zbest|rrmodel|rrdetails|qso_qn|qso_mgii|emline|zmtl|truth|hpixexp"
-    r"|tile-qa|tiles|exposures|transmission|hpix2upix|uniqpix)-|tilepix[.-]",
+    r"|tile-qa|tiles|exposures|transmission|hpix2upix|uniqpix"
+    r"|zall|zpix|ztile|spZbest|spZall|spZline|spAll)-|tilepix[.-]",
     re.IGNORECASE,
 )
 
@@ -83,7 +92,24 @@ class Found:
 
 
 def reader_of(path: Path) -> Reader:
-    return next(reader for reader in READERS if reader.batch_name(path))
+    """Of a file of no known kind, the one that will try specutils or say what is wrong."""
+    return _recognise(path) or loose
+
+
+def _recognise(path: Path) -> Reader | None:
+    for reader in READERS if fits.SUFFIX.search(path.name) else []:
+        if reader.NAME and reader.NAME.fullmatch(fits.stem(path)):
+            return reader
+    try:
+        status = path.stat()
+        return _by_content(path, (status.st_size, status.st_ctime_ns))
+    except (InputError, OSError, ValueError, csv.Error):
+        return desi if fits.SUFFIX.search(path.name) else None  # reading it will give the cause
+
+
+@lru_cache(maxsize=4096)
+def _by_content(path: Path, stamp: tuple[int, int]) -> Reader | None:
+    return next((reader for reader in READERS if reader.holds(path)), None)
 
 
 def find_batches(
@@ -111,10 +137,12 @@ def search(
     ignored = {Path(file).resolve() for file in ignore}
     ignored_names = {Path(file).name for file in (*ignore, *ignored)}  # resolving is slow
     files: dict[tuple[Path, str], Path] = {}
+    named = set()
     for given in path_list(paths):
         path = Path(os.path.abspath(given))  # noqa: PTH100 (links keep the names DESI gave them)
         if not path.exists():
             raise InputError(f"{given}: no such file or folder")
+        named.add(path)
         if not path.is_dir() and _NOT_SPECTRA.match(path.name):
             found.passed_over["not_spectra"] += 1
             continue
@@ -125,7 +153,10 @@ def search(
         if stem.startswith("spectra-") and (folder, f"coadd-{stem[8:]}") in files and not every:
             found.passed_over["uncoadded"] += 1
         elif not (file.name in ignored_names and file.resolve() in ignored):
-            groups[folder, str(reader_of(file).batch_name(file))].append(file)
+            if file in named or _recognise(file):
+                groups[folder, reader_of(file).batch_name(file)].append(file)
+            else:
+                found.passed_over["not_spectra"] += 1
 
     batches: dict[tuple[str, str], Batch] = {}
     for (folder, name), members in groups.items():
@@ -152,10 +183,18 @@ def _production(files: list[Path]) -> str | list[Problem]:
     failures = []
     for file in sorted(files):
         try:
-            return fits.production(file)
+            return (
+                fits.production(file) if reader_of(file) is not loose and fits.is_fits(file) else ""
+            )
         except InputError as error:
             failures.append(str(error))
     return failures
+
+
+def _may_hold_spectra(name: str) -> bool:
+    return bool(fits.SUFFIX.search(name) or loose.SUFFIX.search(name)) and not _NOT_SPECTRA.match(
+        name
+    )
 
 
 class _Walk:
@@ -175,12 +214,13 @@ class _Walk:
         except OSError as error:
             self._found.problems.append(f"{folder}: cannot be read ({error.strerror})")
             return
+        if any(entry.name == WORKSPACE_MARKER for entry in entries):  # its files are our own
+            entries = [entry for entry in entries if entry.name not in WORKSPACE_PARTS]
         folders = [Path(entry) for entry in entries if entry.is_dir() and entry.name[0] != "."]
         if is_root:
             folders = self._groups(folder)
         else:
-            named = (e for e in entries if fits.SUFFIX.search(e.name) and not e.is_dir())
-            yield from (Path(entry) for entry in named if not _NOT_SPECTRA.match(entry.name))
+            yield from (Path(e) for e in entries if _may_hold_spectra(e.name) and not e.is_dir())
         if folder.parent.name == "cumulative" and not self._every:
             yield from self._nights(folders)
         else:
@@ -198,7 +238,11 @@ class _Walk:
 
     def _nights(self, folders: list[Path]) -> Iterator[Path]:
         """A tile's latest complete night, and any later one, which may be arriving."""
-        nights = {int(f.name): list(self.files(f)) for f in folders if f.name.isdecimal()}
+        nights = {
+            int(f.name): [file for file in self.files(f) if fits.SUFFIX.search(file.name)]
+            for f in folders
+            if f.name.isdecimal()
+        }
         if len(nights := {night: files for night, files in nights.items() if files}) > 1:
             written = {
                 night: petals_of(f for f in files if f.exists() and f.stat().st_size)

@@ -1,6 +1,5 @@
 """DESI `coadd` and `spectra` files: tiles, healpix and mocks. See `batches.Reader`."""
 
-import hashlib
 import re
 from contextlib import suppress
 from functools import lru_cache
@@ -10,12 +9,16 @@ from typing import Any
 import fitsio
 import numpy as np
 
+from fiberscope import units
 from fiberscope.errors import InputError
 from fiberscope.instruments import DESI
-from fiberscope.io import fits, redshifts, units
+from fiberscope.io import fits, redshifts
+from fiberscope.io.fits import opened as opened
 from fiberscope.io.tables import parse_ids, read_table
+from fiberscope.spectra import invented_ids
 
 INSTRUMENT = DESI
+NAME = re.compile(r"(coadd|spectra)-\w+-\w+-\w+", re.IGNORECASE)
 
 _TILE_FILE = re.compile(r"(coadd|spectra)-(\d)-(\d+)-(.+)", re.IGNORECASE)
 _GROUP = re.compile(r"(?:thru)?(?P<NIGHT>\d{8})|exp(?P<EXPID>\d+)")
@@ -33,6 +36,14 @@ _FIBERMAP = {name: name for name in _SAME.split()} | {
 _TARGET_MASKS = ["DESI_TARGET", "SV1_DESI_TARGET", "SV2_DESI_TARGET", "SV3_DESI_TARGET"]
 # BGS, MWS, LRG, ELG, QSO and SKY: where CMX_TARGET has each, and where DESI_TARGET does.
 _CMX_BITS = {8: 60, 9: 61, 10: 0, 11: 1, 12: 2, 32: 32}
+
+
+def holds(path: Path) -> bool:
+    if not fits.is_fits(path):
+        return False
+    with fits.opened(path) as hdus:
+        names = [hdu.get_extname().upper() for hdu in hdus]
+    return "FIBERMAP" in names or any(name.endswith("_WAVELENGTH") for name in names)
 
 
 def batch_name(path: Path) -> str:
@@ -73,16 +84,7 @@ def flux_unit(hdus: fitsio.FITS, path: Path, arm: str) -> str:
 
 def read_pixels(hdus: fitsio.FITS, arm: str, rows: np.ndarray) -> list[np.ndarray | None]:
     names = [f"{arm}_{part}" for part in ("FLUX", "IVAR", "MASK")]
-    return [_image_rows(hdus[name], rows) if name in hdus else None for name in names]
-
-
-def _image_rows(hdu: Any, rows: np.ndarray) -> np.ndarray:
-    first, last = int(rows.min()), int(rows.max())
-    if last >= hdu.get_dims()[0]:
-        raise ValueError(f"it has no row {last}")
-    if last - first > 4 * len(rows):
-        return np.concatenate([hdu[row : row + 1, :] for row in rows.tolist()])
-    return hdu[first : last + 1, :][rows - first]
+    return [fits.image_rows(hdus[name], rows) if name in hdus else None for name in names]
 
 
 def read_targets(hdus: fitsio.FITS, path: Path, grids: dict[str, np.ndarray]) -> dict[str, Any]:
@@ -101,7 +103,7 @@ def read_targets(hdus: fitsio.FITS, path: Path, grids: dict[str, np.ndarray]) ->
     if "OBJTYPE" in targets and (targets["OBJTYPE"] == "").all():
         del targets["OBJTYPE"]  # mocks leave it blank
     if "TARGETID" not in targets:
-        targets["TARGETID"] = _invented_ids(path, count)
+        targets["TARGETID"] = invented_ids(fits.stem(path), count) + 1  # as format 1 has them
     elif targets["TARGETID"].dtype.kind not in "iu":
         raise InputError(f"{path}: TARGETID is not an integer column, so it cannot be exact")
     elif redrock := redshifts.companion(path, "redrock"):
@@ -126,12 +128,6 @@ def _count_rows(hdus: fitsio.FITS, path: Path, grids: dict[str, np.ndarray]) -> 
         if other != count:
             raise InputError(f"{path}: row counts disagree: {first} {count}, {name} {other}")
     return int(count)
-
-
-def _invented_ids(path: Path, count: int) -> np.ndarray:
-    """Stable IDs from the file's name and row. Negative, so that none is a real target's."""
-    digest = hashlib.sha256(fits.stem(path).encode()).digest()
-    return -(int.from_bytes(digest[:5]) * 10**6 + np.arange(count))
 
 
 def _file_facts(header: fitsio.FITSHDR, path: Path) -> dict[str, Any]:

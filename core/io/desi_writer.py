@@ -67,19 +67,23 @@ def write_coadd(
     with atomic(Path(path)) as partial, fits.created(partial) as hdus:
         hdus.write(None, header=header)
         hdus.write(_records(spectra.targets, _FIBERMAP), extname="FIBERMAP")
-        for name, arm in spectra.arms.items():
-            images = {
-                "WAVELENGTH": (arm.wave.astype("f8"), "Angstrom"),
-                "FLUX": (arm.flux.astype("f4", copy=False), FLUX_UNIT),
-                "IVAR": (arm.ivar.astype("f4", copy=False), "10**+34 (s2 cm4 Angstrom2) / erg2"),
-                "MASK": (arm.mask.astype("u4", copy=False), ""),
-            }
-            if resolution is not None:
-                images["RESOLUTION"] = resolution[name].astype("f4", copy=False), ""
-            for part, (image, unit) in images.items():
-                hdus.write(
-                    image, extname=f"{name}_{part}", header={"BUNIT": unit} if unit else None
-                )
+        write_arms(hdus, spectra, resolution)
+
+
+def write_arms(
+    hdus: Any, spectra: Spectra, resolution: dict[str, np.ndarray] | None = None
+) -> None:
+    for name, arm in spectra.arms.items():
+        images = {
+            "WAVELENGTH": (arm.wave.astype("f8"), "Angstrom"),
+            "FLUX": (arm.flux.astype("f4", copy=False), FLUX_UNIT),
+            "IVAR": (arm.ivar.astype("f4", copy=False), "10**+34 (s2 cm4 Angstrom2) / erg2"),
+            "MASK": (arm.mask.astype("u4", copy=False), ""),
+        }
+        if resolution is not None:
+            images["RESOLUTION"] = resolution[name].astype("f4", copy=False), ""
+        for part, (image, unit) in images.items():
+            hdus.write(image, extname=f"{name}_{part}", header={"BUNIT": unit} if unit else None)
 
 
 def write_redrock(path: PathLike, targets: pd.DataFrame) -> None:

@@ -17,7 +17,7 @@ import numpy as np
 
 from fiberscope.errors import InputError
 
-SUFFIX = re.compile(r"\.fits?(\.gz)?$", re.IGNORECASE)
+SUFFIX = re.compile(r"\.(fits?|fts)(\.gz)?$", re.IGNORECASE)
 _BLOCK = 2880
 _KEPT_BYTES, _KEPT_FILES = 2e9, 40  # of unpacked copies: a tile's worth
 _PLAIN_PATH = re.compile(r"/[\w/.-]*", re.ASCII)
@@ -42,12 +42,21 @@ def stem(path: Path) -> str:
     return SUFFIX.sub("", path.name)
 
 
+def is_fits(path: Path) -> bool:
+    """By its name; or, under another, by its first bytes."""
+    if SUFFIX.search(path.name):
+        return True
+    with naming(path), gzip.open(path) if _gzipped(path) else path.open("rb") as file:
+        return file.read(9) == b"SIMPLE  ="
+
+
 def _gzipped(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def naming(path: Path) -> Iterator[None]:
+    """A failed read inside the block becomes an `InputError` that names `path`."""
     try:
         yield
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
@@ -67,7 +76,7 @@ def _check_start(path: Path, block: bytes) -> None:
 @contextmanager
 def opened(path: Path) -> Iterator[fitsio.FITS]:
     """A whole FITS file, read-only. A failed read inside the block is an `InputError`."""
-    with _naming(path):
+    with naming(path):
         if _gzipped(path):
             copy = _unpacked(path)
             with copy.turn:
@@ -146,7 +155,7 @@ def primary_header(path: Path, *starts: str) -> fitsio.FITSHDR:
     It reads no further, where CFITSIO would unpack the whole of a gzipped file.
     """
     cards = []
-    with _naming(path), gzip.open(path) if _gzipped(path) else path.open("rb") as file:
+    with naming(path), gzip.open(path) if _gzipped(path) else path.open("rb") as file:
         _check_start(path, file.read(80))
         while (card := file.read(80).decode("ascii", "ignore")).strip() != "END" and card:
             if card.startswith(starts):
@@ -160,6 +169,16 @@ def production(path: Path) -> str:
     listed = (key.replace("NAM", "VER") for key in header if header[key] == "SPECPROD")
     name = str(header.get(next(listed, "SPECPROD")) or "")
     return name.replace("''", "'").strip()  # fitsio leaves a card's quotes doubled
+
+
+def image_rows(hdu: Any, rows: np.ndarray) -> np.ndarray:
+    """(len(rows), n) of a two-dimensional image."""
+    first, last = int(rows.min()), int(rows.max())
+    if last >= hdu.get_dims()[0]:
+        raise ValueError(f"it has no row {last}")
+    if last - first > 4 * len(rows):
+        return np.concatenate([hdu[row : row + 1, :] for row in rows.tolist()])
+    return hdu[first : last + 1, :][rows - first]
 
 
 def read_columns(hdu: Any, names: Iterable[str] | None = None) -> dict[str, np.ndarray]:

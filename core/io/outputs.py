@@ -16,7 +16,7 @@ from fiberscope.io import fits
 from fiberscope.io.tables import read_table
 
 WORKSPACE_MARKER = "workspace.json"
-_WORKSPACE_PARTS = (
+WORKSPACE_PARTS = (
     *(WORKSPACE_MARKER, "labels.sqlite", "labels.sqlite-journal", "token"),
     *(
         "batches",
@@ -48,7 +48,7 @@ def check_output(out: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     """
     path = Path(out)
     for part in (path.resolve(), *path.resolve().parents):
-        if part.name.lower() in _WORKSPACE_PARTS and (part.parent / WORKSPACE_MARKER).exists():
+        if part.name.lower() in WORKSPACE_PARTS and (part.parent / WORKSPACE_MARKER).exists():
             raise InputError(f"{out} belongs to the workspace {part.parent}: choose another name")
     if not path.is_file():
         return

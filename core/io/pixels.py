@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-import fitsio
 import numpy as np
 
+from fiberscope import units
 from fiberscope.errors import InputError
 from fiberscope.instruments import instrument_with_arms
-from fiberscope.io import fits, units
 from fiberscope.io.batches import reader_of
+from fiberscope.resampling import Grids, common_grids
 from fiberscope.spectra import Arm
-
-Grids = dict[str, np.ndarray]
 
 
 def read_checked(
@@ -23,7 +22,7 @@ def read_checked(
 
     Args:
         files, numbers, rows: Where the spectra are.
-        grids: To put them on, from `widen`. By default, those that hold the files that are read.
+        grids: To put them on. By default, the common ones of the files that are read.
 
     Returns:
         The arms, and (N,) int64 checksums of the flux as the files store it.
@@ -31,25 +30,22 @@ def read_checked(
     file_of, row_of = np.asarray(numbers, int), np.asarray(rows, int)
     wanted = np.unique(file_of)
     if grids is None:
-        grids = {}
-        for path in [files[number] for number in wanted] if len(wanted) > 1 else []:
-            with fits.opened(path) as hdus:
-                grids = widen(grids, reader_of(path).read_grids(hdus, path), path)
+        grids = common_grids([_grids(files[n]) for n in wanted] if len(wanted) > 1 else [])
     arms = {name: Arm.blank(wave, len(row_of)) for name, wave in grids.items()}
     checksums = np.zeros(len(row_of), "i8")
     for number in wanted:
         path, here = files[number], np.flatnonzero(file_of == number)
-        with fits.opened(path) as hdus:
+        with reader_of(path).opened(path) as hdus:
             for name, wave in reader_of(path).read_grids(hdus, path).items():
                 if name not in arms:
                     arms[name] = Arm.blank(wave, len(row_of))
                 part, sums = _read_arm(hdus, path, name, wave, row_of[here])
-                _place(part, arms[name], here)
+                arms[name].place(part, here)
                 checksums[here] += sums
     return dict(sorted(arms.items(), key=lambda item: item[1].wave[0])), checksums
 
 
-def flux_scale(hdus: fitsio.FITS, path: Path, arm: str, wave: np.ndarray) -> np.ndarray | None:
+def flux_scale(hdus: Any, path: Path, arm: str, wave: np.ndarray) -> np.ndarray | None:
     """(n,) factors from the flux in the file to our unit; None if it is in ours."""
     reader = reader_of(path)
     unit = reader.flux_unit(hdus, path, arm) or reader.INSTRUMENT.flux_unit
@@ -58,30 +54,17 @@ def flux_scale(hdus: fitsio.FITS, path: Path, arm: str, wave: np.ndarray) -> np.
 
 def row_sums(image: np.ndarray) -> np.ndarray:
     """For each row of a float32 image, a number that changes with it, but not with padding."""
-    return image.view("u4").sum(1, "u4")
+    return np.ascontiguousarray(image, "f4").view("u4").sum(1, "u4")
 
 
-def widen(grids: Grids, more: Grids, path: Path) -> Grids:
-    """Grids that also hold those of `more`, which may start and end elsewhere."""
-    widened = dict(grids)
-    for arm, wave in more.items():
-        known, slack = grids.get(arm, wave), 0.05 * (wave[1] - wave[0])
-        both = np.r_[wave[wave < known[0] - slack], known, wave[wave > known[-1] + slack]]
-        shared = both[_pixels(both, wave)]
-        if len(shared) != len(wave) or np.abs(shared - wave).max() > slack:
-            raise InputError(f"{path}: its {arm} wavelengths differ from the rest of the batch")
-        widened[arm] = both
-    return widened
-
-
-def _pixels(grid: np.ndarray, wave: np.ndarray) -> slice:
-    start = int(np.abs(grid - wave[0]).argmin())
-    return slice(start, start + len(wave))
+def _grids(path: Path) -> Grids:
+    with (reader := reader_of(path)).opened(path) as hdus:
+        return reader.read_grids(hdus, path)
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def _read_arm(
-    hdus: fitsio.FITS, path: Path, name: str, wave: np.ndarray, rows: np.ndarray
+    hdus: Any, path: Path, name: str, wave: np.ndarray, rows: np.ndarray
 ) -> tuple[Arm, np.ndarray]:
     """Rows of one arm of one file, and the `row_sums` of their flux before its unit is applied."""
     reader = reader_of(path)
@@ -103,11 +86,3 @@ def _read_arm(
     masked = np.flatnonzero(mask.any(axis=1))
     ivar[masked] *= mask[masked].astype("u4") & veto == 0
     return Arm(wave, flux, ivar, mask), sums
-
-
-def _place(part: Arm, arm: Arm, rows: np.ndarray) -> None:
-    pixels = _pixels(arm.wave, part.wave)
-    arm.flux[rows, pixels], arm.ivar[rows, pixels] = part.flux, part.ivar
-    # Most rows have no masked pixel, and memory that is never written costs nothing.
-    masked = np.flatnonzero(part.mask.any(axis=1))
-    arm.mask[rows[masked], pixels] = part.mask[masked]

@@ -10,12 +10,13 @@ import pyarrow as pa
 from fiberscope.columns import TARGET_SCHEMA, conform, to_frame
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
-from fiberscope.instruments import instrument_of, instrument_with_arms
-from fiberscope.io import fits
+from fiberscope.instruments import instrument_with_arms, instruments_of
+from fiberscope.io import loose
 from fiberscope.io.account import Account
 from fiberscope.io.batches import Batch, Problem, find_batches, reader_of
 from fiberscope.io.catalogue import apply_catalogue, read_catalogue
-from fiberscope.io.pixels import Grids, flux_scale, read_checked, widen
+from fiberscope.io.pixels import flux_scale, read_checked
+from fiberscope.resampling import Grids, common_grids, widen
 from fiberscope.spectra import Spectra
 from fiberscope.transitions import QUASAR_REDSHIFTS
 
@@ -45,7 +46,7 @@ def read_batch(
         redshifts: From `read_catalogue`; overrules the files' own redshifts.
         quasars_only: Read only the quasars that get a continuum; there may be none.
         all_quasars: Also read such quasars whose fiber status is not 0, but good by their
-            survey's own rule. They come last, marked QUASAR_ONLY.
+            survey's own rule. They come last, marked CUT.
         keep: (TARGETID, SLOT) of spectra to read as such quasars are, whatever they are now.
         problems: If given, an unreadable file is noted here and the batch goes on without it.
         account: If given, what was read, cut and not matched is counted here.
@@ -57,11 +58,11 @@ def read_batch(
     targets, grids, remarks = _read_targets(batch, problems)
     where = batch.files[0] if len(batch.files) == 1 else f"{batch.files[0].parent}: {batch.name}"
     status = targets["FIBERSTATUS"].fillna(0).to_numpy("i8")
-    harmless = instrument_of(targets.iloc[0]).harmless_status if len(targets) else 0
+    harmless = np.array([each.harmless_status for each in instruments_of(targets)], "i8")
     science = (targets["OBJTYPE"].fillna("TGT") == "TGT").to_numpy()
-    usable = science & (status & ~(harmless if all_quasars else 0) == 0)
+    usable = science & (status & ~(harmless * all_quasars) == 0)
     account.update(read=len(targets), not_target=int((~science).sum()))
-    targets = targets.assign(QUASAR_ONLY=status != 0)[usable].reset_index(drop=True)
+    targets = targets.assign(CUT=status != 0)[usable].reset_index(drop=True)
 
     if redshifts is not None:
         unclear = apply_catalogue(targets, redshifts, account)
@@ -70,7 +71,7 @@ def read_batch(
                 f"{where}: the catalogue gives TARGETID {unclear[0]} several redshifts, and was "
                 f"not used for it ({len(unclear)} such); keep one row for each, or add TILEID"
             )
-    wanted, passes = is_forest_quasar(targets), ~targets["QUASAR_ONLY"].to_numpy()
+    wanted, passes = is_forest_quasar(targets), ~targets["CUT"].to_numpy()
     if len(keep):
         wanted = wanted | pd.MultiIndex.from_frame(targets[["TARGETID", "SLOT"]]).isin(keep)
     account["bad_status"] += int(science.sum() - (passes | wanted).sum())
@@ -78,7 +79,7 @@ def read_batch(
         raise InputError(f"{where}: no spectrum passes the cuts (fiber status 0, OBJTYPE TGT)")
     account["not_quasar"] += int((passes & ~wanted).sum()) * quasars_only
     targets = targets[wanted if quasars_only else passes | wanted]
-    targets = targets.sort_values("QUASAR_ONLY", kind="stable", ignore_index=True)
+    targets = targets.sort_values("CUT", kind="stable", ignore_index=True)
     if len(targets) > MAX_BATCH:
         raise InputError(f"{where}: {len(targets):,} spectra; a batch may hold {MAX_BATCH:,}")
 
@@ -145,12 +146,15 @@ def _read_targets(
     batch: Batch, problems: list[Problem] | None
 ) -> tuple[pd.DataFrame, Grids, dict[int, set[str]]]:
     """Every row of the readable files; their grids; and by file, what to count of its rows."""
-    tables, failures, remarks = [], [], {}
+    tables, failures, remarks, unrelated = [], [], {}, []
     grids: Grids = {}
     for number, path in enumerate(batch.files):
         try:
             table, own, remarks[number] = _read_file(path, number)
-            grids = widen(grids, own, path)
+            if reader_of(path) is loose:
+                unrelated.append(own)
+            else:
+                grids = widen(grids, own, path)
             tables.append(table)
         except InputError as error:
             failures.append(str(error))
@@ -158,12 +162,13 @@ def _read_targets(
         problems += failures if tables else failures[:-1]
     if failures and (problems is None or not tables):
         raise InputError(failures[-1])
-    return _identify(to_frame(pa.concat_tables(tables)), batch), grids, remarks
+    targets = _identify(to_frame(pa.concat_tables(tables)), batch)
+    return targets, grids | common_grids(unrelated), remarks
 
 
 def _read_file(path: Path, number: int) -> tuple[pa.Table, Grids, set[str]]:
     reader = reader_of(path)
-    with fits.opened(path) as hdus:
+    with reader.opened(path) as hdus:
         grids = reader.read_grids(hdus, path)
         scales = [flux_scale(hdus, path, arm, wave) for arm, wave in grids.items()]
         columns = reader.read_targets(hdus, path, grids)
@@ -171,7 +176,7 @@ def _read_file(path: Path, number: int) -> tuple[pa.Table, Grids, set[str]]:
         if "FIBER" in columns and instrument.fibers_per_petal:
             columns.setdefault("PETAL", np.asarray(columns["FIBER"]) // instrument.fibers_per_petal)
         columns |= {"FILE": np.full(count, number), "ROW": np.arange(count)}
-        table = pa.table(columns | {"INSTRUMENT": pa.repeat(instrument.name, count)})
+        table = pa.table({"INSTRUMENT": pa.repeat(instrument.name, count)} | columns)
         remarks = {
             "rescaled": any(scale is not None for scale in scales),
             "arm_missing": set(grids) < set(instrument.arms),
@@ -194,7 +199,8 @@ def _count_kept(targets: pd.DataFrame, remarks: dict[int, set[str]]) -> dict[str
 
     no_redshift, no_file = targets["Z"].isna(), in_files_with("no_fit_file")
     marks = {
-        "quasar_only": targets["QUASAR_ONLY"],
+        "quasar_only": targets["CUT"],
+        "noise_estimated": targets["NOISE_ESTIMATED"],
         "rescaled": in_files_with("rescaled"),
         "arm_missing": in_files_with("arm_missing"),
         "no_fit_file": no_redshift & no_file,

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fiberscope import units
 from fiberscope.errors import InputError
 from fiberscope.instruments import DESI, FLUX_UNIT, SDSS, Instrument
-from fiberscope.io import sdss, units
-from fiberscope.io.pixels import Grids, widen
+from fiberscope.io import sdss
+from fiberscope.resampling import Grids, widen
 from fiberscope.spectra import Arm, Spectra, exact_id
 
 # SPARCL's field: our column and its type. Those after `dec` are not in every data release.

@@ -25,6 +25,8 @@ Required = Sequence[str | tuple[str, ...]]
 FORMULA_START = r"'*[=+\-@\t\r]"  # what a spreadsheet would run; exports put ' before it
 _HEADER_SEARCH = 200  # lines
 _LONG_ID = re.compile(r"\s*-?\d{9,}\s*")
+_KNOWN = "TARGETID TILEID FIBERID EXPID TARGET_RA TARGET_DEC Z_BEST Z_VI SPECTYPE_BEST CLASS_PERSON"
+_SPELLINGS = {name.replace("_", ""): name for name in _KNOWN.split()}
 _MISSING = ["", "nan", "n/a", "na", "null", "none", "-", "--"]
 
 
@@ -48,7 +50,7 @@ def read_table(
     needs = [(need,) if isinstance(need, str) else need for need in required]
     keep = None if optional is None else [*(name for need in needs for name in need), *optional]
     try:
-        if fits.SUFFIX.search(path.name):
+        if fits.is_fits(path):
             table = _read_fits(path, needs, keep)
         elif path.suffix.lower() == ".parquet":
             names = [n for n in pq.read_schema(path).names if keep is None or n.upper() in keep]
@@ -101,13 +103,11 @@ def _read_fits(path: Path, needs: list[tuple[str, ...]], keep: list[str] | None)
 def _read_text(path: Path, needs: list[tuple[str, ...]]) -> pd.DataFrame:
     text = path.read_text(encoding="utf-8-sig")
     readings = []
-    for separator in ",;\t| ":
-        for number, line in enumerate(islice(io.StringIO(text), _HEADER_SEARCH)):
-            names = _names(next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
-            if any(names):
-                # A title or a comment can mention a column, so words and `#` lines come last.
-                rank = len(_missing(names, needs)), line.startswith("#"), separator == " "
-                readings.append((rank, number, -len(names), separator))
+    for separator, number, line, cells in _first_lines(text):
+        if any(names := _names(cells)):
+            # A title or a comment can mention a column, so words and `#` lines come last.
+            rank = len(_missing(names, needs)), line.startswith("#"), separator == " "
+            readings.append((rank, number, -len(names), separator))
     if not readings:
         raise InputError(f"{path}: the file is empty")
     _, skipped, _, separator = min(readings)
@@ -115,6 +115,19 @@ def _read_text(path: Path, needs: list[tuple[str, ...]]) -> pd.DataFrame:
     for name in table:
         table[name] = table[name].str.replace(f"^'({FORMULA_START})", r"\1", regex=True)
     return table
+
+
+def _first_lines(text: str) -> Iterator[tuple[str, int, str, list[str]]]:
+    """Every reading of the lines that may be a header: separator, number, line and cells."""
+    for separator in ",;\t| ":
+        for number, line in enumerate(islice(io.StringIO(text, None), _HEADER_SEARCH)):
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            yield separator, number, line, cells
+
+
+def possible_headers(text: str) -> Iterator[list[str]]:
+    """The cells, as written, of each line that `read_table` could take for the header."""
+    return (cells for *_, cells in _first_lines(text))
 
 
 def _records(
@@ -178,8 +191,13 @@ def _read_sheet(path: Path, needs: list[tuple[str, ...]]) -> pd.DataFrame:
 def _names(cells: list[str]) -> list[str]:
     if cells[:1] == ["#"] and len(cells) > 1:  # TOPCAT's ASCII format: "# TARGETID Z"
         cells = cells[1:]
-    names = [cell.lstrip("#").strip().upper() for cell in cells]
-    return [re.sub(r"^(TARGET|TILE|FIBER|EXP)[ _-]ID$", r"\1ID", name) for name in names]
+    return [column_name(cell) for cell in cells]
+
+
+def column_name(cell: str) -> str:
+    """As `read_table` names the column that has this heading."""
+    name = cell.lstrip("#").strip().upper()
+    return _SPELLINGS.get(re.sub(r"[ _-]", "", name), name)
 
 
 def _assemble(

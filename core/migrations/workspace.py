@@ -20,9 +20,10 @@ def _to_version_2(record: dict[str, Any]) -> dict[str, Any]:
         instrument = "SDSS"
     own_model = None if old.get("model") == _FIRST_BUNDLED_MODEL else old.get("model")
     files = {"model_file": own_model, "redshifts_file": old.get("redshifts")}
+    part = "quasars" if old.get("quasars_only") else None
     return record | {
         "settings": old | files | {"algorithms": 1},
-        "summary": record["summary"] | {"INSTRUMENT": instrument, "ALGORITHMS": 1},
+        "summary": record["summary"] | {"INSTRUMENT": instrument, "ALGORITHMS": 1, "PART": part},
     }
 
 

@@ -102,13 +102,11 @@ def _scan(
         _refuse_namesake(batch, rows, earlier, workspace)
         if not force:
             _refuse_loss(batch, problems, earlier)
-    findings, passed = [], int((~rows["QUASAR_ONLY"]).sum())
+    findings, passed = [], int((~rows["CUT"]).sum())
     if passed:
         # One thread, as sums in another order would make the result depend on the machine's size.
         with threadpool_limits(1):
-            assessment = assess(
-                spectra.take(slice(passed)), recipe=settings.recipe, seed=settings.seed
-            )
+            assessment = assess(spectra.take(slice(passed)), **settings.of_the_map())
         findings = [finding._asdict() for finding in assessment.findings]
         rows = rows.join(assessment.table)
     rows = rows.join(_quasar_columns(spectra, workspace, settings.model))
@@ -119,6 +117,7 @@ def _scan(
         "INSTRUMENT": spectra.instrument.name,
         "ALGORITHMS": settings.algorithms,
         "SPECTRA": passed,
+        "PART": "quasars" if settings.quasars_only else None,
         "SIMULATED": len(rows) > 0 and _simulated(batch.files[rows["FILE"].iloc[0]]),
         "FINDINGS": json.dumps(findings, default=lambda number: number.item()),
         "SECONDS": time.perf_counter() - started,
@@ -166,7 +165,8 @@ def _refuse_namesake(
     stored = [Path(file) for file in earlier.files]
     now = {file.resolve() for file in batch.files}
     if elsewhere := [file for file in stored if file.exists() and file.resolve() not in now]:
-        known = workspace.table(rows, columns=["CHECKSUM"], where="CHECKSUM != 0")["CHECKSUM"]
+        known = workspace.table(rows, columns=["FILE", "CHECKSUM"], where="CHECKSUM != 0")
+        known = known["CHECKSUM"][known["FILE"].isin(map(stored.index, elsewhere))]
         if len(known) and not rows["CHECKSUM"].isin(known).any():
             raise InputError(
                 f"{batch.files[0].parent}: the workspace has other spectra as batch {batch.name}, "
@@ -175,7 +175,10 @@ def _refuse_namesake(
 
 
 def _simulated(path: Path) -> bool:
-    return fits.primary_header(path, "SIMULATE").get("SIMULATE") in (True, "T")
+    return fits.is_fits(path) and fits.primary_header(path, "SIMULATE").get("SIMULATE") in (
+        True,
+        "T",
+    )
 
 
 @lru_cache(maxsize=1)

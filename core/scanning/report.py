@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+import pandas as pd
+
 from fiberscope.io.account import Account, sentences
 from fiberscope.io.batches import Problem
 
@@ -18,6 +20,7 @@ class ScanReport:
         account: How many spectra were read, cut and not matched, in all those batches.
         replaced: By each change of settings or files, the batches whose results it replaced.
         kept: By each setting that the command did not ask for, the batches that still have it.
+        batches: PRODUCTION and BATCH of all that were found, done or not.
         remarks: Other things to know, as sentences.
     """
 
@@ -28,6 +31,7 @@ class ScanReport:
     account: Account = field(default_factory=Account)
     replaced: Counter[str] = field(default_factory=Counter)
     kept: Counter[str] = field(default_factory=Counter)
+    batches: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False, compare=False)
     remarks: list[str] = field(default_factory=list)
 
     @property

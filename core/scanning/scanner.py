@@ -1,39 +1,43 @@
 """The engine: find the batches under some paths, and scan those that are new or have changed."""
 
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, path_list, remove_partials
 from fiberscope.io import fits
 from fiberscope.io.batches import Batch, Found, search
+from fiberscope.io.conversion import as_parts
 from fiberscope.io.outputs import WORKSPACE_MARKER
 from fiberscope.io.reading import refuse_unmatched
 from fiberscope.scanning.batch_scan import Job, scan_batch
+from fiberscope.scanning.keeping import keep_spectra
 from fiberscope.scanning.report import ScanReport, batches
 from fiberscope.scanning.settings import ALGORITHMS, Options, Settings
 from fiberscope.scanning.workers import default_workers, run_all
+from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
 from fiberscope.workspace.results import Record, amend, files_read, identify
 
 _SMALL_INPUT = 200e6  # bytes: less is done before workers could start
 
 
-def scan(
-    paths: PathLike | Iterable[PathLike], workspace: PathLike | Workspace, **options: Any
-) -> ScanReport:
+def scan(paths: Any, workspace: PathLike | Workspace, **options: Any) -> ScanReport:
     """Embed and score every batch under `paths`, and reconstruct its quasars' continua.
 
     A batch whose files and settings are unchanged is skipped. A file that cannot be used is
-    listed in the report's `problems`, and the rest go on. Each of the first five options stays
+    listed in the report's `problems`, and the rest go on. Each option before `reset` stays
     with a batch: left out, it keeps the value that the batch was last scanned with.
 
     Args:
-        paths: Files, tiles' folders or whole productions.
+        paths: Files, folders or whole productions. Or spectra, as `as_spectra` takes them,
+            which are then stored in the workspace.
         workspace: Where the results go; made if need be.
 
     Keyword Args:
@@ -41,6 +45,7 @@ def scan(
         model: A SpenderQ model file, in place of the bundled one.
         recipe: "paper" for the QA paper's Table 1 on umap-learn's own layout.
         seed: Of the embedding.
+        neighbours, min_dist, metric, linking_length: The paper's grid; see `assess`.
         quasars_only: Read nothing but those quasars. A batch that was scanned whole stays whole.
         reset: The names of those options, or "all", to put back to their defaults.
         workers: Local processes; by default one for each core, 8 at most.
@@ -48,15 +53,26 @@ def scan(
         force: Scan even what is done, and a batch that has lost a file.
         progress: Called with (batches done, batches to do).
     """
-    paths, scanner = path_list(paths), Scanner(workspace, **options)
-    found, asked = scanner.search(paths), scanner.options
+    scanner = Scanner(workspace, **options)
+    paths = list(paths) if isinstance(paths, Iterator | set) else paths
+    if (given := _as_paths(paths)) is None:
+        parts = as_parts(paths)
+        given = keep_spectra(parts, Workspace(workspace, create=True))
+    found, asked = scanner.search(given), scanner.options
     if not (found.batches or found.unreadable or found.problems):
-        raise InputError(f"No DESI or SDSS spectra in {', '.join(map(str, paths))}")
+        raise InputError(f"No spectra in {', '.join(map(str, given)) or 'what was given'}")
     if asked.redshifts is not None and asked.catalogue is not None:
         refuse_unmatched(asked.catalogue, asked.redshifts, found.batches)
     scanner.open()
     report = ScanReport(problems=found.problems, account=found.passed_over)
     return scanner.run([*found.batches, *found.unreadable], report)
+
+
+def _as_paths(things: Any) -> list[Path] | None:
+    several = things if isinstance(things, list | tuple | pd.Series | np.ndarray) else [things]
+    return (
+        path_list(several) if all(isinstance(one, str | os.PathLike) for one in several) else None
+    )
 
 
 class Scanner:
@@ -108,7 +124,8 @@ class Scanner:
                 report.replaced.update(job.replaces)
             self._progress(done, len(jobs))
         report.problems.sort()
-        report.remarks += [*self._unmatched(found), *self._outdated()]
+        report.batches = pd.DataFrame([batch[:2] for batch in found], columns=KEY[:2])
+        report.remarks += [*self._unmatched(report.batches), *self._outdated()]
         report.latent_map = self._finish()
         return report
 
@@ -144,7 +161,7 @@ class Scanner:
         files |= {fits.stem(file): file for file in batch.files}
         return batch._replace(files=tuple(sorted(files.values(), key=lambda file: file.name)))
 
-    def _unmatched(self, found: list[Batch]) -> list[str]:
+    def _unmatched(self, names: pd.DataFrame) -> list[str]:
         """What the catalogue lists in vain."""
         if (catalogue := self.options.catalogue) is None:
             return []
@@ -152,7 +169,6 @@ class Scanner:
             SELECT count(DISTINCT TARGETID), min(TARGETID)
             FROM listed ANTI JOIN stored USING (TARGETID)
         """
-        names = pd.DataFrame([batch[:2] for batch in found], columns=["PRODUCTION", "BATCH"])
         unused = self.workspace.sql(query, (), names, listed=catalogue[["TARGETID"]])
         count, example = unused.iloc[0]
         parts = [f"{count:,} not among the spectra kept, such as TARGETID {example}"] * bool(count)

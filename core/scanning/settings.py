@@ -10,17 +10,18 @@ from fiberscope.assets import BUNDLED_MODEL
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 from fiberscope.io.catalogue import read_catalogue
+from fiberscope.qa.embedding.recipes import Recipe
 from fiberscope.workspace import Workspace
 
 # Raise it in any release that gives other results from the same files and options.
 ALGORITHMS = 2
 
+_OF_THE_MAP = "recipe", "seed", "neighbours", "min_dist", "metric", "linking_length"
 # Each option that stays with a batch, and the settings that it decides.
 _OPTIONS = {
     "redshifts": ("redshifts", "redshifts_file"),
     "model": ("model", "model_file"),
-    "recipe": ("recipe",),
-    "seed": ("seed",),
+    **{name.replace("_", "-"): (name,) for name in _OF_THE_MAP},
     "quasars-only": ("quasars_only",),
 }
 
@@ -40,6 +41,14 @@ class Settings(NamedTuple):
     algorithms: int = ALGORITHMS
     model_file: str | None = None
     redshifts_file: str | None = None
+    neighbours: int = Recipe.neighbours
+    min_dist: float = Recipe.min_dist
+    metric: str = Recipe.metric
+    linking_length: float | None = None
+
+    def of_the_map(self) -> dict[str, Any]:
+        """The keywords of `assess`."""
+        return {name: getattr(self, name) for name in _OF_THE_MAP}
 
     def changes_since(self, earlier: "Settings") -> list[str]:
         """In words, each difference that bears on the result."""
@@ -55,8 +64,10 @@ class Settings(NamedTuple):
         return {
             "redshifts": f"--redshifts {catalogue}" if catalogue else "the files' own redshifts",
             "model": f"--model {model}" if model else "the bundled model",
-            "recipe": f"--recipe {self.recipe}",
-            "seed": f"--seed {self.seed}",
+            **{
+                name: f"--{name.replace('_', '-')} {'unset' if value is None else value}"
+                for name, value in self.of_the_map().items()
+            },
             "quasars_only": "--quasars-only" if self.quasars_only else "all spectra",
             "algorithms": f"version {self.algorithms} of the algorithms",
         }
@@ -70,16 +81,16 @@ class Options:
         *,
         redshifts: PathLike | None = None,
         model: PathLike | None = None,
-        recipe: str | None = None,
-        seed: int | None = None,
         quasars_only: bool | None = None,
         reset: str | Iterable[str] = (),
+        **of_the_map: Any,
     ) -> None:
-        if recipe is not None:
-            from fiberscope.qa.embedding.selection import RECIPES
-
-            if recipe not in RECIPES:
-                raise InputError(f"No recipe named {recipe!r}; there are: {', '.join(RECIPES)}")
+        if unknown := of_the_map.keys() - set(_OF_THE_MAP):
+            raise TypeError(f"scan() got an unexpected keyword argument {min(unknown)!r}")
+        given = of_the_map | {"quasars_only": quasars_only}
+        given = {name: value for name, value in given.items() if value is not None}
+        asked = Settings(**given)
+        Recipe(asked.recipe, asked.neighbours, asked.min_dist, asked.metric, asked.linking_length)
         if model is not None:
             from fiberscope.spenderq.model import load_model
 
@@ -88,9 +99,7 @@ class Options:
         self.catalogue: pd.DataFrame | None = None
         if redshifts is not None:
             self.catalogue = read_catalogue(redshifts)
-        given = {"recipe": recipe, "seed": seed, "quasars_only": quasars_only}
-        self._given: dict[str, Any] = _defaults_of([reset] if isinstance(reset, str) else reset)
-        self._given |= {name: value for name, value in given.items() if value is not None}
+        self._given = _defaults_of([reset] if isinstance(reset, str) else reset) | given
         self._bundled = ""
 
     def store_in(self, workspace: Workspace) -> None:

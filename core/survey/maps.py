@@ -9,9 +9,10 @@ import pandas as pd
 
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
-from fiberscope.qa.embedding.selection import MIN_SPECTRA, embed_flux, linking_length
-from fiberscope.qa.faults.features import CLASSES
-from fiberscope.spectra import KEY, Spectra
+from fiberscope.qa.embedding.recipes import linking_length
+from fiberscope.qa.embedding.selection import MIN_SPECTRA, embed_flux
+from fiberscope.resampling import common_grids
+from fiberscope.spectra import CLASSES, KEY, ONE_ARM, Arm, Spectra
 from fiberscope.workspace import Workspace
 
 MAX_SPECTRA = 100_000  # the search for exact neighbours grows as the square of the number
@@ -48,7 +49,7 @@ def embed(
         The map: the `KEY` columns, UMAP_X, UMAP_Y, FOF_SIZE and FOF_CANDIDATE.
 
     Raises:
-        InputError: Under 20 or over 100,000 spectra are chosen, or their grids differ.
+        InputError: Under 20 or over 100,000 spectra are chosen.
     """
     workspace, name = Workspace(workspace), name.strip()
     if not 0 < len(name.encode()) <= _MAX_NAME:
@@ -104,39 +105,26 @@ def _gather(
     scratch: IO[bytes],
     progress: Callable[[int, int], None] | None,
 ) -> np.ndarray:
-    """(N, n) the rows' flux, mapped from `scratch`. An arm that a batch lacks is zeros."""
+    """(N, n) the rows' flux, mapped from `scratch`. An arm that a batch lacks is zeros.
+
+    Where two batches share no arm, every spectrum is merged and resampled onto one grid.
+    """
     batches = [part for _, part in rows.groupby(KEY[:2], sort=False)]
-    grids = _common_grids([workspace.load(part.drop_duplicates("FILE")) for part in batches])
+    samples = [workspace.load(part.drop_duplicates("FILE")).take([0]) for part in batches]
+    kinds = {frozenset(sample.arms) for sample in samples}
+    merge = any(one.isdisjoint(other) for one in kinds for other in kinds)
+
+    def arms_of(spectra: Spectra) -> dict[str, Arm]:
+        return {ONE_ARM: spectra.merged()} if merge else spectra.arms
+
+    grids = common_grids([{k: arm.wave for k, arm in arms_of(one).items()} for one in samples])
     for done, part in enumerate(batches, 1):
-        arms = workspace.load(part).arms
-        flux = np.zeros((len(part), sum(map(len, grids.values()))), "f4")
-        start = 0
-        for name, grid in grids.items():
-            if name in arms:
-                first = start + np.abs(grid - arms[name].wave[0]).argmin()
-                flux[:, first : first + len(arms[name].wave)] = arms[name].flux
-            start += len(grid)
+        placed = {name: Arm.blank(grid, len(part)) for name, grid in grids.items()}
+        for name, arm in arms_of(workspace.load(part)).items():
+            placed[name].place(arm, np.arange(len(part)))
+        flux = np.hstack([arm.flux for arm in placed.values()])
         scratch.write(flux.data)
         if progress:
             progress(done, len(batches))
     scratch.flush()
     return np.memmap(scratch, "f4", "r").reshape(len(rows), -1)
-
-
-def _common_grids(samples: list[Spectra]) -> dict[str, np.ndarray]:
-    """By arm, a grid of which every batch's is a stretch, as SDSS plates' are."""
-    grids: dict[str, np.ndarray] = {}
-    for sample in samples:
-        shared = not grids or bool(grids.keys() & sample.arms.keys())
-        for name, arm in sample.arms.items():
-            grid = grids.get(name, arm.wave)
-            before, after = arm.wave < grid[0] - 0.1, arm.wave > grid[-1] + 0.1
-            grid = grids[name] = np.concatenate([arm.wave[before], grid, arm.wave[after]])
-            stretch = grid[np.abs(grid - arm.wave[0]).argmin() :][: len(arm.wave)]
-            shared &= len(stretch) == len(arm.wave) and np.allclose(stretch, arm.wave, 0, 0.1)
-        if not shared:
-            raise InputError(
-                f"Batch {sample.targets['BATCH'][0]} is on other wavelengths than the rest, so "
-                "they cannot share a map: choose tiles, or scan each survey into its own workspace"
-            )
-    return grids

@@ -5,8 +5,6 @@ from collections.abc import Mapping
 
 from fiberscope.instruments import DESI, Instrument
 
-ZWARN, FIBERSTATUS, PIXEL_MASK = DESI.zwarn_bits, DESI.status_bits, DESI.pixel_bits
-
 
 def bit_names(value: int, meanings: Mapping[int, str]) -> list[str]:
     """What each set bit of `value` means. An unknown bit is given by its number."""

@@ -17,6 +17,9 @@ _REASONS = {
     "earlier": "of an earlier night",
     "incomplete": "of a night that lacks petals",
     "within": "of single nights or exposures, where the field has a coadd",
+    "listed": "of which only a list's spectra were read",
+    "quasars": "of which only the quasars were read",
+    "preview": "not scored yet",
 }
 
 
@@ -36,26 +39,37 @@ class Counted(NamedTuple):
         """A sentence on what was left out; empty if nothing was."""
         counts = self.left_out["REASON"].value_counts(sort=False).items()
         parts = [f"{n:,} batch{'es' * (n > 1)} {_REASONS[str(reason)]}" for reason, n in counts]
-        return f"Left out, so that no spectrum counts twice: {'; '.join(parts)}." * bool(parts)
+        partial = self.left_out["REASON"].isin(["listed", "quasars", "preview"]).any()
+        why = "of the counts" if partial else "so that no spectrum counts twice"
+        return f"Left out{' ' if partial else ', '}{why}: {'; '.join(parts)}." * bool(parts)
 
 
-def count_once(batches: pd.DataFrame, *, each_night: bool = False) -> Counted:
+def count_once(batches: pd.DataFrame, *, each_night: bool = False, parts: bool = False) -> Counted:
     """Split rows of `Workspace.batches` so that no exposure counts twice.
 
     A tile counts at its latest complete cumulative night. Without one, each of its nights counts,
-    as that night's coadd or else as its exposures.
+    as that night's coadd or else as its exposures. A list's spectra, or a batch's quasars, are no
+    fair sample of it: such a PART counts only if none of the batches is whole.
 
     Args:
         batches: To choose among.
         each_night: Choose within each night, as if no other had been scanned.
+        parts: For what is no rate: a part counts unless its own field has a whole batch.
     """
     about = batches[["PRODUCTION", "PETALS"]].join(describe_names(batches["BATCH"]))
     about["NIGHT"] = about["NIGHT"].fillna(batches["NIGHT"]).fillna(0)
     field = ["PRODUCTION", "FIELD", *["NIGHT"] * each_night]
+    whole = batches["PART"].isna()
+    rivalled = (
+        whole.groupby([about[name] for name in field]).transform("any") if parts else whole.any()
+    )
+    unfair = batches["PART"][(batches["PART"] == "preview") | (~whole & rivalled)]
+    about = about.drop(unfair.index)
     rivals = defaultdict(list)
     for batch in about[about.duplicated(field, keep=False)].itertuples():
         rivals[tuple(getattr(batch, name) for name in field)].append(batch)
     reasons = {at: why for group in rivals.values() for at, why in _left_out(group)}
+    reasons |= unfair.to_dict()
     left_out = batches.loc[sorted(reasons)]
     return Counted(
         batches.drop(left_out.index), left_out.assign(REASON=left_out.index.map(reasons))

@@ -33,7 +33,7 @@ def run_sql(
             )
         else:
             cursor.register("stored", STORED_SCHEMA.empty_table())
-        cursor.execute("CREATE TEMP VIEW spectra AS FROM stored WHERE QUASAR_ONLY IS NOT TRUE")
+        cursor.execute("CREATE TEMP VIEW spectra AS FROM stored WHERE CUT IS NOT TRUE")
         for name, frame in frames.items():
             cursor.register(name, pa.Table.from_pandas(frame, preserve_index=False))
         return cursor.sql(query, params=params or None).to_arrow_table()

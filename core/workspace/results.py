@@ -1,6 +1,7 @@
 """One batch's result file: a Parquet table, with a record of how it was made in its metadata."""
 
 import json
+import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -17,7 +18,10 @@ from fiberscope.io.nights import petals_of
 from fiberscope.migrations.workspace import WORKSPACE
 
 SUMMARY_SCHEMA = pa.schema(
-    [(name, pa.string()) for name in ("PRODUCTION", "BATCH", "SURVEY", "PROGRAM", "INSTRUMENT")]
+    [
+        (name, pa.string())
+        for name in ("PRODUCTION", "BATCH", "SURVEY", "PROGRAM", "INSTRUMENT", "PART")
+    ]
     + [(name, pa.int64()) for name in ("TILEID", "NIGHT", "EXPID", "ALGORITHMS")]
     + [(name, pa.int64()) for name in ("SPECTRA", "CANDIDATES", "FOF_CANDIDATES", "QUASARS")]
     + [(name, pa.float64()) for name in ("RA", "DEC", "SECONDS")]
@@ -71,7 +75,13 @@ def identify(files: Iterable[Path]) -> dict[str, list[int]]:
 
 
 def write_result(path: Path, table: pa.Table, record: Record) -> None:
-    about = json.dumps({"format": WORKSPACE.version} | asdict(record))
+    # Files that the workspace itself keeps move with it.
+    root = f"{os.path.normpath(path.parents[1])}/"
+    files = [
+        file.removeprefix(root) if file.startswith(f"{root}spectra/") else file
+        for file in record.files
+    ]
+    about = json.dumps({"format": WORKSPACE.version} | asdict(record) | {"files": files})
     with atomic(path) as partial:
         pq.write_table(
             table.replace_schema_metadata({"fiberscope": about}), partial, compression="zstd"
@@ -83,6 +93,8 @@ def read_record(path: Path) -> Record:
         about = json.loads(pq.read_metadata(path).metadata[b"fiberscope"])
     except (pa.ArrowInvalid, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged: delete it and scan its batch again") from error
+    root = os.path.normpath(path.parents[1])
+    about["files"] = [file if file[0] == "/" else f"{root}/{file}" for file in about["files"]]
     return Record(**WORKSPACE.upgrade(about, about.pop("format"), str(path)))
 
 

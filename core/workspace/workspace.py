@@ -57,7 +57,12 @@ class Workspace:
         self._index = _batch_index(self.path)
 
     def __repr__(self) -> str:
-        return f"Workspace({str(self.path)!r})"
+        batches = self.counted().batches
+        spectra, candidates, quasars = batches[["SPECTRA", "CANDIDATES", "QUASARS"]].sum()
+        return (
+            f"<Workspace {self.path}: batches {len(batches):,}, spectra {spectra:,}, "
+            f"candidates {candidates:,}, quasar continua {quasars:,}>"
+        )
 
     @property
     def simulated(self) -> bool:
@@ -87,6 +92,7 @@ class Workspace:
         night: int | None = None,
         production: str | None = None,
         everything: bool = False,
+        parts: bool = False,
     ) -> Counted:
         """`batches`, split into those that count and those that would count a spectrum twice.
 
@@ -95,6 +101,7 @@ class Workspace:
             night: Only this night's batches, whatever was scanned before or since.
             production: Only this production.
             everything: Leave nothing out.
+            parts: See `count_once`.
 
         Raises:
             InputError: No such tile, night or production was scanned.
@@ -105,7 +112,7 @@ class Workspace:
             raise InputError(f"Nothing of {', '.join(named)[:200]} was scanned into {self.path}")
         if everything:
             return Counted(batches, batches[:0].assign(REASON=""))
-        return count_once(batches)
+        return count_once(batches, parts=parts)
 
     def findings(self, batches: pd.DataFrame | None = None) -> pd.DataFrame:
         """Faults shared by a petal or a run of fibers, a row for each."""
@@ -131,7 +138,7 @@ class Workspace:
     ) -> pd.DataFrame:
         """Run DuckDB SQL over the view `spectra`, and over any `frames` by their names.
 
-        The view `stored` also has the QUASAR_ONLY rows, which did not pass the cuts.
+        The view `stored` also has the CUT rows, which did not pass the cuts.
         """
         names = (self.batches() if batches is None else batches)[KEY[:2]].drop_duplicates()
         paths = [self.result_path(*name) for name in names.to_numpy().tolist()]
@@ -152,7 +159,7 @@ class Workspace:
     ) -> pd.DataFrame:
         """Stored rows. `where` is SQL, with a `?` for each of `params`.
 
-        With `uncut`, also the QUASAR_ONLY rows.
+        With `uncut`, also the CUT rows.
         """
         view = "stored" if uncut else "spectra"
         query = f"SELECT {sql_columns(columns)} FROM {view} WHERE {where or 'true'}"

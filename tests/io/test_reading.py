@@ -230,7 +230,7 @@ def cut_inside_a_header(path):
         (lambda path: pack(path, lambda data: data[:9000] + b"x" + data[9001:]), "corrupt gzip"),
         (add_a_row, "row counts disagree"),
         (make_foreign, "holds no spectra"),
-        (lambda path: restate(path, "electron/Angstrom", 1), "correct BUNIT"),
+        (lambda path: restate(path, "electron/Angstrom", 1), "correct the unit"),
     ],
 )
 def test_a_bad_file_is_named_with_its_cause_and_the_rest_is_read(tmp_path, spoil, cause):

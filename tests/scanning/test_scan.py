@@ -168,7 +168,7 @@ def test_every_real_desi_file_scans_or_is_named(real_data, tmp_path):
     catalogue = real_data / "desi/catalogs/QSO_cat_fuji_dark_tile.fits.gz"
     report = scan(real_data / "desi", tmp_path, redshifts=catalogue)
     named = sorted(problem.split(": ")[0].rpartition("/")[2][:9] for problem in report.problems)
-    assert named == ["QSO_cat_f", "delta-50-", "delta-50-", "missing_z"]
+    assert named == ["missing_z"] and report.account["not_spectra"] == 3
     batches = Workspace(tmp_path).batches().set_index("BATCH")
     assert len(batches) == 9 and batches.loc["80693-thru20210204", "QUASARS"] == 5
     for file in real_data.glob("desi/[th]*/spectra-*"):  # their coadds were preferred above

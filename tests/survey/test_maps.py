@@ -75,7 +75,8 @@ def test_a_tile_that_lacks_an_arm(tmp_path):
     assert len(maps.embed(quick_workspace(tmp_path / "w", tmp_path / "data"), "both")) == 30
 
 
-def test_sdss_plates_share_a_map_but_not_with_desi(tmp_path, real_data, data):
+def test_sdss_plates_share_a_map_and_one_with_desi(tmp_path, real_data, data):
     assert len(maps.embed(quick_workspace(tmp_path, real_data / "boss"), "boss")) == 79
-    with pytest.raises(InputError, match="other wavelengths"):
-        maps.embed(quick_workspace(tmp_path, data), "mixed")
+    mixed = maps.embed(workspace := quick_workspace(tmp_path, data), "mixed")
+    assert len(mixed) == workspace.counted().batches["SPECTRA"].sum() > 79
+    assert mixed["UMAP_X"].notna().all()

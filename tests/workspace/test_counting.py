@@ -11,7 +11,7 @@ ALL = list(range(10))
 
 
 def batches(*names, petals=None, nights=None):
-    table = pd.DataFrame({"PRODUCTION": "iron", "BATCH": names})
+    table = pd.DataFrame({"PRODUCTION": "iron", "BATCH": names, "PART": None})
     table["PETALS"] = [(petals or {}).get(name, ALL) for name in names]
     return table.assign(NIGHT=pd.array([(nights or {}).get(name) for name in names], "Int64"))
 
@@ -50,6 +50,17 @@ def test_a_spectra_file_counts_only_without_its_coadd():
 def test_a_night_needs_every_petal_of_the_night_before(petals, expected):
     names = [f"7-thru2022010{night + 1}" for night in range(len(petals))]
     assert counted(*names, petals=dict(zip(names, petals, strict=True))) == [names[expected]]
+
+
+def test_a_part_of_a_batch_bends_no_rate():
+    table = batches("7-thru20220101", "7-thru20220102", "8-thru20220101", "9-thru20220101")
+
+    def kept(*kinds, **options):
+        return count_once(table.assign(PART=kinds), **options).batches.index.tolist()
+
+    assert kept(None, "quasars", "listed", "preview") == [0]
+    assert kept(None, "quasars", "listed", "preview", parts=True) == [0, 2]
+    assert kept("quasars", "quasars", "listed", "preview") == [1, 2]
 
 
 def test_each_production_counts():

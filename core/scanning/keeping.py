@@ -1,0 +1,49 @@
+"""Spectra that came with no file: the workspace keeps them, and scans them as any other file."""
+
+import hashlib
+from itertools import groupby
+from pathlib import Path
+
+import pyarrow as pa
+
+from fiberscope.columns import TARGET_SCHEMA, conform, to_frame
+from fiberscope.errors import InputError
+from fiberscope.io import kept
+from fiberscope.io.conversion import joined
+from fiberscope.io.pixels import row_sums
+from fiberscope.io.reading import MAX_BATCH
+from fiberscope.spectra import Spectra, exact_ids, invented_ids
+from fiberscope.workspace import Workspace
+
+
+def keep_spectra(parts: list[Spectra], workspace: Workspace, prefix: str = "arrays") -> list[Path]:
+    """Write a file for each instrument and production, named by its spectra; return the files."""
+
+    def origin(part: Spectra) -> tuple[str, str]:
+        return part.instrument.name, str(part.targets.get("PRODUCTION", {}).get(0) or "")
+
+    files = []
+    for (_, production), same in groupby(sorted(filter(len, parts), key=origin), origin):
+        spectra = _storable(joined(list(same)))
+        # By the flux alone, so that labels stay when the same spectra come with new redshifts.
+        sums = b"".join(row_sums(arm.flux).tobytes() for arm in spectra.arms.values())
+        name = f"{prefix}-{hashlib.sha256(sums).hexdigest()[:10]}"
+        if spectra.targets["TARGETID"].isna().all():
+            spectra.targets["TARGETID"] = invented_ids(name, len(spectra))
+        files.append(workspace.path / "spectra" / f"{name}.fits")
+        kept.write(files[-1], spectra, production)
+    return files
+
+
+def _storable(spectra: Spectra) -> Spectra:
+    if len(spectra) > MAX_BATCH:
+        raise InputError(f"{len(spectra):,} spectra; a batch may hold {MAX_BATCH:,}")
+    targets = spectra.targets.assign(INSTRUMENT=spectra.instruments())
+    targets = targets[targets.columns.intersection(TARGET_SCHEMA.names)]
+    if "TARGETID" in targets:
+        targets["TARGETID"] = exact_ids(targets["TARGETID"])
+    try:
+        table = conform(pa.Table.from_pandas(targets, preserve_index=False), TARGET_SCHEMA)
+    except pa.ArrowException as error:
+        raise InputError(f"A column of the spectra has the wrong type: {error}") from error
+    return Spectra(spectra.arms, to_frame(table))
