@@ -144,9 +144,10 @@ class Users(RuleBasedStateMachine):
         raise AssertionError(f"{files[pick % len(files)]} was replaced")
 
     def batches_that_count(self):
+        scanned = self.whole or self.petals  # a batch of quasars alone would bend the rates
         for tile in TILES:
             nights = {
-                group: sorted(night for g, t, night in self.petals if (g, t) == (group, tile))
+                group: sorted(night for g, t, night in scanned if (g, t) == (group, tile))
                 for group in GROUPS
             }
             if coadded := nights["cumulative"]:
