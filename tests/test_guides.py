@@ -2,12 +2,12 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from docs import make_columns
 from typer.main import get_command
 
 import fiberscope
@@ -55,4 +55,5 @@ def test_the_reference_is_complete():
 
 
 def test_the_columns_page_is_made_from_the_records():
-    assert make_columns.filled() == make_columns.PAGE.read_text(), "run python docs/make_columns.py"
+    maker = runpy.run_path(str(ROOT / "docs/make_columns.py"))
+    assert maker["filled"]() == maker["PAGE"].read_text(), "run python docs/make_columns.py"
