@@ -25,7 +25,7 @@
   const arrives = (slot) =>
     new Promise((resolve) => {
       const listen = ({ detail }) => {
-        if (!new Map(detail.html instanceof Map ? detail.html : Object.entries(detail.html)).has(slot)) return;
+        if (!(slot in detail.html)) return;
         document.removeEventListener("fiberscope:update", listen);
         resolve(PLOTS[slot] ? painted(PLOTS[slot]) : new Promise(requestAnimationFrame));
       };

@@ -31,7 +31,7 @@ from fiberscope.workspace.results import write_result
 from tests.browsers import find_browser
 from tests.dashboard.client import Channel, connect, visitor
 from tests.dashboard.inspect.driver import Screen
-from tests.serving import serving
+from tests.serving import named, serving
 
 TIMER = Path(__file__).with_suffix(".js")
 MAPS = {"million": 1_000_000, "ten-million": 10_000_000}
@@ -107,8 +107,8 @@ def summary(times):
 
 async def colleague(served, number, ready, stop):
     """Label once a second over the page's websocket, as a browser elsewhere would."""
-    client, petal = visitor(), number + 1
-    query = {"tile": 1000 + number % 2, "show": "all", "petal": petal, "inspector": f"p{number}"}
+    client, petal = visitor(cookies=named(f"p{number}")), number + 1
+    query = {"tile": 1000 + number % 2, "show": "all", "petal": petal}
     page = client.get(served.link("inspect", **query))
     channel = Channel(await connect(page, client.cookies), page)
     reply = await channel.ask("hello", {})
@@ -117,8 +117,8 @@ async def colleague(served, number, ready, stop):
     rng, count = np.random.default_rng(number), 0
     while not stop.is_set():
         await asyncio.sleep(rng.uniform(0.5, 1.5))
-        spectrum = html.unescape(re.search(r'<form[^>]* data-spectrum=\\"(.*?)\\"', reply)[1])
-        shown = {"spectrum": spectrum, "fields": [["comment", ""], ["spectype", ""]]}
+        spectrum = html.unescape(re.search(r'<form[^>]*data-spectrum=\\"(.*?)\\"', reply)[1])
+        shown = {"spectrum": spectrum, "fields": []}
         reply = await channel.ask("label", {"verdict": "Anomaly"}, shown)
         count += 1
     return count
@@ -176,7 +176,7 @@ def maps(new_context, served, workspace):
         """Around some spectrum near the middle."""
         turn = np.linspace(0, 2 * np.pi, 40)[:, None]
         [centre] = Screen(page).places([inner[rng.integers(len(inner))]])
-        drag(*(centre + rng.uniform(50, 90) * np.hstack([np.cos(turn), np.sin(turn)])).tolist())
+        drag(*(centre + rng.uniform(40, 70) * np.hstack([np.cos(turn), np.sin(turn)])).tolist())
 
     places = workspace.map("million")[["UMAP_X", "UMAP_Y"]]
     inner = places[(places.rank(pct=True) - 0.5).abs().max(axis=1) < 0.35].to_numpy()
@@ -194,7 +194,7 @@ def maps(new_context, served, workspace):
     pans, zooms = [], []
     for step in range(REPEATS):
         way = 1 if step % 2 else -1
-        there = [(220 + 20 * way * move, 300 + move) for move in range(3)]
+        there = [(180 + 20 * way * move, 300 + move) for move in range(3)]
         pans.append(timed(page, ["map"], lambda there=there: drag(*there)))
         zooms.append(timed(page, ["map"], lambda way=way: page.mouse.wheel(0, 100 * way)))
     page.close()
