@@ -14,7 +14,7 @@ from fiberscope.viewing.points import Filter
 Options = Mapping[str, str]
 
 SOURCE = ("campaign", "conflicts", "map", "tile", "production", "batch", "everything")
-FILTERS = ("program", "night", "petal", "fiber", "kind", "spectype", "zwarn")
+FILTERS = ("survey", "program", "night", "petal", "fiber", "kind", "spectype", "zwarn")
 SELECTION = ("lasso", "cluster", "path")
 QUEUE = (*FILTERS, *SELECTION, "drawn_on", "show", "order", "ranking")
 SPECTRUM = ("targetid", "slot", "in_batch", "in_production")
@@ -83,7 +83,7 @@ def filters(options: Options) -> list[Filter]:
 
 
 def _filter(name: str, text: str) -> Filter:
-    if name in ("program", "kind", "spectype"):
+    if name in ("survey", "program", "kind", "spectype"):
         value = text.upper() if name == "spectype" else text.lower().replace(" ", "_")
         return Filter(name.upper(), value, value)
     if name == "zwarn" and text.lower() == "flagged":

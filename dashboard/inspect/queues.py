@@ -79,18 +79,21 @@ def is_wide(options: Options) -> bool:
     return not any(name in options for name in ("campaign", "map", "tile", "batch"))
 
 
-def counted(workspace: Workspace, options: Options) -> Counted:
-    """The batches that count among those that the options name, as on the Survey screen."""
-    night = next((test for test in url.filters(options) if test.column == "NIGHT"), None)
-    named = workspace.counted(
-        tile=int(options["tile"]) if "tile" in options else None,
-        production=options.get("production"),
-        everything=True,
-    )
-    batches = named.batches
-    if night:
+def _named(workspace: Workspace, options: Options) -> pd.DataFrame:
+    """The batches of the tile, the production and the nights that the options name."""
+    tile = int(options["tile"]) if "tile" in options else None
+    batches = workspace.batches(tile=tile, production=options.get("production"))
+    for night in (test for test in url.filters(options) if test.column == "NIGHT"):
         batches = batches[batches["NIGHT"].between(night.low, night.high).fillna(False)]
-    return named._replace(batches=batches) if "everything" in options else count_once(batches)
+    return batches
+
+
+def counted(workspace: Workspace, options: Options) -> Counted:
+    """Those that count among the batches that the options name, as on the Survey screen."""
+    batches = _named(workspace, options)
+    if "everything" in options:
+        return Counted(batches, batches[:0].assign(REASON=""))
+    return count_once(batches)
 
 
 def left_out(workspace: Workspace, options: Options) -> str:
@@ -103,7 +106,7 @@ def left_out(workspace: Workspace, options: Options) -> str:
         return ""
     of_tile = count_once(batches[batches["TILEID"].isin(tiles)])
     if options["batch"] in set(of_tile.left_out["BATCH"]):
-        return "Survey and the exports count another batch of this tile instead."
+        return "Survey and the exports do not count this batch."
     return of_tile.note
 
 
@@ -115,9 +118,9 @@ def name_batch(workspace: Workspace, options: dict[str, str]) -> dict[str, str]:
         batches = workspace.batches(production=options.get("production"))
         batches = batches[batches["BATCH"] == options["batch"]]
     else:
-        batches = counted(workspace, options).batches
+        batches = _preferred(counted(workspace, options))
     if batches.empty:
-        names = [name for name in ("batch", "tile", "night") if name in options]
+        names = [name for name in ("batch", "tile", "night", "production") if name in options]
         asked = ", ".join(f"{name} {options[name][:100]}" for name in names)
         raise InputError(f"No {asked} has been scanned here")
     if "production" not in options and (batches["PRODUCTION"] == "").any():
@@ -130,7 +133,7 @@ def name_batch(workspace: Workspace, options: dict[str, str]) -> dict[str, str]:
 
 def first_batch(workspace: Workspace) -> dict[str, str]:
     """Where to begin: the latest night's batch with the most candidates, else the largest."""
-    batches = workspace.counted().batches
+    batches = _preferred(workspace.counted())
     if batches.empty:
         raise InputError("Nothing has been scanned yet: run `fiberscope scan`")
     flagged = batches[batches["CANDIDATES"] > 0]
@@ -139,6 +142,11 @@ def first_batch(workspace: Workspace) -> dict[str, str]:
     else:
         batch = flagged.sort_values(["NIGHT", "CANDIDATES"], na_position="first").iloc[-1]
     return {"batch": batch["BATCH"], "production": batch["PRODUCTION"]}
+
+
+def _preferred(found: Counted) -> pd.DataFrame:
+    """The batches that count or, while none is scored yet, the rest."""
+    return found.left_out if found.batches.empty else found.batches
 
 
 def batch_points(workspace: Workspace, production: str, batch: str) -> Points:

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import ConvexHull, Delaunay
 
+from fiberscope.instruments import DESI
 from fiberscope.smoothing import extremes, flagged_ranges, in_pixels, smooth, smoothed_noise
 from fiberscope.spectra import Arm
 from fiberscope.spectral_lines import lines
@@ -18,8 +19,11 @@ from fiberscope.viewing.stacking import REST_WAVE, mean_spectrum, to_rest_frame
 
 
 def test_bits_in_words():
-    assert bits.bit_names(4 | 1 << 40, bits.ZWARN) == ["another redshift fits as well", "bit 40"]
-    assert bits.target_classes(1 << 60 | 1 << 17 | 4) == ["QSO", "BGS"]
+    assert bits.bit_names(4 | 1 << 40, DESI.zwarn_bits) == [
+        "another redshift fits as well",
+        "bit 40",
+    ]
+    assert bits.target_classes(1 << 60 | 1 << 17 | 4, DESI) == ["QSO", "BGS"]
     assert bits.magnitude(10) == pytest.approx(
         (10 * 3.631e-6 * units.Jy).to_value(units.ABmag), abs=1e-3
     )

@@ -83,13 +83,13 @@ def _usual_colours(state: State) -> dict[str, str]:
     return {name: COLUMNS[name].label for name in names} | _ALWAYS
 
 
-def _colour(state: State) -> str:
+def colour_name(state: State) -> str:
     usual, asked = _usual_colours(state), state.options.get("colour", "").upper()
     return asked if asked in usual or asked in _COLUMNS else next(iter(usual))
 
 
 def colouring_of(state: State, theme: Theme) -> Colouring:
-    name = _colour(state)
+    name = colour_name(state)
     if name == "DENSITY" or not len(state.points):
         return raster.by_density(theme)
     if name != "LABEL":
@@ -102,7 +102,7 @@ def colouring_of(state: State, theme: Theme) -> Colouring:
 
 
 def legend(state: State, colouring: Colouring, *, has_candidates: bool) -> Markup:
-    title = (_COLUMNS | _usual_colours(state))[_colour(state)]
+    title = (_COLUMNS | _usual_colours(state))[colour_name(state)]
     return render(_LEGEND, title=title, colouring=colouring, has_candidates=has_candidates)
 
 
@@ -126,7 +126,7 @@ class MapControls(View):
             tools=tools,
             tool=state["tool"] if state["tool"] in tools else "lasso",
             colours=_usual_colours(state),
-            colour=_colour(state),
+            colour=colour_name(state),
             columns=_COLUMNS,
             shows=url.SHOW if self.navigator.kind == "inspect" else {},
             show=state["show"],

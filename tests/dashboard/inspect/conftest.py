@@ -1,6 +1,7 @@
 import itertools
 import shutil
 
+import numpy as np
 import pytest
 
 from fiberscope.labels.store import LabelStore
@@ -11,6 +12,7 @@ from fiberscope.workspace import Workspace
 from tests.browsers import FIREFOX_ADVICE, find_firefox
 from tests.dashboard.inspect.driver import PATIENCE, Screen
 from tests.dashboard.inspect.firefox import firefox
+from tests.samples import make_spectra, quick_workspace, write_petal
 from tests.serving import serving
 
 _visitors = (f"visitor {number}" for number in itertools.count())
@@ -51,6 +53,17 @@ def served(server):
     before = len(server.log.read_text())
     yield server
     assert "Traceback" not in server.log.read_text()[before:]
+
+
+@pytest.fixture(scope="session")
+def bare(tmp_path_factory):
+    """A workspace with no campaign, redshift or coordinate, and its server."""
+    folder = tmp_path_factory.mktemp("bare")
+    write_petal(folder / "data", make_spectra(4, Z=np.nan, RA=np.nan, DEC=np.nan))
+    workspace = quick_workspace(folder / "workspace", folder / "data")
+    with serving(workspace) as running:
+        yield workspace, running
+        assert "Traceback" not in running.log.read_text()
 
 
 @pytest.fixture

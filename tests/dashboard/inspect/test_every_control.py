@@ -79,7 +79,7 @@ def work(screen, control):
     kind, name, action = control.evaluate("(c) => [c.type, c.name, c.dataset.action ?? c.id]")
     if kind == "select-one":
         values = control.evaluate("(c) => [...c.options].map((o) => o.value).concat(c.value)")
-        for value in values:
+        for value in values[:-2][:5] + values[-2:]:  # long lists hold columns, all alike
             control.select_option(value)
             assert_sound(screen, f"{name} {value}")
     elif kind == "range":

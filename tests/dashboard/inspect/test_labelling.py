@@ -81,18 +81,16 @@ def test_notes_are_saved_as_they_are_made_and_outlast_the_page(screen, served, s
     wait_until(lambda: screen.labels(store)[first].tags == ("BAL", "lens"), "the tag")
 
 
-def test_notes_made_before_giving_a_name_go_to_that_name(page, tmp_path):
-    write_tile(tmp_path / "data")
-    workspace = quick_workspace(tmp_path / "workspace", tmp_path / "data")
-    with serving(workspace) as served:
-        screen = Screen(page).open(served.link("inspect", tile=1000))
-        screen.press("l", "c")
-        page.keyboard.type("mine")
-        page.get_by_role("textbox", name="Inspector").fill("ann")
-        with page.expect_navigation():
-            page.keyboard.press("Enter")
-        expect(page.get_by_label("Comment")).to_have_value("mine")
-        screen.settle()
+def test_notes_made_before_giving_a_name_go_to_that_name(page, bare):
+    workspace, served = bare
+    screen = Screen(page).open(served.link("inspect", tile=1000))
+    screen.press("l", "c")
+    page.keyboard.type("mine")
+    page.get_by_role("textbox", name="Inspector").fill("ann")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    expect(page.get_by_label("Comment")).to_have_value("mine")
+    screen.settle()
     [entry] = LabelStore(workspace).entries()
     assert (entry.inspector, entry.label) == ("ann", Label(None, ("DLA",), "mine"))
 

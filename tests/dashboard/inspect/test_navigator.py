@@ -90,7 +90,7 @@ def test_a_malformed_option_is_named(workspace, query):
 def test_what_does_not_count_is_left_out_and_named(workspace):
     assert "1 batch of an earlier night" in opened(workspace, "petal=1")[1].left_out
     assert "1 batch of an earlier night" in opened(workspace, "tile=7")[1].left_out
-    assert "count another batch" in opened(workspace, "batch=7-thru20220101")[1].left_out
+    assert "do not count this batch" in opened(workspace, "batch=7-thru20220101")[1].left_out
     rows = workspace.table(workspace.batches(tile=7, night=20220102))
     store_rows(workspace, "7-exp00000001", rows.assign(NIGHT=20220103, CANDIDATE=True))
     for query in ("", "goto=7", f"goto={FIRST_ID + 701}"):

@@ -11,8 +11,7 @@ from fiberscope.exports.quasars import export_quasars
 from fiberscope.quasars.continua import continua
 from fiberscope.spectra import KEY
 from tests.dashboard.inspect.driver import PATIENCE
-from tests.samples import make_spectra, quick_workspace, write_petal
-from tests.serving import serving, wait_until
+from tests.serving import wait_until
 
 
 def test_it_opens_on_a_candidate_with_its_reason_and_every_pixel(screen, served, scanned):
@@ -116,7 +115,8 @@ def test_quasars_cluster_stack_bulk_tag_export_and_path(screen, served, scanned,
 
     screen.click(f"{len(members)} · {shares.max():.0%} BAL")
     assert screen.text("Place in the queue") == f"1 of {len(members)}"
-    (wave, selection), _, (_, others), _ = screen.curves("stack")
+    wave = np.array(screen.column("stack", "xs", "xs")[0])
+    selection, others = np.array(screen.column("stack", "ys", "xs"), float)
     trough = (wave > 1490) & (wave < 1540)
     assert selection[trough].mean() < 0.92 * others[trough].mean()
 
@@ -137,9 +137,10 @@ def test_quasars_cluster_stack_bulk_tag_export_and_path(screen, served, scanned,
     places = latent[["UMAP_X", "UMAP_Y"]]
     ends = [places[rows["CLUSTER"] == c].median() for c in (shares.idxmin(), shares.idxmax())]
     screen.drag(ends)
-    stacks = screen.curves("stack")
-    assert len(stacks) == 12  # flux and continuum at six stops
-    first, last = ((stacks[i][1] / stacks[i + 1][1])[trough].mean() for i in (0, 10))
+    layer = "plot.model.renderers[argument].data_source.data.ys.map((ys) => Array.from(ys))"
+    fluxes, fits = (np.array(screen.on_plot("stack", layer, number), float) for number in (0, 1))
+    assert len(fluxes) == len(fits) == 6  # stops
+    first, *_, last = (fluxes / fits)[:, trough].mean(axis=1)
     assert last < 0.92 * first
     expect(page.get_by_role("region", name="Results")).to_be_visible()
     tall = screen.box("[data-area=beside]")[3]
@@ -189,16 +190,14 @@ def test_the_zoom_outlasts_a_redshift_and_the_next_is_framed_as_it_is_smoothed(s
     assert screen.settle().on_plot("spectrum", limits) == framed
 
 
-def test_spectra_without_redshift_or_coordinates_say_so(screen, tmp_path):
-    write_petal(tmp_path / "data", make_spectra(4, Z=np.nan, RA=np.nan, DEC=np.nan))
-    workspace = quick_workspace(tmp_path / "workspace", tmp_path / "data")
-    with serving(workspace) as served:
-        page = screen.open(served.link("inspect", axes="sky", layers="rest")).page
-        expect(page.get_by_text("These spectra have no RA (°) and Dec (°)")).to_be_visible()
-        expect(page.get_by_text("There is no redshift")).to_be_visible()
-        assert screen.on_plot("spectrum", "plot.model.below[0].axis_label").startswith("Observed")
-        screen.press("z", "1", "Enter")
-        assert screen.on_plot("spectrum", "plot.model.below[0].axis_label").startswith("Rest")
+def test_spectra_without_redshift_or_coordinates_say_so(screen, bare):
+    _, served = bare
+    page = screen.open(served.link("inspect", axes="sky", layers="rest")).page
+    expect(page.get_by_text("These spectra have no RA (°) and Dec (°)")).to_be_visible()
+    expect(page.get_by_text("There is no redshift")).to_be_visible()
+    assert screen.on_plot("spectrum", "plot.model.below[0].axis_label").startswith("Observed")
+    screen.press("z", "1", "Enter")
+    assert screen.on_plot("spectrum", "plot.model.below[0].axis_label").startswith("Rest")
 
 
 @pytest.mark.parametrize(
