@@ -1,0 +1,1 @@
+"""Choosing spectra: by a filter, by a kept selection, or by likeness."""
