@@ -50,15 +50,19 @@ _TIMER = """(number) => {
     plot.repainted.connect(painted);
     addEventListener("pointerup", (event) => (clicked = event.timeStamp), { once: true });
     window.result = new Promise((resolve) => {
-        const look = () => {
+        // An observer of sizes runs last in a frame, so it sees what that frame will show.
+        const probe = document.body.appendChild(document.createElement("div"));
+        probe.style.cssText = "position: fixed; top: 0; width: 1px";
+        const next = () => requestAnimationFrame(() => (probe.style.height = `${++frames % 2}px`));
+        let frames = 0;
+        new ResizeObserver((_, observer) => {
             const [named, listed] = hosts.map((read) => read());
             torn ||= named !== drawn;
             if (![named, listed, drawn].every((each) => each === number)) return next();
+            observer.disconnect();
             plot.repainted.disconnect(painted);
-            resolve([performance.now() - clicked, torn]);
-        };
-        const next = () => requestAnimationFrame(() => setTimeout(look));
-        next();
+            setTimeout(() => resolve([performance.now() - clicked, torn]));
+        }).observe(probe);
     });
 }"""
 

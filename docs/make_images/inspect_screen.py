@@ -1,6 +1,6 @@
 """The picture of the Inspect screen. From the repository's root:
 
-python -m docs.make_images.inspect_screen
+PYTHONPATH=. python docs/make_images/inspect_screen.py
 """
 
 import io
