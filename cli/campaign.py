@@ -10,7 +10,7 @@ import typer
 
 from fiberscope.cli.common import DEFAULT_WORKSPACE, WorkspaceOption, console, counted
 from fiberscope.cli.export import Everything, Night, Production
-from fiberscope.cli.labels import JsonOption, open_store, print_table, print_tally
+from fiberscope.cli.labels import JsonOption, SchemeOption, open_store, print_table, print_tally
 from fiberscope.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="Have a team label a sample, and get its results.")
@@ -51,8 +51,16 @@ def create(
         ),
     ] = None,
     of: Annotated[
-        str, typer.Option(help="Draw from: candidates, fof (the paper's candidates) or all.")
-    ] = "candidates",
+        str | None,
+        typer.Option(
+            help="Draw from: candidates (the default), fof (the paper's) or all (with --where)."
+        ),
+    ] = None,
+    where: Annotated[
+        str | None,
+        typer.Option(help="Only spectra that pass, as in 'z > 2.5'. Alone, it takes them all."),
+    ] = None,
+    scheme: SchemeOption = None,
     program: Annotated[str | None, typer.Option(help="Draw from this program only.")] = None,
     survey: Annotated[str | None, typer.Option(help="Draw from this survey only.")] = None,
     production: Production = None,
@@ -75,27 +83,30 @@ def create(
     from fiberscope.campaigns import campaigns, samples
     from fiberscope.labels.accounts import Accounts
 
-    if sum(way is not None for way in (random, tiles, random_tiles, targets)) != 1:
+    ways = sum(way is not None for way in (random, tiles, random_tiles, targets))
+    if ways > 1 or not (ways or where):
         raise InputError(
-            "Choose the sample with one of --random, --tiles, --random-tiles, --targets"
+            "Choose the sample with one of --random, --tiles, --random-tiles, --targets, or --where"
         )
     if stratify and random is None:
         raise InputError("--stratify splits a random draw: give its size with --random")
     store = open_store(workspace)
-    population = samples.Population(of, program, survey, production, night, bool(everything))
+    limits = program, survey, production, night, bool(everything), where
+    of = of or ("all" if where else "candidates")
+    population = samples.Population(of, *limits, {"store": store, "scheme": scheme})
     source, accounts = store.workspace, Accounts(store.database)
     if lead is None and accounts.names() and not accounts.find(getpass.getuser()):
         raise InputError(f"Name the account that leads with --lead: {', '.join(accounts.names())}")
     if random is not None and stratify:
         sample = samples.stratified_sample(source, random, stratify, population, seed=seed)
-    elif random is not None:
+    elif random is not None or not ways:
         sample = samples.random_sample(source, random, population, seed=seed)
     elif tiles is not None:
         sample = samples.tile_sample(source, tiles.replace(",", " ").split(), population, seed=seed)
     elif random_tiles is not None:
         sample = samples.random_tile_sample(source, random_tiles, population, seed=seed)
     else:
-        sample = samples.list_sample(source, str(targets), seed=seed)
+        sample = samples.list_sample(source, str(targets), population, seed=seed)
     campaign = campaigns.create_campaign(
         store,
         name,
@@ -104,6 +115,7 @@ def create(
         inspectors=inspectors.split(","),
         views=views,
         hide_score=hide_score,
+        scheme=scheme,
     )
     console.print(f"Started {campaign.name}, led by {campaign.lead}: {sample.design.description}")
     for person, _, total in campaigns.progress(store, name):
@@ -145,9 +157,10 @@ def results(
         console.print(json.dumps(found.to_dict(), indent=1))
         return
     print_tally(found.tally)
-    for program, share in found.between_tiles.items():
-        weighted = ", weighted by program" * (program == ALL)
-        console.print(f"With the scatter between tiles, {program}{weighted}: {share}")
+    for verdict in found.tally.scheme.quoted:
+        for program, share in found.scatter[verdict].items():
+            weighted = ", weighted by program" * (program == ALL)
+            console.print(f"{verdict} with the scatter between tiles, {program}{weighted}: {share}")
     print_table(("Inspector", "Done", "Of"), found.progress)
     if not math.isnan(found.alpha):
         agreed = f"inspectors agree on {found.unanimous:,} of {found.compared:,} spectra"
@@ -158,10 +171,10 @@ def results(
     if (estimate := found.extrapolation) is None:
         console.print(f"No extrapolation. {found.obstacle}")
         return
-    rows = [("Estimate", estimate.anomaly, estimate.average)]
-    if estimate.pooled_anomaly and estimate.pooled_average:
-        rows.append(("Pooled, for comparison", estimate.pooled_anomaly, estimate.pooled_average))
-    print_table((f"Of {estimate.total:,} {found.campaign.design.noun}", "Anomaly", "Average"), rows)
+    columns = {"Estimate": estimate.classes, "Pooled, for comparison": estimate.pooled}
+    columns = {head: column for head, column in columns.items() if column}
+    rows = [(verdict, *(c[verdict] for c in columns.values())) for verdict in estimate.classes]
+    print_table((f"Of {estimate.total:,} {found.campaign.design.noun}", *columns), rows)
     console.print(estimate.basis)
 
 
@@ -184,7 +197,7 @@ def table(
 
 @app.command()
 def conflicts(name: str, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
-    """List the spectra that some call Anomaly and some Average."""
+    """List the spectra that inspectors put in different classes."""
     from fiberscope.campaigns import campaigns
 
     waiting = campaigns.conflicts(open_store(workspace), name)
@@ -199,7 +212,7 @@ def conflicts(name: str, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None
 def settle(
     name: str,
     targetid: int,
-    verdict: Annotated[str, typer.Argument(help="Anomaly, Average or Unsure.")],
+    verdict: Annotated[str, typer.Argument(help="A class of the campaign's scheme, or Unsure.")],
     batch: Annotated[str | None, typer.Option(help="If the sample has the target twice.")] = None,
     comment: str = "",
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,

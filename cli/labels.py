@@ -9,12 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fiberscope.cli.common import DEFAULT_WORKSPACE, WorkspaceOption, console, counted, errors
+from fiberscope.errors import InputError
 
 if TYPE_CHECKING:
     from fiberscope.labels.store import LabelStore
     from fiberscope.labels.tally import Tally
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print everything as one JSON object.")]
+SchemeOption = Annotated[
+    str | None, typer.Option(help="A label scheme. By default the campaign's, or Anomaly/Average.")
+]
 
 LISTED = 20  # rows of a long list that are worth a terminal's space
 
@@ -22,17 +26,38 @@ LISTED = 20  # rows of a long list that are worth a terminal's space
 def tally(
     campaign: Annotated[str | None, typer.Option(help="Only this campaign's labels.")] = None,
     inspector: Annotated[str | None, typer.Option(help="Only this person's labels.")] = None,
+    scheme: SchemeOption = None,
+    against: Annotated[
+        str | None, typer.Option(help="Also count each class by this column, such as BAL_TYPE.")
+    ] = None,
     as_json: JsonOption = False,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
     """Count the verdicts, each spectrum once, with 95% intervals."""
     from fiberscope.labels import tally
+    from fiberscope.labels.confusion import confusion
+    from fiberscope.labels.schemes import EVERY
 
-    counts = tally.tally(open_store(workspace), campaign, inspector=inspector)
+    if against and inspector:
+        raise InputError("--against counts everyone's labels: leave out --inspector")
+    store = open_store(workspace)
+    counts = tally.tally(store, campaign, scheme=scheme, inspector=inspector)
+    bulk = {} if campaign or inspector else tally.count_tags(store.bulk_entries())
+    table = confusion(store, against, scheme=scheme, campaign=campaign) if against else None
     if as_json:
-        console.print(json.dumps(counts.to_dict(), indent=1))
-    else:
-        print_tally(counts)
+        crossed = {} if table is None else {"against": table.to_dict("index")}
+        console.print(json.dumps(counts.to_dict() | {"bulk_tags": bulk} | crossed, indent=1))
+        return
+    print_tally(counts)
+    if bulk:
+        print_table(("Bulk tag", "Spectra"), bulk.items())
+    if table is not None:
+        print_table((f"By {table.columns.name}", *table.columns), table.itertuples())
+    others = {entry.scheme for entry in store.entries(campaign, scheme=EVERY)} - {
+        counts.scheme.name
+    }
+    if others:
+        console.print(f"There are also labels under --scheme {', '.join(sorted(others))}")
 
 
 def import_labels(
@@ -46,6 +71,7 @@ def import_labels(
         ),
     ] = None,
     campaign: Annotated[str | None, typer.Option(help="Count them in this campaign.")] = None,
+    scheme: SchemeOption = None,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
     """Add a table's labels. Rows that match no spectrum, or several, are listed (exit status 1)."""
@@ -53,7 +79,7 @@ def import_labels(
 
     store = open_store(workspace)
     report = imports.import_labels(
-        workspace, file, inspector=inspector, campaign=campaign, store=store
+        workspace, file, inspector=inspector, campaign=campaign, scheme=scheme, store=store
     )
     others = {
         "replaced an earlier one": report.replaced,
@@ -79,28 +105,36 @@ def open_store(folder: Path) -> "LabelStore":
 
 
 def print_tally(counts: "Tally") -> None:
-    if not counts.inspected:
+    if not counts.labelled:
         console.print("No spectrum has a verdict yet: label some in `fiberscope serve`")
-        return
-    joiner = ", weighted" if counts.weighted else " ="
-    headline = f"Anomaly {counts.anomaly:,}/{counts.n:,}{joiner} {counts.share}, 95% interval"
-    console.print(headline if counts.n else "No Anomaly or Average verdict yet", style="bold")
+    if counts.inspected:
+        _print_classes(counts)
+    if counts.tags:
+        rows = [(tag, share.k, share) for tag, share in counts.tags.items()]
+        print_table(("Tag", "Spectra", f"Of the {counts.labelled:,} labelled"), rows)
+
+
+def _print_classes(counts: "Tally") -> None:
+    joiner, quoted = ", weighted" if counts.weighted else " =", counts.scheme.quoted
+    for name in quoted if counts.n else ():
+        share = counts.classes[name]
+        console.print(f"{name} {share.k:,}/{share.n:,}{joiner} {share}, 95% interval", style="bold")
     if counts.unsure or counts.tied:
         console.print(f"Not counted: {counts.unsure:,} Unsure, {counts.tied:,} tied")
     console.print(counts.describes)
+    only = quoted * (len(quoted) == 1)  # more fractions would not fit a line; --json has them
     rows = [
         (
             f"{by.replace('zwarn', 'ZWARN')} {value}",
-            count.anomaly,
-            count.average,
+            *(share.k for share in count.classes.values()),
             count.unsure + count.tied,
-            f"{'weighted ' * count.weighted}{count.share}",
+            *(f"{'weighted ' * count.weighted}{count.share}" for _ in only),
         )
         for by, group in counts.groups.items()
         if by != "tile" or len(group) <= LISTED
         for value, count in group.items()
     ]
-    print_table(("", "Anomaly", "Average", "Undecided", "Anomaly fraction"), rows)
+    print_table(("", *counts.classes, "Undecided", *(f"{name} fraction" for name in only)), rows)
     if (tiles := len(counts.groups["tile"])) > LISTED:
         console.print(f"--json lists the {tiles:,} tiles")
     if (flagged := counts.flagged).n:

@@ -35,6 +35,7 @@ def create_campaign(
     inspectors: Iterable[str] = (),
     views: int | None = None,
     hide_score: bool = False,
+    scheme: str | None = None,
 ) -> Campaign:
     """Start a campaign. Its sample is fixed from here on, whatever is scanned later.
 
@@ -46,6 +47,7 @@ def create_campaign(
         inspectors: Who inspects. By default the lead alone.
         views: How many inspectors see each spectrum. By default two, if there are two.
         hide_score: Keep the score, and the fault it names, from the inspectors.
+        scheme: Whose classes they choose among. By default Anomaly/Average.
     """
     name, lead = clean_name(name, "campaign's name"), _person(store, lead)
     names = [_person(store, person) for person in inspectors if person.strip()] or [lead]
@@ -59,13 +61,14 @@ def create_campaign(
         "inspectors": team,
         "views": views,
         "hide_score": hide_score,
+        "scheme": store.scheme(scheme).name,
         "design": asdict(sample.design),
         "size": len(sample),
     }
     known = store.find_campaign(name)
 
     def refuse_taken() -> None:
-        if known and known.design == NO_DESIGN:
+        if known and (known.design, known.scheme) == (NO_DESIGN, details["scheme"]):
             if not store.members(known.id).keys() <= sample.strata.keys():
                 raise InputError(
                     f"{name} has imported labels on spectra outside this sample: draw the sample "
@@ -97,7 +100,7 @@ def progress(store: LabelStore, name: str) -> list[Progress]:
 
 
 def conflicts(store: LabelStore, name: str, *, settled: bool = False) -> dict[Observation, Votes]:
-    """The spectra, with all their verdicts in, that some call Anomaly and some Average.
+    """The spectra, with all their verdicts in, that inspectors put in different classes.
 
     Args:
         settled: Also every spectrum on which the lead has ruled, even if its inspectors have
@@ -166,7 +169,7 @@ def extend(store: LabelStore, name: str, more: int, *, lead: str) -> int:
     campaign.require_lead(lead, "extend it")
     if campaign.imported:
         raise InputError(f"{campaign.name} was imported: extend it where it was drawn")
-    old, new = store.members(campaign.id), larger_sample(store.workspace, campaign.design, more)
+    old, new = store.members(campaign.id), larger_sample(store, campaign, more)
     if new.design.sizes != campaign.design.sizes or not old.keys() <= new.strata.keys():
         raise InputError(
             f"The {new.design.noun} that count have changed since {campaign.name} was drawn, "

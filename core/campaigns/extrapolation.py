@@ -1,14 +1,13 @@
 """From a sample to the whole catalogue, where the way it was drawn allows that."""
 
 from collections import Counter
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from fiberscope.labels.campaign import Campaign
-from fiberscope.labels.consensus import TIED
 from fiberscope.labels.estimates import Share, Unit, weighted_share
-from fiberscope.labels.label import ANOMALY, AVERAGE
-from fiberscope.labels.tally import Seen, group_by
+from fiberscope.labels.label import ANOMALY, AVERAGE, TIED
+from fiberscope.labels.tally import Seen, group_by, plain
 
 
 class Estimate(NamedTuple):
@@ -23,31 +22,39 @@ class Estimate(NamedTuple):
 
 
 class Extrapolation(NamedTuple):
-    """How many of a catalogue's `total` spectra would be called Anomaly, and Average.
+    """How many of a catalogue's `total` spectra would be put in each class.
 
     Attributes:
-        share: The catalogue's anomaly fraction.
-        pooled_anomaly: What the sample's plain fraction and Clopper–Pearson interval would give,
-            ignoring strata and tiles. For comparison only; None where it is the same thing.
+        share: The catalogue's fraction of the first class.
+        pooled: What the sample's plain fractions and Clopper–Pearson intervals would give,
+            ignoring strata and tiles. For comparison only; empty where it is the same thing.
         basis: The method and what it assumes, in words.
     """
 
     total: int
     share: Share
-    anomaly: Estimate
-    average: Estimate
-    pooled_anomaly: Estimate | None
-    pooled_average: Estimate | None
+    classes: dict[str, Estimate]
+    pooled: dict[str, Estimate]
     basis: str
 
+    anomaly = property(lambda self: self.classes[ANOMALY])
+    average = property(lambda self: self.classes[AVERAGE])
+    pooled_anomaly = property(lambda self: self.pooled.get(ANOMALY))
+    pooled_average = property(lambda self: self.pooled.get(AVERAGE))
 
-def units_of(campaign: Campaign, seen: list[Seen]) -> list[Unit]:
-    """The tiles, or else the spectra, that have an Anomaly or Average verdict."""
+    def to_dict(self) -> dict[str, Any]:
+        is_default = tuple(self.classes) == (ANOMALY, AVERAGE)
+        named = ("anomaly", "average", "pooled_anomaly", "pooled_average") * is_default
+        return plain(self._asdict() | {name: getattr(self, name) for name in named})
+
+
+def units_of(campaign: Campaign, seen: list[Seen], hit: str = "") -> list[Unit]:
+    """The tiles, or else the spectra, that have a class; with how many are of the class `hit`."""
     decided = [spectrum for spectrum in seen if spectrum.decided]
     if not campaign.design.whole_tiles:
-        return [Unit(s.stratum, 1, 1, s.verdict == ANOMALY) for s in decided]
+        return [Unit(s.stratum, 1, 1, s.verdict == hit) for s in decided]
     return [
-        Unit(tile[0].stratum, len(tile), len(tile), sum(s.verdict == ANOMALY for s in tile))
+        Unit(tile[0].stratum, len(tile), len(tile), sum(s.verdict == hit for s in tile))
         for tile in group_by(decided, "tile").values()
     ]
 
@@ -79,19 +86,19 @@ def obstacle(campaign: Campaign, seen: list[Seen], sizes: Mapping[str, int]) -> 
     return None
 
 
-def extrapolate(campaign: Campaign, seen: list[Seen], sizes: Mapping[str, int]) -> Extrapolation:
+def extrapolate(
+    campaign: Campaign, seen: list[Seen], sizes: Mapping[str, int], classes: Sequence[str]
+) -> Extrapolation:
     """The estimate for the strata that the sample covers. Ask `obstacle` first."""
     design, units = campaign.design, units_of(campaign, seen)
     sampled = {unit.stratum for unit in units}
     total = sum(sizes[name] for name in sampled)
     verdicts = Counter(spectrum.verdict for spectrum in seen)
-    pooled = Share.of(verdicts[ANOMALY], verdicts[ANOMALY] + verdicts[AVERAGE])
+    decided = sum(verdicts[name] for name in classes)
+    pooled = {name: Share.of(verdicts[name], decided) for name in classes}
 
-    def counts(share: Share) -> tuple[Estimate, Estimate]:
-        # The spectra that were seen are not in doubt.
-        least, most = verdicts[ANOMALY], total - verdicts[AVERAGE]
-        count, low, high = (min(max(round(total * f), least), most) for f in share[2:])
-        return Estimate(count, low, high), Estimate(total - count, total - high, total - low)
+    def counts(shares: dict[str, Share]) -> dict[str, Estimate]:
+        return {name: _estimate(share, total) for name, share in shares.items()}
 
     if design.method == "random":
         basis = "From the sample's fraction and its Clopper–Pearson interval."
@@ -106,9 +113,17 @@ def extrapolate(campaign: Campaign, seen: list[Seen], sizes: Mapping[str, int]) 
         basis += " It holds only if those tiles were picked without regard to their quality."
     if left_out := sorted(set(sizes) - sampled):
         basis += f" It leaves out {', '.join(left_out)}, of which the sample has no tile."
-    if unsure := len(seen) - pooled.n:
+    if unsure := len(seen) - decided:
         basis += f" It takes the {unsure:,} Unsure to be like the others."
     if design.method == "random":
-        return Extrapolation(total, pooled, *counts(pooled), None, None, basis)
-    share = weighted_share(units, sizes)
-    return Extrapolation(total, share, *counts(share), *counts(pooled), basis)
+        return Extrapolation(total, pooled[classes[0]], counts(pooled), {}, basis)
+    shares = {name: weighted_share(units_of(campaign, seen, name), sizes) for name in classes}
+    return Extrapolation(total, shares[classes[0]], counts(shares), counts(pooled), basis)
+
+
+def _estimate(share: Share, total: int) -> Estimate:
+    least, most = (
+        share.k,
+        total - (share.n - share.k),
+    )  # the spectra that were seen are not in doubt
+    return Estimate(*(min(max(round(total * fraction), least), most) for fraction in share[2:]))

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from fiberscope.campaigns.results import ALL, TABLE_COLUMNS, Results
+from fiberscope.campaigns.results import ALL, Results
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, atomic
 from fiberscope.io.table_writer import write_table
 from fiberscope.labels.estimates import Share
+from fiberscope.labels.schemes import DEFAULT, Scheme
 
 PRINTED_TILES = 20  # a draw across more has a spectrum or two in each, which is not worth a page
 
-_COUNTS = TABLE_COLUMNS[2:]
 _TEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
@@ -25,19 +25,31 @@ _TEX = {
 def paper_table(results: Results) -> pd.DataFrame:
     """`results.table` with its totals (TILEID "all") and each row's FRACTION, LOW and HIGH.
 
+    With more than two classes, those come for each, as FRACTION_HIBAL and so on.
     WEIGHTED marks the rows whose fraction is weighted by stratum, and so is not that of the counts.
     """
     tiles, groups, nothing = results.table, results.tally.groups, Share.of(0, 0)
-    programs = tiles.groupby("PROGRAM", as_index=False, sort=False)[_COUNTS].sum()
-    whole = pd.DataFrame([tiles[_COUNTS].sum()]).assign(PROGRAM=ALL)
+    summed = tiles.columns[2:].tolist()
+    programs = tiles.groupby("PROGRAM", as_index=False, sort=False)[summed].sum()
+    whole = pd.DataFrame([tiles[summed].sum()]).assign(PROGRAM=ALL)
     table = pd.concat([tiles, pd.concat([programs, whole]).assign(TILEID=ALL)], ignore_index=True)
     counts = [
         *map(groups["tile"].get, tiles["TILEID"]),
         *map(groups["program"].get, programs["PROGRAM"]),
         results.tally,
     ]
-    table[["FRACTION", "LOW", "HIGH"]] = [(c.share if c else nothing)[2:] for c in counts]
+    for name, columns in fraction_columns(results.tally.scheme).items():
+        table[columns] = [(count.classes[name] if count else nothing)[2:] for count in counts]
     return table.assign(WEIGHTED=[bool(count and count.weighted) for count in counts])
+
+
+def fraction_columns(scheme: Scheme) -> dict[str, list[str]]:
+    """By class, the `paper_table`'s columns of its fraction and the ends of its interval."""
+    several = len(scheme.quoted) > 1
+    return {
+        name: [part + f"_{scheme.columns[name]}" * several for part in ("FRACTION", "LOW", "HIGH")]
+        for name in scheme.quoted
+    }
 
 
 def caption(results: Results) -> str:
@@ -54,8 +66,9 @@ def caption(results: Results) -> str:
     sentences.append(f"Fractions leave out undecided spectra; intervals are 95% {method}.")
     if counts.weighted:
         sentences.append("Weighted fractions (w) are not the ratio of their row's counts.")
-    if share := results.between_tiles.get(ALL):
-        sentences.append(f"Weighted by program, with the scatter between tiles: {share}.")
+    if ALL in results.between_tiles:
+        shares = ", ".join(f"{name} {results.scatter[name][ALL]}" for name in counts.scheme.quoted)
+        sentences.append(f"Weighted by program, with the scatter between tiles: {shares}.")
     return " ".join(["Simulated data."] * results.simulated + sentences)
 
 
@@ -71,7 +84,9 @@ def write_paper_table(results: Results, out: PathLike) -> int:
     whole_tiles = results.campaign.design.whole_tiles
     if not whole_tiles and len(results.table) > PRINTED_TILES:
         table = table[table["TILEID"] == ALL]
-    latex = _latex(table, caption(results), "out" if whole_tiles else "sample")
+    latex = _latex(
+        table, results.tally.scheme, caption(results), "out" if whole_tiles else "sample"
+    )
     with atomic(out) as partial:
         partial.write_text(latex, encoding="utf-8")
     return len(table)
@@ -81,19 +96,29 @@ def _escaped(text: str) -> str:
     return re.sub(".", lambda character: _TEX.get(character[0], character[0]), text)
 
 
-def _latex(table: pd.DataFrame, caption: str, size_name: str) -> str:
+def _latex(table: pd.DataFrame, scheme: Scheme, caption: str, size_name: str) -> str:
     """A plain `table`, which needs no package."""
-    heads = [rf"$N_\mathrm{{{name}}}$" for name in (size_name, "anomaly", "average", "undecided")]
-    heads = ["Program", "TILEID", *heads, r"ZWARN $\neq$ 0", r"Anomaly (\%)"]
+    fractions = fraction_columns(scheme)
+    classes = [name.lower() if scheme is DEFAULT else _escaped(name) for name in scheme.names]
+    heads = [rf"$N_\textrm{{\scriptsize {name}}}$" for name in (size_name, *classes, "undecided")]
+    heads = ["Program", "TILEID", *heads, r"ZWARN $\neq$ 0"]
+    counts = table.columns[: len(heads)]
+    heads += [rf"{_escaped(name)} (\%)" for name in fractions]
     lines = [r"\begin{table}", r"\centering", rf"\caption{{{_escaped(caption)}}}"]
-    lines += [r"\begin{tabular}{lrrrrrrr}", r"\hline", " & ".join(heads) + r" \\", r"\hline"]
+    lines += [rf"\begin{{tabular}}{{l{'r' * len(heads[1:])}}}", r"\hline"]
+    lines += [" & ".join(heads) + r" \\", r"\hline"]
     first_total = (table["TILEID"] == ALL).idxmax() if (table["TILEID"] != ALL).any() else None
-    for number, *cells, fraction, low, high, weighted in table.itertuples():
-        # As in the DR2 paper, the offsets are those of the rounded percentages.
-        value, below, above = (round(100 * end, 1) for end in (fraction, low, high))
-        share = f"${value:.1f}^{{+{above - value:.1f}}}_{{-{value - below:.1f}}}$"
-        share += r"\rlap{$^\mathrm{w}$}" * weighted
-        lines += [r"\hline"] * (number == first_total)
-        row = [*(_escaped(str(cell)) for cell in cells), "--" if math.isnan(value) else share]
-        lines.append(" & ".join(row) + r" \\")
+    for number, row in table.iterrows():
+        cells = [_escaped(str(cell)) for cell in row[counts]]
+        cells += [_offsets(*row[columns], row["WEIGHTED"]) for columns in fractions.values()]
+        lines += [r"\hline"] * (number == first_total) + [" & ".join(cells) + r" \\"]
     return "\n".join([*lines, r"\hline", r"\end{tabular}", r"\end{table}", ""])
+
+
+def _offsets(fraction: float, low: float, high: float, weighted: bool) -> str:
+    """As in the DR2 paper, the offsets are those of the rounded percentages."""
+    if math.isnan(fraction):
+        return "--"
+    value, below, above = (round(100 * end, 1) for end in (fraction, low, high))
+    mark = r"\rlap{$^\mathrm{w}$}" * weighted
+    return f"${value:.1f}^{{+{above - value:.1f}}}_{{-{value - below:.1f}}}${mark}"

@@ -23,13 +23,12 @@ from fiberscope.labels.campaign import Campaign
 from fiberscope.labels.consensus import count_votes
 from fiberscope.labels.context import contexts
 from fiberscope.labels.estimates import Share, krippendorff_alpha, size_needed, weighted_share
-from fiberscope.labels.label import ANOMALY, AVERAGE
+from fiberscope.labels.schemes import Scheme
 from fiberscope.labels.store import LabelStore
 from fiberscope.labels.tally import Seen, Tally, group_by, plain, seen_spectra, tally
 from fiberscope.workspace import Workspace
 
 ALL = "all"
-TABLE_COLUMNS = ["PROGRAM", "TILEID", "N_OUT", "N_ANOMALY", "N_AVERAGE", "N_UNDECIDED", "N_ZWARN"]
 
 
 class Needed(NamedTuple):
@@ -64,9 +63,10 @@ class Results:
         alpha: Krippendorff's alpha of the inspectors' verdicts, over the `compared` spectra
             that have two or more, of which `unanimous` got only one kind. NaN while undefined.
         conflicts: How many wait for the lead, who has ruled on `settled`.
-        table: A row for each tile, as in the DR2 paper's Table 2: `TABLE_COLUMNS`.
-        between_tiles: For a sample of whole tiles, by program and under "all" (weighted by
-            program), the fraction with the interval that the scatter between tiles gives.
+        table: A row for each tile, as in the DR2 paper's Table 2: PROGRAM, TILEID, N_OUT, a count
+            for each class such as N_ANOMALY, N_UNDECIDED and N_ZWARN.
+        scatter: For a sample of whole tiles, by class, then by program and under "all" (weighted
+            by program), the fraction with the interval that the scatter between tiles gives.
         needed: None where more labels would not make the sample speak for more.
         extrapolation: None where the sample does not support one; `obstacle` then says why.
     """
@@ -80,11 +80,16 @@ class Results:
     conflicts: int
     settled: int
     table: pd.DataFrame
-    between_tiles: dict[str, Share]
+    scatter: dict[str, dict[str, Share]]
     needed: Needed | None
     extrapolation: Extrapolation | None
     obstacle: str | None
     workspace: Workspace
+
+    @property
+    def between_tiles(self) -> dict[str, Share]:
+        """The first class's `scatter`."""
+        return next(iter(self.scatter.values()))
 
     @property
     def simulated(self) -> bool:
@@ -93,7 +98,7 @@ class Results:
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON."""
         simple = ["alpha", "compared", "unanimous", "conflicts", "settled", "needed"]
-        simple += ["extrapolation", "obstacle", "simulated"]
+        simple += ["between_tiles", "scatter", "obstacle", "simulated"]
         return (
             {"campaign": self.campaign.name, "size": self.campaign.size}
             | self.tally.to_dict()
@@ -101,7 +106,7 @@ class Results:
             | {
                 "progress": [plain(row) for row in self.progress],
                 "table": self.table.to_dict("records"),
-                "between_tiles": {name: plain(share) for name, share in self.between_tiles.items()},
+                "extrapolation": self.extrapolation and self.extrapolation.to_dict(),
             }
         )
 
@@ -134,6 +139,10 @@ def campaign_results(
     votes = count_votes(store.entries(name)).values()
     compared = [spectrum.verdicts for spectrum in votes if len(spectrum.by_inspector) > 1]
     hindrance = obstacle(campaign, seen, sizes)
+    classes = counts.scheme.names
+    needs = [
+        _needed(campaign, seen, counts, name, sizes, precision) for name in counts.scheme.quoted
+    ]
     return Results(
         campaign=campaign,
         tally=counts,
@@ -143,10 +152,10 @@ def campaign_results(
         unanimous=sum(len(set(verdicts)) == 1 for verdicts in compared),
         conflicts=len(conflicts(store, name)),
         settled=sum(spectrum.ruling is not None for spectrum in votes),
-        table=_tile_table(store, campaign, seen),
-        between_tiles=_between_tiles(campaign, seen, sizes),
-        needed=_needed(campaign, seen, counts, sizes, precision),
-        extrapolation=None if hindrance else extrapolate(campaign, seen, sizes),
+        table=_tile_table(store, campaign, seen, counts.scheme),
+        scatter={name: _between_tiles(campaign, seen, name, sizes) for name in classes},
+        needed=max(filter(None, needs), key=lambda needed: needed.spectra, default=None),
+        extrapolation=None if hindrance else extrapolate(campaign, seen, sizes, classes),
         obstacle=hindrance,
         workspace=store.workspace,
     )
@@ -177,7 +186,9 @@ def _catalogue_sizes(
     return sizes
 
 
-def _tile_table(store: LabelStore, campaign: Campaign, seen: list[Seen]) -> pd.DataFrame:
+def _tile_table(
+    store: LabelStore, campaign: Campaign, seen: list[Seen], scheme: Scheme
+) -> pd.DataFrame:
     verdicts = {spectrum.observation: spectrum.verdict for spectrum in seen}
     sample = [
         Seen(key, verdicts.get(key, ""), context, "")
@@ -187,17 +198,18 @@ def _tile_table(store: LabelStore, campaign: Campaign, seen: list[Seen]) -> pd.D
     for program, members in group_by(sample, "program").items():
         for tile, spectra in group_by(members, "tile").items():
             counts = Counter(spectrum.verdict for spectrum in spectra)
-            anomaly, average = counts[ANOMALY], counts[AVERAGE]
+            classes = [counts[name] for name in scheme.names]
             flagged = sum(bool(spectrum.context.zwarn) for spectrum in spectra)
             size = len(spectra)
-            rows.append((program, tile, size, anomaly, average, size - anomaly - average, flagged))
-    return pd.DataFrame(rows, columns=TABLE_COLUMNS)
+            rows.append((program, tile, size, *classes, size - sum(classes), flagged))
+    counted = ["OUT", *scheme.columns.values(), "UNDECIDED", "ZWARN"]
+    return pd.DataFrame(rows, columns=["PROGRAM", "TILEID", *(f"N_{word}" for word in counted)])
 
 
 def _between_tiles(
-    campaign: Campaign, seen: list[Seen], sizes: Mapping[str, int]
+    campaign: Campaign, seen: list[Seen], hit: str, sizes: Mapping[str, int]
 ) -> dict[str, Share]:
-    units = units_of(campaign, seen) if campaign.design.whole_tiles else []
+    units = units_of(campaign, seen, hit) if campaign.design.whole_tiles else []
     lone = lone_strata(units)
     shares = {
         program: weighted_share([unit for unit in units if unit.stratum == program], sizes)
@@ -207,16 +219,21 @@ def _between_tiles(
 
 
 def _needed(
-    campaign: Campaign, seen: list[Seen], counts: Tally, sizes: Mapping[str, int], precision: float
+    campaign: Campaign,
+    seen: list[Seen],
+    counts: Tally,
+    hit: str,
+    sizes: Mapping[str, int],
+    precision: float,
 ) -> Needed | None:
-    design, units = campaign.design, units_of(campaign, seen)
+    design, units = campaign.design, units_of(campaign, seen, hit)
     if design.method == "list" or (design.whole_tiles and (not units or lone_strata(units))):
         return None
 
     def forecast(size: int) -> tuple[float, float]:
         if design.whole_tiles or counts.weighted:
             return weighted_share(units, sizes, size / len(units))[3:]
-        return clopper_pearson(size * (counts.fraction if counts.n else 0.5), size)
+        return clopper_pearson(size * (counts.classes[hit].fraction if counts.n else 0.5), size)
 
     more = size_needed(forecast, len(units), precision) - len(units)
     # Some of the further spectra will be Unsure, and a tile brings many.

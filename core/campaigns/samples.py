@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import islice
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -12,10 +13,12 @@ import pandas as pd
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 from fiberscope.io.nights import describe_names
-from fiberscope.labels.campaign import POPULATIONS, Design, Sample
-from fiberscope.labels.label import observations_of
+from fiberscope.labels.campaign import POPULATIONS, Campaign, Design, Sample
+from fiberscope.labels.label import key_frame, observations_of
 from fiberscope.labels.matching import match, read_rows
+from fiberscope.labels.store import LabelStore
 from fiberscope.labels.tally import UNKNOWN
+from fiberscope.selecting.where import Where
 from fiberscope.spectra import KEY, Observation
 from fiberscope.workspace import Workspace
 
@@ -40,6 +43,8 @@ class Population(NamedTuple):
         production: Only this production. Needed if a tile was scanned in several.
         night: The tiles as they stood on this night.
         everything: Also earlier nights, exposures and productions, which repeat targets.
+        where: Only those that pass this filter, such as `bal_probability > 0.9`.
+        asked_by: What the filter's `Fields` takes: its `store`, `scheme` and `seen_by`.
     """
 
     of: str = "candidates"
@@ -48,6 +53,8 @@ class Population(NamedTuple):
     production: str | None = None
     night: int | None = None
     everything: bool = False
+    where: str | None = None
+    asked_by: Mapping[str, Any] = MappingProxyType({})
 
     def __str__(self) -> str:
         night = self.night and f"night {self.night}"
@@ -55,21 +62,24 @@ class Population(NamedTuple):
             filter(None, (self.production, night, "repeats included" * self.everything))
         )
         words = self.survey, self.program, POPULATIONS[self.of], only and f"({only})"
-        return " ".join(filter(None, words))
+        return " ".join(filter(None, (*words, self.where and f"with {self.where}")))
 
 
 def random_sample(
     workspace: PathLike | Workspace,
-    size: int,
+    size: int | None,
     population: Population | None = None,
     *,
     seed: int = 0,
 ) -> Sample:
-    """A simple random draw."""
+    """A simple random draw or, with no size, the whole population in random order."""
     pool = _Pool(workspace, population, seed)
     total = sum(pool.sizes("program").values())
+    if size is None:
+        size, text = total or 1, f"all {total:,} {pool.population}"
+    else:
+        text = f"{size:,} drawn at random from the {total:,} {pool.population} (seed {seed})"
     _check_size(size, total, pool.population)
-    text = f"{size:,} drawn at random from the {total:,} {pool.population} (seed {seed})"
     design = pool.design("random", text, {"": total}, "", size)
     return _shuffled(design, pool.draw({"": size}))
 
@@ -153,26 +163,40 @@ def selection_sample(spectra: pd.DataFrame, *, seed: int = 0) -> Sample:
     return _shuffled(Design("list", f"a selection of {len(chosen):,}", "all", seed=seed), chosen)
 
 
-def list_sample(workspace: PathLike | Workspace, path: PathLike, *, seed: int = 0) -> Sample:
-    """The spectra in a table with TARGETID. Every row must mean exactly one observation."""
+def list_sample(
+    workspace: PathLike | Workspace,
+    path: PathLike,
+    population: Population | None = None,
+    *,
+    seed: int = 0,
+) -> Sample:
+    """The spectra in a table with TARGETID. Every row must mean exactly one observation.
+
+    Of the population, only the filter applies.
+    """
     matches = match(Workspace(workspace), read_rows(path))
     if matches.refused:
         line, cause = min(matches.refused.items())
         more = len(matches.refused) - 1
         raise InputError(f"{path}, line {line}: {cause}" + f" ({more:,} more refused)" * (more > 0))
     chosen = dict.fromkeys(matches.found.values(), "")
-    return _shuffled(Design("list", f"a list of {len(chosen):,}", "all", seed=seed), chosen)
+    only = ""
+    if population and population.where:
+        passing = Where(workspace, population.where, **population.asked_by).keep(key_frame(chosen))
+        chosen, only = dict.fromkeys(observations_of(passing), ""), f" with {population.where}"
+    return _shuffled(Design("list", f"a list of {len(chosen):,}{only}", "all", seed=seed), chosen)
 
 
-def larger_sample(workspace: PathLike | Workspace, design: Design, more: int) -> Sample:
+def larger_sample(store: LabelStore, campaign: Campaign, more: int) -> Sample:
     """The same random draw, carried on for `more` spectra, or tiles of each program."""
+    workspace, design = store.workspace, campaign.design
     if not design.asked:
         raise InputError("Only a random draw can be extended: start another campaign instead")
     if more < 1:
         raise InputError("Extend the sample by at least one")
-    population = Population(
-        design.population, *(getattr(design, n) for n in Population._fields[1:])
-    )
+    limits = {name: getattr(design, name) for name in Population._fields[1:-1]}
+    asked_by = {"store": store, "scheme": campaign.scheme}
+    population = Population(design.population, **limits, asked_by=asked_by)
     size, seed = design.asked + more, design.seed
     if design.method == "random":
         return random_sample(workspace, size, population, seed=seed)
@@ -191,12 +215,16 @@ class _Pool:
         self.population, self.seed = population or Population(), seed
         if self.population.of not in _BELONGS:
             raise InputError(f"The population must be one of {', '.join(_BELONGS)}")
-        *_, production, night, everything = self.population
+        *_, production, night, everything, where, asked_by = self.population
         self.counted = self.workspace.counted(
             production=production, night=night, everything=everything
         )
         if not everything:
             _refuse_rival_productions(self.counted.batches)
+        self._passing = {}
+        if test := Where(self.workspace, where, **asked_by):
+            belongs = _BELONGS[self.population.of]
+            self._passing = {"passing": test.keys(self.counted.batches, where=belongs)}
         self._filters = {
             name: value.lower()
             for name in ("program", "survey")
@@ -211,8 +239,11 @@ class _Pool:
             batches = self.tiles[self.tiles["TILE"].isin(tiles)]
             where.append(f"list_contains(?, {_stratum('tile')})")
             params.append(tiles)
-        query = f"SELECT {select} FROM spectra WHERE {' AND '.join(where)} {tail}"
-        return self.workspace.sql(query, params, batches)
+        source = (
+            f"spectra SEMI JOIN passing USING ({', '.join(KEY)})" if self._passing else "spectra"
+        )
+        query = f"SELECT {select} FROM {source} WHERE {' AND '.join(where)} {tail}"
+        return self.workspace.sql(query, params, batches, **self._passing)
 
     def sizes(self, by: str) -> dict[str, int]:
         found = self.query(f"{_stratum(by)} AS S, count(*) AS N", "GROUP BY 1 ORDER BY 1")
@@ -237,7 +268,7 @@ class _Pool:
         return dict(zip(observations_of(rows), rows["S"], strict=True))
 
     def design(self, method: str, text: str, sizes: dict[str, int], by: str, asked: int) -> Design:
-        of, *limits = self.population
+        of, *limits, _ = self.population
         text = f"{text}. {self.counted.note}".rstrip(". ")
         return Design(method, text, of, sizes, by, self.seed, asked, *limits)
 

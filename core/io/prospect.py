@@ -3,7 +3,9 @@
 Its VI_quality grades a redshift and is no verdict, so a verdict travels at the head of the comment.
 """
 
+import re
 import unicodedata
+from collections.abc import Iterable
 
 import pandas as pd
 
@@ -15,7 +17,6 @@ ISSUES = {"R": "wrong redshift", "C": "wrong class", "S": "bad spectrum"}
 PRESETS = {"BAL": "Broad absorption line quasar (BAL)", "DLA": "Damped Lyman-alpha system (DLA)"}
 MAX_COMMENT = 100
 
-_VERDICT = r"^\[(Anomaly|Average|Unsure)\] ?"
 _RENAMED = {"VI_SCANNER": "INSPECTOR", "VI_Z": "CORRECTED_Z"}
 
 
@@ -62,8 +63,12 @@ def _comment(verdict: str, comment: str, tags: set[str]) -> str:
     return " ".join("".join(letters).encode("ascii", "replace").decode().split())[:MAX_COMMENT]
 
 
-def from_prospect(table: pd.DataFrame) -> pd.DataFrame:
-    """A table from `read_table`, with our columns in place of the VI ones."""
+def from_prospect(table: pd.DataFrame, verdicts: Iterable[str]) -> pd.DataFrame:
+    """A table from `read_table`, with our columns in place of the VI ones.
+
+    A comment may begin with one of `verdicts`, in brackets.
+    """
+    verdict = rf"^\[({'|'.join(map(re.escape, verdicts))})\] ?"
 
     def text(name: str) -> pd.Series:
         cells = table[name] if name in table else pd.Series("", table.index, name=name)
@@ -79,9 +84,9 @@ def from_prospect(table: pd.DataFrame) -> pd.DataFrame:
     ]
     grades = parse_ids(table[MARK])
     return table.rename(columns=_RENAMED).assign(
-        LABEL=comments.str.extract(_VERDICT, expand=False).fillna(""),
+        LABEL=comments.str.extract(verdict, expand=False).fillna(""),
         TAGS=[";".join(own) for own in tags],
-        COMMENT=comments.str.replace(_VERDICT, "", regex=True),
+        COMMENT=comments.str.replace(verdict, "", regex=True),
         CORRECTED_SPECTYPE=text("VI_SPECTYPE"),
         QUALITY=grades.mask(grades == -1),
     )

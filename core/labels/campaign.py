@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from fiberscope.errors import InputError
+from fiberscope.labels.label import DEFAULT_SCHEME
 from fiberscope.spectra import Observation
 
 METHODS = "tiles", "random_tiles", "random", "stratified", "list"
@@ -42,6 +43,7 @@ class Design:
     production: str | None = None
     night: int | None = None
     everything: bool = False
+    where: str | None = None
 
     @property
     def whole_tiles(self) -> bool:
@@ -49,7 +51,7 @@ class Design:
 
     @property
     def noun(self) -> str:
-        return POPULATIONS[self.population]
+        return POPULATIONS[self.population] + " that pass the filter" * bool(self.where)
 
 
 NO_DESIGN = Design("list", "a list imported without its design")
@@ -93,6 +95,7 @@ class Campaign:
     blind: bool = True
     handovers: tuple[tuple[str, str, tuple[int, ...]], ...] = ()
     dealt: dict[str, list[int]] | None = None
+    scheme: str = DEFAULT_SCHEME
 
     @classmethod
     def from_event(cls, event: Any) -> "Campaign":
@@ -109,6 +112,7 @@ class Campaign:
             id=event.id,
             blind=details.get("blind", True),
             dealt=details.get("dealt"),
+            scheme=details.get("scheme", DEFAULT_SCHEME),
         )
 
     @property

@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from statistics import multimode
 
-from fiberscope.labels.label import ANOMALY, AVERAGE, UNSURE, Entry
+from fiberscope.labels.label import TIED, UNSURE, Entry
 from fiberscope.spectra import Observation
-
-TIED = "Tied"
 
 
 @dataclass(slots=True)
@@ -23,23 +22,22 @@ class Votes:
 
     @property
     def split(self) -> bool:
-        """Whether some say Anomaly and some Average. Unsure contradicts neither."""
-        return {ANOMALY, AVERAGE} <= set(self.verdicts)
+        """Whether they name different classes. Unsure contradicts none."""
+        return len(set(self.verdicts) - {UNSURE}) > 1
 
     @property
     def consensus(self) -> str:
-        """The ruling, else the majority of Anomaly and Average, else Tied or Unsure."""
+        """The ruling, else the class with the most votes, else Tied or Unsure."""
         if self.ruling:
             return str(self.ruling.label.verdict)
-        verdicts = self.verdicts
-        anomaly, average = verdicts.count(ANOMALY), verdicts.count(AVERAGE)
-        if anomaly == average:
-            return TIED if anomaly else UNSURE
-        return ANOMALY if anomaly > average else AVERAGE
+        if len(verdicts := self.verdicts) == 1:
+            return verdicts[0]
+        leading = multimode(verdict for verdict in verdicts if verdict != UNSURE) or [UNSURE]
+        return leading[0] if len(leading) == 1 else TIED
 
 
 def count_votes(entries: Iterable[Entry]) -> dict[Observation, Votes]:
-    """The votes on each spectrum that has any."""
+    """The votes on each spectrum that has any, from entries of one scheme."""
     votes: defaultdict[Observation, Votes] = defaultdict(Votes)
     for entry in sorted(entries, key=lambda entry: (entry.time, entry.id)):
         if entry.label.verdict is None:

@@ -32,6 +32,11 @@ class Share(NamedTuple):
         low, high = clopper_pearson(k, n)
         return cls(k, n, k / n, float(low), float(high))
 
+    @property
+    def rest(self) -> "Share":
+        """The share of the others."""
+        return Share(self.n - self.k, self.n, 1 - self.fraction, 1 - self.high, 1 - self.low)
+
     def __str__(self) -> str:
         if self.n == 0:
             return "–"

@@ -2,8 +2,9 @@
 
 import shutil
 import tempfile
+from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import fitsio
 import numpy as np
@@ -23,30 +24,83 @@ from fiberscope.labels.label import (
     key_frame,
     observations_of,
 )
+from fiberscope.labels.schemes import DEFAULT
 from fiberscope.labels.store import LabelStore
 from fiberscope.labels.tally import tally
-from fiberscope.labels.travel import design_columns, write_design
+from fiberscope.labels.travel import design_columns, write_design, write_scheme
+from fiberscope.selecting.where import Where
 from fiberscope.spectra import KEY, Arm, Spectra
 from fiberscope.workspace import Workspace
 
 MAX_SPECTRA = 20_000  # about 2 GB
 
 
+class _Choice(NamedTuple):
+    """Which labels are exported."""
+
+    store: LabelStore
+    campaign: str | None
+    scheme: str | None
+    where: str | None
+    seen_by: str | None
+
+    def entries(self, *, bulk: bool = False) -> list[Entry]:
+        store, campaign, scheme, where, seen_by = self
+        scheme = store.scheme(scheme, campaign).name
+        entries = store.entries(campaign, scheme=scheme, seen_by=seen_by)
+        entries += store.bulk_entries(seen_by=seen_by) if bulk else []
+        if not where:
+            return entries
+        test = Where(store.workspace, where, store=store, seen_by=seen_by, scheme=scheme)
+        return list(compress(entries, test.passing(key_frame(e.observation for e in entries))))
+
+    def provenance(self) -> dict[str, Any]:
+        """What a reader of the file needs to know to quote it."""
+        store, campaign, scheme, where, seen_by = self
+        counts = tally(store, campaign, scheme=scheme, seen_by=seen_by)
+        about = {
+            "workspace": store.workspace.path.resolve().name,
+            "simulated": store.workspace.simulated,
+            "scheme": counts.scheme.name,
+        }
+        if where:
+            about |= {"where": where, "describes": "Only the labels that pass the filter."}
+        else:
+            for name, share in counts.classes.items():
+                word = "" if counts.scheme is DEFAULT else "class "
+                about[word + name.lower()] = f"{share.k} of {share.n}: {share}, 95% interval"
+            about["describes"] = counts.describes
+        if campaign:
+            found = store.campaign(campaign)
+            about |= {"campaign": found.name, "views": found.views, "seed": found.design.seed}
+            if found.open_to(seen_by) and not where:
+                about["design"] = write_design(found)
+        return about
+
+
 def label_table(
-    store: LabelStore, campaign: str | None = None, *, seen_by: str | None = None
+    store: LabelStore,
+    campaign: str | None = None,
+    *,
+    scheme: str | None = None,
+    where: str | None = None,
+    seen_by: str | None = None,
 ) -> pd.DataFrame:
     """A row for each label, ruling and bulk tag, beside what the workspace knows of its spectrum.
 
-    CONSENSUS is the one verdict under which the spectrum counts in the tally. STRATUM and
-    DESIGN let an import rebuild the campaign.
+    CONSENSUS is the one verdict under which the spectrum counts in the tally. STRATUM, DESIGN
+    and CLASSES let an import rebuild the campaign and the scheme. See `export_labels` for the rest.
     """
-    entries = store.entries(campaign, seen_by=seen_by)
+    choice = _Choice(store, campaign, scheme, where, seen_by)
+    entries = choice.entries(bulk=not campaign)
     verdicts = {key: votes.consensus for key, votes in count_votes(entries).items()}
-    entries += [] if campaign else store.bulk_entries(seen_by=seen_by)
+    added = {"CONSENSUS": [verdicts.get(entry.observation) for entry in entries]}
+    added |= design_columns(store, entries, seen_by)
+    if where:  # a part of a sample does not speak for what the whole does
+        added["DESIGN"] = [None] * len(entries)
+    added["CLASSES"] = [write_scheme(store.scheme(scheme, campaign)), *[None] * len(entries)][:-1]
     table = _joined(store.workspace, entries, SPECTRA_COLUMNS)
-    table["CONSENSUS"] = pd.array([verdicts.get(e.observation) for e in entries], "string")
-    for name, values in design_columns(store, entries, seen_by).items():
-        table[name] = pd.array(values, "string")
+    table = table.assign(**{name: pd.array(values, "string") for name, values in added.items()})
     return store.blinding(seen_by).mask(table)
 
 
@@ -55,6 +109,8 @@ def export_labels(
     out: PathLike,
     campaign: str | None = None,
     *,
+    scheme: str | None = None,
+    where: str | None = None,
     seen_by: str | None = None,
     store: LabelStore | None = None,
 ) -> int:
@@ -64,6 +120,8 @@ def export_labels(
         workspace: Whose labels.
         out: The file.
         campaign: Only this campaign's labels.
+        scheme: Only this scheme's. By default the campaign's, or else Anomaly/Average.
+        where: Only those on spectra that pass this filter.
         seen_by: Leave out what a blind campaign keeps from this person.
         store: The workspace's label store, if one is already open.
 
@@ -72,8 +130,9 @@ def export_labels(
     """
     store = store or LabelStore(workspace)
     store.workspace.check_output(out)
-    table = label_table(store, campaign, seen_by=seen_by)
-    return write_table(table, out, provenance(store, campaign, seen_by))
+    choice = _Choice(store, campaign, scheme, where, seen_by)
+    table = label_table(store, campaign, scheme=scheme, where=where, seen_by=seen_by)
+    return write_table(table, out, choice.provenance())
 
 
 def export_prospect(
@@ -81,6 +140,8 @@ def export_prospect(
     out: PathLike,
     campaign: str | None = None,
     *,
+    scheme: str | None = None,
+    where: str | None = None,
     seen_by: str | None = None,
     store: LabelStore | None = None,
 ) -> int:
@@ -89,10 +150,11 @@ def export_prospect(
         raise InputError(f"{out}: prospect's format is CSV, so end the name in .csv")
     store = store or LabelStore(workspace)
     store.workspace.check_output(out)
-    entries = [e for e in store.entries(campaign, seen_by=seen_by) if e.action == "label"]
+    choice = _Choice(store, campaign, scheme, where, seen_by)
+    entries = [e for e in choice.entries() if e.action == "label"]
     columns = [*KEY, "EXPID", "NIGHT", "TILEID", "SPECTYPE", "Z", "DELTACHI2"]
     table = to_prospect(_joined(store.workspace, entries, columns))
-    return write_table(table, out, provenance(store, campaign, seen_by))
+    return write_table(table, out, choice.provenance())
 
 
 def export_labelled_spectra(
@@ -100,6 +162,8 @@ def export_labelled_spectra(
     out: PathLike,
     campaign: str | None = None,
     *,
+    scheme: str | None = None,
+    where: str | None = None,
     seen_by: str | None = None,
     store: LabelStore | None = None,
 ) -> int:
@@ -111,7 +175,8 @@ def export_labelled_spectra(
         raise InputError(f"{out}: spectra are written as FITS, so end the name in .fits")
     store = store or LabelStore(workspace)
     store.workspace.check_output(out)
-    entries = store.entries(campaign, seen_by=seen_by)
+    choice = _Choice(store, campaign, scheme, where, seen_by)
+    entries = choice.entries()
     keys = dict.fromkeys(entry.observation for entry in entries)
     if not keys:
         raise InputError("No spectrum is labelled yet, so there is none to export")
@@ -139,27 +204,10 @@ def export_labelled_spectra(
         with fitsio.FITS(draft, "rw") as hdus:
             hdus.write({"TARGETID": rows["TARGETID"].to_numpy("i8")}, extname="SCORES")
             hdus.write(_catalogue(rows, entries), extname="EXTRA_CATALOG", header={"ESCAPED": True})
-            for name, value in provenance(store, campaign, seen_by).items():
+            for name, value in choice.provenance().items():
                 hdus[0].write_history(f"{name}: {value}".encode("unicode_escape").decode())
         shutil.move(draft, partial)
     return len(rows)
-
-
-def provenance(store: LabelStore, campaign: str | None, seen_by: str | None) -> dict[str, Any]:
-    """What a reader of the file needs to know to quote it."""
-    counts = tally(store, campaign, seen_by=seen_by)
-    about = {
-        "workspace": store.workspace.path.resolve().name,
-        "simulated": store.workspace.simulated,
-        "anomaly": f"{counts.anomaly} of {counts.n}: {counts.share}, 95% interval",
-        "describes": counts.describes,
-    }
-    if campaign:
-        found = store.campaign(campaign)
-        about |= {"campaign": found.name, "views": found.views, "seed": found.design.seed}
-        if found.open_to(seen_by):
-            about["design"] = write_design(found)
-    return about
 
 
 def _joined(workspace: Workspace, entries: list[Entry], columns: list[str]) -> pd.DataFrame:

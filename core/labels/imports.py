@@ -14,9 +14,10 @@ from fiberscope.io import prospect
 from fiberscope.labels.label import BLANK, Entry, clean_name, key_frame
 from fiberscope.labels.ledger import place
 from fiberscope.labels.matching import match
-from fiberscope.labels.rows import read_entries, read_labels, texts, through_prospect
+from fiberscope.labels.rows import from_prospect, read_entries, read_labels, texts, through_prospect
+from fiberscope.labels.schemes import EVERY, Scheme
 from fiberscope.labels.store import LabelStore
-from fiberscope.labels.travel import read_design, receive
+from fiberscope.labels.travel import read_design, read_scheme, receive
 from fiberscope.spectra import Observation
 from fiberscope.workspace import Workspace
 
@@ -59,6 +60,7 @@ def import_labels(
     *,
     inspector: str | None = None,
     campaign: str | None = None,
+    scheme: str | None = None,
     store: LabelStore | None = None,
 ) -> ImportReport:
     """Add a table's labels to the store. Importing it again changes nothing.
@@ -72,10 +74,17 @@ def import_labels(
         inspector: For rows that name none. By default "imported" for the first such file, and a
             name of its own for each other, so that none replaces another's labels.
         campaign: Count the labels in this campaign, whatever the table says.
+        scheme: Whose classes LABEL holds. By default the campaign's, else the one under SCHEME,
+            else Anomaly/Average.
         store: The workspace's label store, if one is already open.
     """
     store = store or LabelStore(workspace)
-    table, from_prospect = read_labels(path)
+    table = read_labels(path)
+    chosen = (
+        store.scheme(scheme, campaign) if scheme or campaign else read_scheme(store, table, path)
+    )
+    if is_prospect := "LABEL" not in table:
+        table = from_prospect(table, chosen)
     if campaign:
         found = store.campaign(campaign)
         table = table.assign(CAMPAIGN=found.name, DESIGN=None)
@@ -83,7 +92,7 @@ def import_labels(
     source = Path(path).resolve()
     unnamed = "" if inspector else _name_for(store, source)
 
-    rows = read_entries(table, path, inspector or unnamed)
+    rows = read_entries(table, path, inspector or unnamed, chosen)
     designs = _designs(table, path)
     matches = match(store.workspace, table.loc[list(rows)], _expected(store, rows))
     report = ImportReport(blank=len(table) - len(rows), refused=matches.refused)
@@ -93,6 +102,9 @@ def import_labels(
             f"{len(matches.counted):,} of the rows fit several nights or exposures, and went to "
             "the one that counts: add NIGHT or EXPID to choose another."
         )
+    if rows and not store.find_scheme(chosen.name):
+        store.add_scheme(chosen, inspector=UNNAMED)
+        report.notes.append(f"Added the scheme {chosen.name}: {', '.join(chosen.names)}.")
     if unnamed:
         rows = _from_source(store, rows, source, unnamed, report)
     rows = _within_campaigns(store, rows, table, designs, report)
@@ -100,9 +112,9 @@ def import_labels(
     entries = _one_each({n: entry for n, entry in rows.items() if entry.action != "bulk"}, report)
 
     if "CAMPAIGN" not in table:
-        entries = _not_in_campaigns(store, entries, from_prospect, report)
+        entries = _not_in_campaigns(store, entries, chosen, is_prospect, report)
     given = [name for column, name in _FIELDS.items() if column in table]
-    store.add_entries(_changes(store, entries, given, from_prospect, report))
+    store.add_entries(_changes(store, entries, given, chosen, is_prospect, report))
     report.refused = dict(sorted(report.refused.items()))
     return report
 
@@ -111,7 +123,8 @@ def _name_for(store: LabelStore, source: Path) -> str:
     """The inspector of a file's unnamed rows: the same as last time, and no other file's."""
     sources = store.sources()
     taken = {
-        name.casefold() for name in (*sources.values(), *(e.inspector for e in store.entries()))
+        name.casefold()
+        for name in (*sources.values(), *(e.inspector for e in store.entries(scheme=EVERY)))
     }
     own = clean_name(f"{UNNAMED} ({source.name[-80:]})", "file's name")
     names = chain([UNNAMED, own], (f"{own} {number}" for number in count(2)))
@@ -123,12 +136,12 @@ def _from_source(
 ) -> dict[int, Entry]:
     """Remember whose the unnamed rows are, unless they are an earlier file's over again."""
     sources = store.sources()
-    said = {(e.observation, e.label) for e in rows.values() if e.inspector == name}
+    said = {(e.observation, e.scheme, e.label) for e in rows.values() if e.inspector == name}
     if not said or str(source) in sources:
         return rows
     earlier = defaultdict(set)
-    for entry in store.entries():
-        earlier[entry.inspector].add((entry.observation, entry.label))
+    for entry in store.entries(scheme=EVERY):
+        earlier[entry.inspector].add((entry.observation, entry.scheme, entry.label))
     twin = next((other for other in sources.values() if earlier[other] == said), None)
     # Without a source, "imported" may hold the rows of several files.
     if not twin and UNNAMED not in sources.values() and said <= earlier[UNNAMED]:
@@ -149,7 +162,9 @@ def _from_source(
 def _expected(store: LabelStore, rows: dict[int, Entry]) -> Callable[[int, Observation], bool]:
     """Whether a row's campaign holds a spectrum or, outside one, it was imported there before."""
     samples = {c.name.casefold(): c.id for c in store.campaigns()}
-    before = {(e.observation, e.inspector.casefold()) for e in store.entries() if e.imported}
+    before = {
+        (e.observation, e.inspector.casefold()) for e in store.entries(scheme=EVERY) if e.imported
+    }
 
     def expected(line: int, key: Observation) -> bool:
         if sample := samples.get(rows[line].campaign.casefold()):
@@ -225,11 +240,11 @@ def _one_each(rows: dict[int, Entry], report: ImportReport) -> list[Entry]:
 
 
 def _not_in_campaigns(
-    store: LabelStore, entries: list[Entry], from_prospect: bool, report: ImportReport
+    store: LabelStore, entries: list[Entry], scheme: Scheme, is_prospect: bool, report: ImportReport
 ) -> list[Entry]:
     """Drop campaigns' labels that come back in a table with no column for the campaign."""
-    ours = [entry for entry in store.entries() if entry.campaign]
-    labels = through_prospect(ours) if from_prospect else [entry.label for entry in ours]
+    ours = [entry for entry in store.entries(scheme=scheme.name) if entry.campaign]
+    labels = through_prospect(ours, scheme) if is_prospect else [entry.label for entry in ours]
     known = {(e.observation, e.inspector, label) for e, label in zip(ours, labels, strict=True)}
     fresh = [e for e in entries if (e.observation, e.inspector, e.label) not in known]
     report.unchanged += len(entries) - len(fresh)
@@ -240,7 +255,8 @@ def _changes(
     store: LabelStore,
     entries: list[Entry],
     given: list[str],
-    from_prospect: bool,
+    scheme: Scheme,
+    is_prospect: bool,
     report: ImportReport,
 ) -> list[Entry]:
     """The entries that change something. Fields that the table lacks keep their values.
@@ -250,7 +266,7 @@ def _changes(
     """
     histories = store.histories(entries)
     standing = [history[-1] for history in histories if history]
-    shortened = iter(through_prospect(standing) if from_prospect else ())
+    shortened = iter(through_prospect(standing, scheme) if is_prospect else ())
     changes = []
     for entry, history in zip(entries, histories, strict=True):
         if not history:
@@ -263,7 +279,7 @@ def _changes(
             fields = {name: new for name, new in fields.items() if new != getattr(BLANK, name)}
         if not entry.label.verdict:
             fields.pop("verdict", None)
-        if from_prospect:  # it has no place for most tags
+        if is_prospect:  # it has no place for most tags
             others = set(current.label.tags) - {*prospect.ISSUES.values(), *prospect.PRESETS}
             fields["tags"] = tuple(sorted({*others, *entry.label.tags}))
         label = replace(current.label, **fields)

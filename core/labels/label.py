@@ -11,9 +11,11 @@ import pandas as pd
 from fiberscope.columns import KEY_TYPES
 from fiberscope.errors import InputError
 from fiberscope.io.prospect import ISSUES
-from fiberscope.spectra import KEY, Observation
+from fiberscope.spectra import KEY, Observation, exact_ids
 
 ANOMALY, AVERAGE, UNSURE = VERDICTS = ("Anomaly", "Average", "Unsure")
+TIED = "Tied"
+DEFAULT_SCHEME = "anomaly"
 CLASSES = ("STAR", "GALAXY", "QSO")
 WRONG_REDSHIFT = ISSUES["R"]
 
@@ -36,9 +38,10 @@ def clean_name(text: str, what: str) -> str:
 
 
 def clean_tags(tags: str | Iterable[str]) -> tuple[str, ...]:
-    """Distinct tags, sorted. Semicolons separate tags, as in the exports."""
+    """Each tag once, whatever its case, sorted. Semicolons separate tags, as in exports."""
     parts = (tags if isinstance(tags, str) else ";".join(tags)).split(";")
-    names = {clean_name(part, "tag") for part in parts if part.strip()}
+    spelled = [clean_name(part, "tag") for part in parts if part.strip()]
+    names = {name.casefold(): name for name in reversed(spelled)}.values()
     if len(names) > MAX_TAGS:
         raise InputError(f"A label has {len(names):,} tags; the limit is {MAX_TAGS}")
     return tuple(sorted(names))
@@ -58,7 +61,7 @@ class Label:
     """What one inspector says of one spectrum.
 
     Attributes:
-        verdict: Anomaly, Average or Unsure. None, as in a row from prospect, is never tallied.
+        verdict: A class of its scheme, or Unsure. None, as from prospect, is never tallied.
         tags: The kinds of fault or object seen.
         comment: Free text.
         z: The corrected redshift.
@@ -73,7 +76,7 @@ class Label:
     spectype: str | None = None
     quality: int | None = None
 
-    def checked(self) -> "Label":
+    def checked(self, verdicts: tuple[str, ...] = VERDICTS) -> "Label":
         """This label in its stored spelling; InputError if a field is out of bounds."""
         if len(self.comment) > MAX_COMMENT:
             raise InputError(
@@ -84,7 +87,7 @@ class Label:
         if self.quality is not None and self.quality not in range(5):
             raise InputError(f"The quality grade {self.quality} is none of 0, 1, 2, 3, 4")
         return Label(
-            _choice(self.verdict, VERDICTS, "label"),
+            _choice(self.verdict, verdicts, "label"),
             clean_tags(self.tags),
             _UNSTORABLE.sub("", self.comment).strip(),
             None if self.z is None else float(self.z),
@@ -109,7 +112,7 @@ class Entry(NamedTuple):
     `action` is "label", "settle" (a lead's ruling) or "bulk" (a tag put on a whole selection).
     `campaign` is empty outside a campaign. `time` is UTC, as 2025-06-30T21:04:05.123Z.
     `outside` marks a change to a campaign's label that was made outside its queue.
-    `replaced` is the label that stood before.
+    `replaced` is the label that stood before. Entries that were saved together share a `group`.
     """
 
     observation: Observation
@@ -121,6 +124,8 @@ class Entry(NamedTuple):
     imported: bool = False
     id: int = 0
     outside: bool = False
+    scheme: str = DEFAULT_SCHEME
+    group: int = 0
     replaced: Label = BLANK
 
     @property
@@ -155,6 +160,7 @@ LABEL_COLUMNS = {
     "QUALITY": "Int64",
     "CAMPAIGN": "string",
     "ACTION": "string",
+    "SCHEME": "string",
 }
 
 
@@ -165,7 +171,8 @@ def key_frame(observations: Iterable[Observation]) -> pd.DataFrame:
 
 def observations_of(frame: pd.DataFrame) -> list[Observation]:
     """The observations in a table's `KEY` columns, read by column so that IDs stay exact."""
-    return list(map(Observation, *(frame[name].tolist() for name in KEY)))
+    columns = (exact_ids(frame[name]) if name in KEY[2:] else frame[name] for name in KEY)
+    return list(map(Observation._make, zip(*(column.tolist() for column in columns), strict=True)))
 
 
 def entry_frame(entries: Iterable[Entry]) -> pd.DataFrame:
@@ -183,6 +190,7 @@ def entry_frame(entries: Iterable[Entry]) -> pd.DataFrame:
             entry.label.quality,
             entry.campaign,
             entry.action,
+            None if entry.action == "bulk" else entry.scheme,
         )
         for entry in entries
     ]

@@ -101,7 +101,8 @@ def _refuse_mismatch(workspace: Workspace, database: Database, note: dict[str, s
             f"back; then `fiberscope store move` takes them along. Or leave them with {_ADOPT}"
         )
     elsewhere = known and str(folder.resolve()) not in known
-    if elsewhere or not _may_be_about(workspace, database):
+    being_rebuilt = known and workspace.batches().empty
+    if elsewhere or not (being_rebuilt or _may_be_about(workspace, database)):
         whose = f"the workspace {min(known)}" if elsewhere else "another workspace"
         raise InputError(
             f"{database.name} holds the labels of {whose}: "
@@ -110,15 +111,13 @@ def _refuse_mismatch(workspace: Workspace, database: Database, note: dict[str, s
 
 
 def _may_be_about(workspace: Workspace, database: Database) -> bool:
-    """False if the database names spectra and the workspace holds spectra, but none of the same."""
+    """False if the database names targets, and the workspace holds none of them."""
     named = sa.union(
         *(sa.select(t.c.targetid).where(t.c.targetid.is_not(None)) for t in (events, members))
     )
     with database.read() as connection:
         targetids = connection.scalars(named).all()
-    if not targetids or workspace.batches().empty:
-        return True
-    return not workspace.find(targetids, columns=["TARGETID"]).empty
+    return not targetids or not workspace.find(targetids, columns=["TARGETID"]).empty
 
 
 def _workspaces(database: Database) -> dict[str, str]:

@@ -9,8 +9,9 @@ from fiberscope.files import PathLike
 from fiberscope.io import prospect
 from fiberscope.io.tables import parse_ids, parse_numbers
 from fiberscope.labels.database import timestamp
-from fiberscope.labels.label import BLANK, Entry, Label, clean_name, entry_frame
+from fiberscope.labels.label import BLANK, UNSURE, Entry, Label, clean_name, entry_frame
 from fiberscope.labels.matching import parse_times, read_rows, values_of
+from fiberscope.labels.schemes import REDSHIFT, Scheme
 from fiberscope.spectra import Observation
 
 _SPELLINGS = {"VERDICT": "LABEL", "TAG": "TAGS", "COMMENTS": "COMMENT"}
@@ -18,20 +19,30 @@ _ACTIONS = ("label", "settle", "bulk")
 _UNMATCHED = Observation("", "", 0, 0)
 
 
-def read_labels(path: PathLike) -> tuple[pd.DataFrame, bool]:
-    """The table under our own column names, and whether it was prospect's."""
+def read_labels(path: PathLike) -> pd.DataFrame:
+    """The table under our own column names. If it has no LABEL, it is prospect's."""
     table = read_rows(path, [("LABEL", "VERDICT", prospect.MARK, "VI QUALITY")])
-    table = table.rename(columns={old: new for old, new in _SPELLINGS.items() if new not in table})
-    return (table, False) if "LABEL" in table else (prospect.from_prospect(table), True)
+    return table.rename(columns={old: new for old, new in _SPELLINGS.items() if new not in table})
+
+
+def from_prospect(table: pd.DataFrame, scheme: Scheme) -> pd.DataFrame:
+    table = prospect.from_prospect(table, (*scheme.names, UNSURE))
+    if scheme is REDSHIFT:
+        table["LABEL"] = table["QUALITY"].astype("string").fillna(table["LABEL"])
+    return table
 
 
 def texts(table: pd.DataFrame, name: str) -> list[str]:
     """A column as text; "" where a cell, or the column, is missing."""
     cells = values_of(table[name]) if name in table else [None] * len(table)
+    # A class such as 3 comes as a float from a column with gaps.
+    cells = [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in cells]
     return ["" if cell is None else str(cell) for cell in cells]
 
 
-def read_entries(table: pd.DataFrame, path: PathLike, inspector: str) -> dict[int, Entry]:
+def read_entries(
+    table: pd.DataFrame, path: PathLike, inspector: str, scheme: Scheme
+) -> dict[int, Entry]:
     """By line, the rows that say something. Their observations are yet to be found."""
 
     def parsed(name: str, parse: Any) -> list[Any]:
@@ -51,7 +62,7 @@ def read_entries(table: pd.DataFrame, path: PathLike, inspector: str) -> dict[in
     entries = {}
     for line, label, name, campaign, action, time in zip(table.index, labels, *about, strict=True):
         try:
-            if (label := label.checked()) != BLANK:
+            if (label := scheme.checked(label)) != BLANK:
                 entries[line] = Entry(
                     _UNMATCHED,
                     label,
@@ -60,14 +71,15 @@ def read_entries(table: pd.DataFrame, path: PathLike, inspector: str) -> dict[in
                     action.lower() if action.lower() in _ACTIONS else "label",
                     timestamp(time) if time else "",
                     imported=True,
+                    scheme=scheme.name,
                 )
         except InputError as error:
             raise InputError(f"{path}, line {line}: {error}") from None
     return entries
 
 
-def through_prospect(entries: list[Entry]) -> list[Label]:
+def through_prospect(entries: list[Entry], scheme: Scheme) -> list[Label]:
     """Each label as it would come back from prospect's CSV, which holds less."""
     table = prospect.to_prospect(entry_frame(entries)).rename(columns=str.upper)
-    returned = read_entries(prospect.from_prospect(table), "", "")
+    returned = read_entries(from_prospect(table, scheme), "", "", scheme)
     return [returned[row].label if row in returned else BLANK for row in range(len(entries))]

@@ -1,22 +1,16 @@
 """The label store. Nothing in it is ever changed or removed: even an undo is one more event."""
 
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import replace
-from typing import Any
+import dataclasses
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
-import sqlalchemy as sa
 
 from fiberscope.errors import InputError
-from fiberscope.files import PathLike
-from fiberscope.labels import ownership
 from fiberscope.labels.blinding import Blinding
 from fiberscope.labels.campaign import Campaign, same_person
-from fiberscope.labels.database import StoreError, database_url, events, members, timestamp
 from fiberscope.labels.label import (
     BLANK,
+    UNSURE,
     Entry,
     Label,
     clean_name,
@@ -24,38 +18,27 @@ from fiberscope.labels.label import (
     entry_frame,
     observations_of,
 )
-from fiberscope.labels.ledger import BulkTag, Ledger, place
+from fiberscope.labels.ledger import BulkTag, Many, place
+from fiberscope.labels.log import EventLog, entry_row, event_row
+from fiberscope.labels.schemes import DEFAULT, EVERY, READY_MADE, Scheme
 from fiberscope.spectra import Observation
-from fiberscope.workspace import Workspace
 
 MAX_SELECTION = 1_000_000
-_NOWHERE = dict.fromkeys(Observation._fields)
-_EVENTS_AFTER = sa.select(events).where(events.c.id > sa.bindparam("last")).order_by(events.c.id)
+MAX_TOGETHER = 100
 
 
-class LabelStore:
+class LabelStore(EventLog):
     """A workspace's labels. Safe to share between threads, and to open in many processes.
 
     A call that writes returns only once the event is on disk. If the database cannot be
-    reached it raises `StoreError`.
+    reached it raises `StoreError`. A `scheme` is a name; without one, calls mean their
+    campaign's scheme, or else Anomaly/Average.
 
     Args:
         workspace: The workspace whose spectra are labelled.
         url: The database. By default DATABASE_URL, else `labels.sqlite` in the workspace.
             One that is not this workspace's own is refused.
     """
-
-    def __init__(self, workspace: PathLike | Workspace, url: str | None = None) -> None:
-        self.workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
-        self.database = ownership.open_own(self.workspace, database_url(self.workspace.path, url))
-        self._ledger = Ledger()
-        self._lock = threading.Lock()
-        self._members: dict[int, dict[Observation, str]] = {}
-        self._targets: dict[tuple[int, ...], frozenset[int]] = {}
-        self._claimed = False
-        if not self.database.is_empty():
-            with suppress(StoreError):  # it may be read-only
-                self._claim()
 
     def add(
         self,
@@ -64,6 +47,7 @@ class LabelStore:
         *,
         inspector: str,
         campaign: str | None = None,
+        scheme: str | None = None,
         action: str = "label",
     ) -> int:
         """Record a label, or a bare verdict, in place of the inspector's last one there.
@@ -72,7 +56,8 @@ class LabelStore:
             The event's id, for `undo`.
         """
         with self._writing() as write:
-            return write([_row(self._entry(observation, label, inspector, campaign, action))])
+            entry = self._entry(observation, inspector, campaign, scheme, action)
+            return write([entry_row(self._saying(entry, label))])
 
     def save(
         self,
@@ -81,6 +66,7 @@ class LabelStore:
         *,
         inspector: str,
         campaign: str | None = None,
+        scheme: str | None = None,
         action: str = "label",
     ) -> Entry:
         """`add` for a screen, which calls it at every change to its form.
@@ -90,15 +76,38 @@ class LabelStore:
         written and the entry's `change` is empty.
         """
         with self._writing() as write:
-            home = campaign or self._home(observation, inspector)
-            entry = self._entry(observation, label, inspector, home, action)
-            [history] = self.histories([entry])
-            before = history[-1].label if history else BLANK
-            entry = entry._replace(outside=bool(home and not campaign), replaced=before)
-            steps = dict.fromkeys(
-                [before, replace(entry.label, verdict=before.verdict), entry.label]
+            entry = self._saying(
+                self._shown(observation, inspector, campaign, scheme, action), label
             )
-            return entry._replace(id=write([_row(entry._replace(label=s)) for s in steps][1:]))
+            noted = dataclasses.replace(entry.label, verdict=entry.replaced.verdict)
+            _, *steps = dict.fromkeys([entry.replaced, noted, entry.label])
+            return entry._replace(id=write([entry_row(entry._replace(label=s)) for s in steps]))
+
+    def save_many(
+        self,
+        verdicts: Mapping[Observation, str],
+        *,
+        inspector: str,
+        campaign: str | None = None,
+        scheme: str | None = None,
+    ) -> int:
+        """`save` verdicts on spectra that were seen together, keeping their notes.
+
+        All are written or none, and one `undo` takes them all back.
+
+        Returns:
+            How many changed.
+        """
+        if len(verdicts) > MAX_TOGETHER:
+            raise InputError(f"Label up to {MAX_TOGETHER} spectra at once; more cannot be seen")
+        with self._writing() as write:
+            group, changes = self.version() + 1, []
+            for observation, verdict in verdicts.items():
+                entry = self._shown(observation, inspector, campaign, scheme, "label")
+                entry = self._saying(entry, dataclasses.replace(entry.replaced, verdict=verdict))
+                changes += [entry._replace(group=group)] * bool(entry.changed)
+            write([entry_row(entry) for entry in changes])
+        return len(changes)
 
     def admitted(self, entry: Entry, campaign: Campaign) -> Entry:
         """The entry as part of a campaign; InputError if its rules do not allow that."""
@@ -107,6 +116,8 @@ class LabelStore:
             person = campaign.lead
         else:
             person = campaign.require_member(entry.inspector)
+        if entry.scheme != campaign.scheme:
+            raise InputError(f"{campaign.name} is labelled in the scheme {campaign.scheme}")
         targetid = entry.observation.targetid
         if entry.observation not in self.members(campaign.id):
             raise InputError(f"TARGETID {targetid} is not in the sample of {campaign.name}")
@@ -119,7 +130,7 @@ class LabelStore:
 
     def add_entries(self, entries: Iterable[Entry]) -> None:
         """Record checked entries as they are, all or none."""
-        if rows := [_row(entry) for entry in entries]:
+        if rows := [entry_row(entry) for entry in entries]:
             with self._writing() as write:
                 write(rows)
 
@@ -140,9 +151,10 @@ class LabelStore:
         *,
         inspector: str,
         campaign: str | None = None,
+        scheme: str | None = None,
         event: int | None = None,
         action: str = "label",
-    ) -> Entry | BulkTag | None:
+    ) -> Entry | BulkTag | Many | None:
         """Take back the inspector's `event`, by default their last label or bulk tag.
 
         The label that it had replaced stands again. A note saved bit by bit goes as one.
@@ -155,32 +167,16 @@ class LabelStore:
         """
         inspector = clean_name(inspector, "inspector's name")
         name = self.campaign(campaign).name if campaign else ""
+        scheme = self.scheme(scheme, campaign).name
         with self._writing() as write:
             with self._state() as ledger:
-                step = ledger.step(inspector, name, action, event)
-            write([_event("undo", inspector, name, {"event": deed.id}) for deed in step])
+                step = ledger.step(inspector, name, scheme, action, event)
+            write([event_row("undo", inspector, name, {"event": deed.id}) for deed in step])
         if step and isinstance(step[0], Entry) and isinstance(step[-1], Entry):
+            if step[0].group:
+                return Many(tuple(entry for entry in step if isinstance(entry, Entry)))
             return step[0]._replace(replaced=step[-1].replaced)
         return step[0] if step else None
-
-    def record(
-        self,
-        action: str,
-        inspector: str,
-        campaign: str,
-        details: dict[str, Any],
-        spectra: Mapping[Observation, str] | None = None,
-        check: Callable[[], object] | None = None,
-    ) -> int:
-        """Append an event that is not a label, with the spectra it concerns and their strata.
-
-        `check` may refuse it, and runs when nobody else can write.
-        """
-        row = _event(action, clean_name(inspector, "inspector's name"), campaign, details)
-        with self._writing() as write:
-            if check:
-                check()
-            return write([row], spectra)
 
     def blinding(self, person: str | None) -> Blinding:
         """What is kept from a person until campaigns are unblinded.
@@ -195,28 +191,38 @@ class LabelStore:
         own = [campaign for campaign in closed if not person or campaign.member(person)]
         return Blinding(
             person or "",
-            self._targets_of([campaign for campaign in own if campaign.hide_score]),
-            self._targets_of(own),
+            self.targets(*(campaign.id for campaign in own if campaign.hide_score)),
+            self.targets(*(campaign.id for campaign in own)),
             frozenset(campaign.name for campaign in closed),
         )
 
-    def entries(self, campaign: str | None = None, *, seen_by: str | None = None) -> list[Entry]:
+    def entries(
+        self, campaign: str | None = None, *, scheme: str | None = None, seen_by: str | None = None
+    ) -> list[Entry]:
         """The labels that stand, one for each spectrum, inspector and campaign, and rulings.
 
         Args:
             campaign: Only this campaign's.
+            scheme: Only this scheme's; `EVERY` for all.
             seen_by: Leave out what a blind campaign keeps from this person.
         """
         name = self.campaign(campaign).name if campaign else None
+        scheme = scheme if scheme == EVERY else self.scheme(scheme, campaign).name
         with self._state() as ledger:
-            found = [entry for entry in ledger.current.values() if name in (None, entry.campaign)]
+            found = [
+                entry
+                for entry in ledger.current.values()
+                if name in (None, entry.campaign) and scheme in (EVERY, entry.scheme)
+            ]
         return found if seen_by is None else list(filter(self.blinding(seen_by).shows, found))
 
-    def own(self, inspector: str, campaign: str | None = None) -> dict[Observation, Label]:
+    def own(
+        self, inspector: str, campaign: str | None = None, *, scheme: str | None = None
+    ) -> dict[Observation, Label]:
         """One inspector's labels in a campaign, or else their latest anywhere."""
         mine = [
             entry
-            for entry in self.entries(campaign)
+            for entry in self.entries(campaign, scheme=scheme)
             if entry.action == "label" and same_person(entry.inspector, inspector)
         ]
         return {entry.observation: entry.label for entry in sorted(mine, key=lambda e: e.id)}
@@ -236,26 +242,67 @@ class LabelStore:
         return list(filter(self.blinding(seen_by).shows, entries)) if tagged else []
 
     def labels(
-        self, campaign: str | None = None, *, seen_by: str | None = None, bulk: bool = False
+        self,
+        campaign: str | None = None,
+        *,
+        scheme: str | None = None,
+        seen_by: str | None = None,
+        bulk: bool = False,
     ) -> pd.DataFrame:
         """`entries`, and bulk tags if asked, as a table: the `KEY` columns and `LABEL_COLUMNS`."""
         tagged = self.bulk_entries(seen_by=seen_by) if bulk and not campaign else []
-        return entry_frame(self.entries(campaign, seen_by=seen_by) + tagged)
+        return entry_frame(self.entries(campaign, scheme=scheme, seen_by=seen_by) + tagged)
 
     def histories(self, entries: Iterable[Entry]) -> list[list[Entry]]:
         """For each entry, those that it would come after, oldest first."""
         with self._state() as ledger:
             return [list(ledger.histories.get(place(entry), ())) for entry in entries]
 
-    def version(self) -> int:
-        """A number that grows whenever anyone writes: cheap to poll."""
-        with self._state() as ledger:
-            return ledger.last
-
     def sources(self) -> dict[str, str]:
         """By path, the names given to imported tables that named no inspector."""
         with self._state() as ledger:
             return dict(ledger.sources)
+
+    def schemes(self) -> list[Scheme]:
+        """The ready-made schemes, the default first, and then the workspace's own."""
+        with self._state() as ledger:
+            return list(ledger.schemes.values())
+
+    def find_scheme(self, name: str) -> Scheme | None:
+        """The scheme of that name, in any letter case."""
+        with self._state() as ledger:
+            return ledger.schemes.get(" ".join(name.split()).casefold())
+
+    def scheme(self, name: str | None = None, campaign: str | None = None) -> Scheme:
+        """The scheme that a call means; InputError if it is unknown, or not the campaign's."""
+        own = self.campaign(campaign).scheme if campaign else None
+        wanted = name or own or DEFAULT.name
+        if (scheme := DEFAULT if wanted == DEFAULT.name else self.find_scheme(wanted)) is None:
+            names = ", ".join(scheme.name for scheme in self.schemes())
+            raise InputError(f"There is no scheme {wanted[:100]!r}. Schemes: {names}")
+        if own not in (None, scheme.name):
+            raise InputError(f"{campaign} is labelled in the scheme {own}, not {scheme.name}")
+        return scheme
+
+    def add_scheme(self, scheme: Scheme, *, inspector: str, replace: bool = False) -> Scheme:
+        """Keep a scheme from `make_scheme`. With `replace`, change one, keeping classes in use."""
+        known = self.find_scheme(scheme.name)
+        scheme = dataclasses.replace(scheme, name=known.name) if known else scheme
+
+        def check() -> None:
+            taken = self.find_scheme(scheme.name)
+            if taken is DEFAULT or (taken and taken not in READY_MADE and not replace):
+                raise InputError(f"There is already a scheme {scheme.name!r}: choose another name")
+            with self._state() as ledger:  # those replaced too, as an undo brings them back
+                used = {e.label.verdict for e in ledger.entries.values() if e.scheme == scheme.name}
+            if lost := sorted(filter(None, used - {*scheme.names, UNSURE})):
+                raise InputError(
+                    f"{scheme.name} has labels in the class {lost[0]}, which must stay"
+                )
+
+        if scheme != known:
+            self.record("scheme", inspector, "", scheme.to_dict(), check=check)
+        return scheme
 
     def campaigns(self) -> list[Campaign]:
         """Every campaign, oldest first."""
@@ -274,94 +321,36 @@ class LabelStore:
         names = ", ".join(campaign.name for campaign in self.campaigns()) or "none yet"
         raise InputError(f"There is no campaign {name[:100]!r}. Campaigns: {names}")
 
-    def members(self, event: int) -> dict[Observation, str]:
-        """The spectra of a campaign or bulk tag, in order, with their strata. Do not change it."""
-        if event not in self._members:
-            columns = [members.c[name] for name in (*Observation._fields, "stratum")]
-            query = sa.select(*columns).where(members.c.event == event).order_by("position")
-            with self.database.read() as connection:
-                rows = connection.execute(query).all()
-            self._members[event] = {Observation(*row[:4]): row[4] for row in rows}
-        return self._members[event]
-
-    def close(self) -> None:
-        self.database.close()
-
-    def _claim(self) -> None:
-        ownership.claim(self.workspace, self.database)
-        self._claimed = True
-
     def _entry(
-        self, key: Observation, label: Label | str, who: str, campaign: str | None, action: str
+        self, key: Observation, who: str, campaign: str | None, scheme: str | None, action: str
     ) -> Entry:
-        label = (Label(label) if isinstance(label, str) else label).checked()
-        entry = Entry(Observation(*key), label, clean_name(who, "inspector's name"), action=action)
+        """The place for a label, with no label yet."""
+        name, who = self.scheme(scheme, campaign).name, clean_name(who, "inspector's name")
+        entry = Entry(Observation(*key), BLANK, who, action=action, scheme=name)
         return self.admitted(entry, self.campaign(campaign)) if campaign else entry
 
-    def _home(self, observation: Observation, inspector: str) -> str:
-        """The campaign of the inspector's latest label on a spectrum; "" if it has none."""
-        mine = Entry(observation, BLANK, clean_name(inspector, "inspector's name"))
+    def _shown(
+        self, key: Observation, who: str, campaign: str | None, scheme: str | None, action: str
+    ) -> Entry:
+        """`_entry` where the label that `own` shows is, with that label as `replaced`."""
+        entry = self._entry(key, who, campaign, scheme, action)
         with self._state() as ledger:
-            places = (place(mine._replace(campaign=name)) for name in ["", *ledger.campaigns])
-            found = [ledger.current[where] for where in places if where in ledger.current]
-            name = max([mine, *found], key=lambda entry: entry.id).campaign
-        gone = name and self._handed_over(observation, self.campaign(name), mine.inspector)
-        return "" if gone else name
+            names = [entry.campaign] if campaign else ["", *ledger.campaigns]
+            found = (ledger.current.get(place(entry._replace(campaign=name))) for name in names)
+            standing = sorted(filter(None, found), key=lambda each: -each.id)
+        for old in standing:
+            if not (
+                old.campaign and self._handed_over(key, self.campaign(old.campaign), old.inspector)
+            ):
+                moved = {"campaign": old.campaign, "outside": old.campaign != entry.campaign}
+                return entry._replace(inspector=old.inspector, replaced=old.label, **moved)
+        return entry
+
+    def _saying(self, entry: Entry, label: Label | str) -> Entry:
+        label = Label(label) if isinstance(label, str) else label
+        return entry._replace(label=self.scheme(entry.scheme).checked(label))
 
     def _handed_over(self, observation: Observation, campaign: Campaign, person: str) -> bool:
         if not (given := campaign.given_away.get(person.casefold())):
             return False
         return list(self.members(campaign.id)).index(observation) in given
-
-    def _targets_of(self, campaigns: list[Campaign]) -> frozenset[int]:
-        samples = tuple(campaign.id for campaign in campaigns)
-        if samples not in self._targets:
-            self._targets[samples] = frozenset(k.targetid for s in samples for k in self.members(s))
-        return self._targets[samples]
-
-    @contextmanager
-    def _state(self) -> Iterator[Ledger]:
-        with self._lock:
-            with self.database.read() as connection:
-                fresh = connection.execute(_EVENTS_AFTER, {"last": self._ledger.last}).all()
-            for event in fresh:
-                self._ledger.apply(event)
-            yield self._ledger
-
-    @contextmanager
-    def _writing(self) -> Iterator[Callable[..., int]]:
-        """Keep other writers out, so that what is read stays true; then write, once.
-
-        The function yielded takes events, and the last one's spectra, and returns the last id.
-        """
-
-        def write(rows: list[dict], spectra: Mapping[Observation, str] | None = None) -> int:
-            last = self.version()
-            if rows:
-                numbered = [row | {"id": last + n} for n, row in enumerate(rows, 1)]
-                connection.execute(events.insert(), numbered)
-            last += len(rows)
-            if spectra:
-                listed = [
-                    {"event": last, "position": position, "stratum": stratum, **key._asdict()}
-                    for position, (key, stratum) in enumerate(spectra.items())
-                ]
-                connection.execute(members.insert(), listed)
-            return last
-
-        if not self._claimed:
-            self._claim()
-        with self.database.write() as connection:
-            ownership.refuse_moved(connection)
-            yield write
-
-
-def _event(action: str, inspector: str, campaign: str, details: dict[str, Any]) -> dict[str, Any]:
-    about = {"action": action, "inspector": inspector, "campaign": campaign, "details": details}
-    return about | _NOWHERE | {"time": timestamp()}
-
-
-def _row(entry: Entry) -> dict[str, Any]:
-    details = {"label": vars(entry.label), "imported": entry.imported, "outside": entry.outside}
-    row = _event(entry.action, entry.inspector, entry.campaign, details)
-    return row | entry.observation._asdict() | {"time": entry.time or row["time"]}

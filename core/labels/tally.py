@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fiberscope.labels.campaign import POPULATIONS, Campaign, same_person
-from fiberscope.labels.consensus import TIED, count_votes
+from fiberscope.labels.consensus import count_votes
 from fiberscope.labels.context import Context, contexts
 from fiberscope.labels.estimates import Share, Unit, weighted_share
-from fiberscope.labels.label import ANOMALY, AVERAGE, UNSURE
+from fiberscope.labels.label import ANOMALY, AVERAGE, TIED, UNSURE, Entry
+from fiberscope.labels.schemes import Scheme
 from fiberscope.labels.store import LabelStore
 from fiberscope.spectra import Observation
 
@@ -40,7 +41,7 @@ class Seen(NamedTuple):
 
     @property
     def decided(self) -> bool:
-        return self.verdict in (ANOMALY, AVERAGE)
+        return self.verdict not in (UNSURE, TIED)
 
 
 @dataclass(frozen=True)
@@ -48,36 +49,39 @@ class Count:
     """Spectra by verdict.
 
     Attributes:
-        n: Anomaly plus Average. Unsure spectra and ties stand apart.
-        fraction: Of `n` that are Anomaly, between `low` and `high` at 95%. NaN when `n` is 0.
-        weighted: Whether the fraction is weighted by stratum, and so need not be anomaly / n.
+        classes: Each class's share of the `n` spectra that have one, with its 95% interval.
+            Unsure spectra and ties stand apart.
+        weighted: Whether the fractions are weighted by stratum, and so need not be k / n.
     """
 
-    anomaly: int
-    n: int
-    fraction: float
-    low: float
-    high: float
+    classes: dict[str, Share]
     unsure: int
     tied: int
     weighted: bool
 
     @property
-    def average(self) -> int:
-        return self.n - self.anomaly
+    def share(self) -> Share:
+        """The first class's, such as Anomaly's. Prints as `66.8% (61.8–71.4)`."""
+        return next(iter(self.classes.values()))
+
+    n = property(lambda self: self.share.n)
+    fraction = property(lambda self: self.share.fraction)
+    low = property(lambda self: self.share.low)
+    high = property(lambda self: self.share.high)
+    anomaly = property(lambda self: self.classes[ANOMALY].k)
+    average = property(lambda self: self.classes[AVERAGE].k)
 
     @property
     def inspected(self) -> int:
-        return self.n + self.unsure + self.tied
-
-    @property
-    def share(self) -> Share:
-        """Prints as `66.8% (61.8–71.4)`."""
-        return Share(self.anomaly, self.n, self.fraction, self.low, self.high)
+        return self.share.n + self.unsure + self.tied
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("n", "anomaly", "average", "unsure", "tied", "fraction", "low", "high", "weighted")
-        return {name: plain(getattr(self, name)) for name in names}
+        names = ["n", "unsure", "tied", "weighted"]
+        if tuple(self.classes) == (ANOMALY, AVERAGE):
+            names += ["anomaly", "average", "fraction", "low", "high"]
+        return {name: plain(getattr(self, name)) for name in names} | {
+            "classes": _listed(self.classes)
+        }
 
 
 @dataclass(frozen=True)
@@ -89,16 +93,24 @@ class Tally(Count):
         groups: Under "program", "tile" and "zwarn", a count for each value; likewise under a
             stratified campaign's own column.
         flagged: The share of the inspected spectra with ZWARN ≠ 0.
+        tags: Each tag's share, unweighted, of the `labelled` spectra: those with a verdict or
+            a note. Tags that differ in case alone are one.
     """
 
     describes: str
     groups: dict[str, dict[str, Count]]
     flagged: Share
+    scheme: Scheme
+    tags: dict[str, Share]
+    labelled: int
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON: NaN is None."""
         return super().to_dict() | {
+            "scheme": self.scheme.name,
             "describes": self.describes,
+            "labelled": self.labelled,
+            "tags": _listed(self.tags),
             "zwarn_flagged": plain(self.flagged),
             "groups": {
                 by: {value: count.to_dict() for value, count in counts.items()}
@@ -107,10 +119,20 @@ class Tally(Count):
         }
 
 
+def _listed(shares: dict[str, Share]) -> dict[str, Any]:
+    names = "count", "fraction", "low", "high"
+    return {
+        name: dict(zip(names, map(plain, (share.k, *share[2:])), strict=True))
+        for name, share in shares.items()
+    }
+
+
 def plain(value: Any) -> Any:
-    """A number or a named tuple as JSON can hold it."""
+    """A number, a named tuple or a dict of them as JSON can hold it."""
     if hasattr(value, "_asdict"):
-        return {name: plain(item) for name, item in value._asdict().items()}
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
     return None if isinstance(value, float) and math.isnan(value) else value
 
 
@@ -118,6 +140,7 @@ def tally(
     store: LabelStore,
     campaign: str | None = None,
     *,
+    scheme: str | None = None,
     inspector: str | None = None,
     seen_by: str | None = None,
 ) -> Tally:
@@ -126,13 +149,20 @@ def tally(
     Args:
         store: The labels.
         campaign: Only this campaign's labels.
+        scheme: Whose classes. By default the campaign's, or else Anomaly/Average.
         inspector: Only this person's labels.
         seen_by: Leave out what a blind campaign keeps from this person.
     """
-    found = store.campaign(campaign) if campaign else _sole_campaign(store, seen_by)
+    chosen = store.scheme(scheme, campaign)
+    entries = store.entries(campaign, scheme=chosen.name, seen_by=seen_by)
+    found = store.campaign(campaign) if campaign else _sole_campaign(store, entries)
     if found and not found.open_to(seen_by):
         inspector = inspector or seen_by
-    seen = seen_spectra(store, found, inspector=inspector, seen_by=seen_by)
+    if inspector:
+        entries = [
+            e for e in entries if e.action == "label" and same_person(e.inspector, inspector)
+        ]
+    seen = _seen(store, found, entries)
 
     sizes = None
     if not seen:
@@ -146,7 +176,9 @@ def tally(
         if found.design.method == "stratified" and decided == set(found.design.sizes):
             sizes = found.design.sizes
         describes = _describe_sample(found, seen, weighted=sizes is not None)
-    if repeats := len(seen) - len({(s.observation.targetid, s.tile) for s in seen}):
+    if repeats := len(seen) - len(
+        {(s.observation.targetid, s.context.tileid or s.tile) for s in seen}
+    ):
         describes += (
             f" {repeats:,} of them repeat{'s' * (repeats == 1)} a target of the same tile, "
             "so the interval is too narrow."
@@ -154,9 +186,17 @@ def tally(
 
     def count(group: list[Seen]) -> Count:
         verdicts = Counter(spectrum.verdict for spectrum in group)
-        share = _share(group, seen, sizes, lambda s: s.decided, lambda s: s.verdict == ANOMALY)
+
+        def share(name: str) -> Share:
+            if sizes is None:
+                return Share.of(verdicts[name], len(group) - verdicts[UNSURE] - verdicts[TIED])
+            return _share(group, seen, sizes, lambda s: s.decided, lambda s: s.verdict == name)
+
+        first, *others = chosen.names
+        classes = {first: share(first)}
+        classes |= {name: share(name) if others[1:] else classes[first].rest for name in others}
         mixed = group is seen or len({s.stratum for s in group if s.decided}) > 1
-        return Count(*share, verdicts[UNSURE], verdicts[TIED], sizes is not None and mixed)
+        return Count(classes, verdicts[UNSURE], verdicts[TIED], sizes is not None and mixed)
 
     groups = {
         by: {value: count(group) for value, group in group_by(seen, by).items()}
@@ -168,33 +208,40 @@ def tally(
     flagged = _share(
         seen, seen, sizes, lambda s: s.context.zwarn is not None, lambda s: bool(s.context.zwarn)
     )
+    labelled = len({entry.observation for entry in entries})
     return Tally(
         **vars(count(seen)),
         describes=describes,
         groups=groups,
         flagged=flagged,
+        scheme=chosen,
+        tags={tag: Share.of(k, labelled) for tag, k in count_tags(entries).items()},
+        labelled=labelled,
     )
 
 
-def _sole_campaign(store: LabelStore, seen_by: str | None) -> Campaign | None:
+def count_tags(entries: list[Entry]) -> dict[str, int]:
+    """How many spectra have each tag, in whatever case; the commonest first."""
+    spelled: dict[str, str] = {}
+    tagged = defaultdict(set)
+    for entry in entries:
+        for tag in entry.label.tags:
+            tagged[spelled.setdefault(tag.casefold(), tag)].add(entry.observation)
+    return dict(Counter({tag: len(spectra) for tag, spectra in tagged.items()}).most_common())
+
+
+def _sole_campaign(store: LabelStore, entries: list[Entry]) -> Campaign | None:
     """The campaign that holds every verdict, if one does: its design then describes them."""
-    names = {entry.campaign for entry in store.entries(seen_by=seen_by) if entry.label.verdict}
+    names = {entry.campaign for entry in entries if entry.label.verdict}
     return next((campaign for campaign in store.campaigns() if names == {campaign.name}), None)
 
 
-def seen_spectra(
-    store: LabelStore,
-    campaign: Campaign | None,
-    *,
-    inspector: str | None = None,
-    seen_by: str | None = None,
-) -> list[Seen]:
-    """The spectra that have a verdict."""
-    entries = store.entries(campaign.name if campaign else None, seen_by=seen_by)
-    if inspector:
-        entries = [
-            e for e in entries if e.action == "label" and same_person(e.inspector, inspector)
-        ]
+def seen_spectra(store: LabelStore, campaign: Campaign) -> list[Seen]:
+    """The spectra that have a verdict in a campaign."""
+    return _seen(store, campaign, store.entries(campaign.name))
+
+
+def _seen(store: LabelStore, campaign: Campaign | None, entries: list[Entry]) -> list[Seen]:
     votes = count_votes(entries)
     strata = store.members(campaign.id) if campaign else {}
     return [

@@ -1,7 +1,7 @@
 """A campaign's design travels with its labels, so that they give the same result anywhere.
 
-It goes in two columns, as a CSV file has nowhere else: STRATUM on every row, and DESIGN, as JSON,
-on the campaign's first row.
+It goes in columns, as a CSV file has nowhere else: STRATUM on every row, and DESIGN, as JSON, on
+the campaign's first row. A user's own scheme goes likewise, under CLASSES on the first row.
 """
 
 import json
@@ -9,9 +9,14 @@ from collections import Counter, defaultdict
 from dataclasses import asdict, replace
 from typing import Any
 
+import pandas as pd
+
 from fiberscope.errors import InputError
+from fiberscope.files import PathLike
 from fiberscope.labels.campaign import METHODS, NO_DESIGN, POPULATIONS, Campaign, Design
 from fiberscope.labels.label import Entry, clean_name
+from fiberscope.labels.rows import texts
+from fiberscope.labels.schemes import READY_MADE, Scheme, make_scheme
 from fiberscope.labels.store import LabelStore
 from fiberscope.spectra import Observation
 
@@ -60,6 +65,27 @@ def read_design(text: str) -> dict[str, Any]:
     raise InputError("DESIGN is not as fiberscope wrote it: export again, or delete that column")
 
 
+def write_scheme(scheme: Scheme) -> str | None:
+    return None if scheme in READY_MADE else json.dumps(scheme.to_dict())
+
+
+def read_scheme(store: LabelStore, table: pd.DataFrame, path: PathLike) -> Scheme:
+    """The scheme that a table names, which it may bring along; the default if it names none."""
+    names = {name.casefold(): name for name in set(texts(table, "SCHEME")) if name}
+    if len(names) > 1:
+        raise InputError(
+            f"{path} mixes the schemes {', '.join(sorted(names))}: import one at a time"
+        )
+    name = next(iter(names.values()), None)
+    brought = next(filter(None, texts(table, "CLASSES")), None)
+    if not (name and brought) or store.find_scheme(name):
+        return store.scheme(name)
+    try:
+        return make_scheme(**json.loads(brought) | {"name": name})
+    except (ValueError, TypeError):
+        raise InputError(f"{path}: CLASSES is not as fiberscope wrote it: export again") from None
+
+
 def receive(
     store: LabelStore, name: str, labels: list[tuple[Entry, str]], about: dict[str, Any] | None
 ) -> bool:
@@ -73,6 +99,9 @@ def receive(
         Whether the campaign is new here, or has changed.
     """
     known = store.find_campaign(name)
+    scheme = labels[0][0].scheme
+    if known and known.scheme != scheme:
+        raise InputError(f"{known.name} is labelled in the scheme {known.scheme}: give --scheme")
     if known and known.design != NO_DESIGN:
         if about and _draw(about["design"]) != _draw(known.design):
             raise InputError(
@@ -99,7 +128,8 @@ def receive(
     if known and known.dealt == dealt and all(getattr(known, k) == v for k, v in about.items()):
         return False
     details = about | {"design": asdict(design), "inspectors": list(dealt), "dealt": dealt}
-    store.record("campaign", about["lead"], known.name if known else name, details, strata)
+    name = known.name if known else name
+    store.record("campaign", about["lead"], name, details | {"scheme": scheme}, strata)
     return True
 
 

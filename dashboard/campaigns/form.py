@@ -27,12 +27,12 @@ _WAYS = {
     "tiles": "Named tiles\nEvery candidate of the tiles that you list by number.",
     "list": "Uploaded list\nA file of your own TARGETIDs. Speaks for them only.",
 }
-_DRAW = "of", "production", "program", "survey", "seed"
+_DRAW = "of", "production", "program", "survey", "seed", "where"
 _FIELDS = {
     "random": ("size", *_DRAW),
     "stratified": ("size", "by", *_DRAW),
     "random_tiles": ("count", *_DRAW),
-    "tiles": ("tiles", "of", "production"),
+    "tiles": ("tiles", "of", "production", "where"),
     "list": ("file",),
 }
 _ANY = "*"
@@ -79,6 +79,8 @@ class CampaignForm(pn.viewable.Viewer):
         self._name = TextInput(
             label="Name", placeholder="dr2-purity", max_length=100, **styled("wide")
         )
+        schemes = {f"{s.name}: {', '.join(s.names)}": s.name for s in session.store.schemes()}
+        self._scheme = Select(label="Classes", options=schemes, **styled("long"))
         self._way.param.watch(self._show_fields, "value")
         self._show_fields()
 
@@ -88,7 +90,7 @@ class CampaignForm(pn.viewable.Viewer):
         self._outcome.on_click(start, self._create, self._open)
         fields, hint = group("fields", *self._fields.values()), text(_HINT, note=self._counted.note)
         team, lead = (
-            group("fields", self._team, self._views),
+            group("fields", self._team, self._views, self._scheme),
             text(_LEAD, me=self._session.inspector),
         )
         return group(
@@ -123,7 +125,10 @@ class CampaignForm(pn.viewable.Viewer):
             if len(values := sorted(batches[name.upper()].dropna().unique())) > 1:
                 options = {"any": _ANY} | {value or "(unnamed)": value for value in values}
                 fields[name] = Select(label=name.title(), options=options, **styled())
-        return fields | {"seed": IntInput(label="Seed", value=0, **styled())}
+        fields["seed"] = IntInput(label="Seed", value=0, **styled())
+        example = "bal_probability > 0.9"
+        fields["where"] = TextInput(label="Only where", placeholder=example, **styled("wide"))
+        return fields
 
     def _show_fields(self, *_events: Any) -> None:
         for name, field in self._fields.items():
@@ -137,6 +142,7 @@ class CampaignForm(pn.viewable.Viewer):
             lead=self._session.inspector,
             inspectors=self._team.value.split(","),
             views=self._views.value,
+            scheme=self._scheme.value,
             hide_score=bool(self._hide.value),
         )
 
@@ -144,14 +150,15 @@ class CampaignForm(pn.viewable.Viewer):
         self._address.value = "campaigns?" + urlencode({"campaign": campaign.name})
 
     def _sample(self) -> Sample:
-        workspace, way = self._session.workspace, self._way.value
+        session, workspace, way = self._session, self._session.workspace, self._way.value
         if way == "selection":
             return samples.selection_sample(self._selection)
         if way == "list":
             return self._uploaded(self._fields["file"][1])
         given = {name: field.value for name, field in self._fields.items() if field.visible}
         limits = {n: given[n] for n in samples.Population._fields if given.get(n, _ANY) != _ANY}
-        pool = samples.Population(**limits)
+        who = {"store": session.store, "seen_by": session.inspector, "scheme": self._scheme.value}
+        pool = samples.Population(**limits, asked_by=who)
         size, seed = given.get("size") or given.get("count") or 0, given.get("seed") or 0
         if way == "random":
             return samples.random_sample(workspace, size, pool, seed=seed)

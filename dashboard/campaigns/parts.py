@@ -73,7 +73,8 @@ class Outcome:
                 return
             self.say("")
             with control.param.update(loading=True):
-                if (result := await self.run(work)) is not None:
-                    await then(result)
+                result = await self.run(work)
+            if result is not None:  # last, as it may send the browser elsewhere
+                await then(result)
 
         control.on_click(clicked)

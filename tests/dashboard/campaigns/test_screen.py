@@ -7,12 +7,16 @@ import pytest
 from playwright.sync_api import expect
 
 from fiberscope.campaigns import campaigns, samples
-from fiberscope.labels.label import observations_of
+from fiberscope.labels.label import Label, observations_of
 from fiberscope.labels.store import LabelStore
 from tests.samples import quick_workspace, write_tile
 from tests.serving import PATIENCE, give_name, serving
 
 NAME = "<img src=x onerror=alert(1)> & 50%"
+# What Tornado logs when a page is left just as an update is being sent to it.
+_PAGE_LEFT = re.compile(
+    r"Task exception.*\n.*WebSocketClosedError\(\)>\n(?s:.*?)\.WebSocketClosedError\n"
+)
 # Visible elements that reach past the window or are cut by a sideways scroll, shadow DOM and all.
 _CUT = """() => {
   const all = (root) => [...root.querySelectorAll("*")]
@@ -41,7 +45,7 @@ def page(page, site):
     page.on("dialog", lambda dialog: pytest.fail("text ran as a script"))
     give_name(page, "lea")
     yield page
-    assert not re.search("Traceback|ERROR", site[0].log.read_text())
+    assert not re.search("Traceback|ERROR", _PAGE_LEFT.sub("", site[0].log.read_text()))
 
 
 def shows(locator, text):
@@ -185,6 +189,32 @@ def test_the_other_draws(site, page, way, fields, described):
     click(page, "Start campaign")
     shows(page.locator(".title"), described)
     assert site[1].campaign(way).design.program == "dark"
+
+
+def test_a_filtered_campaign_in_another_scheme(site, page):
+    server, store = site
+    open_form(page, server)
+    page.get_by_label("Classes").select_option(index=1)
+    page.get_by_label("From", exact=True).select_option(index=2)
+    for label, text in {"Name": "types", "Spectra": "6", "Only where": "petl == 1"}.items():
+        fill(page, label, text)
+    click(page, "Start campaign")
+    shows(page.get_by_role("alert"), "petl")
+    fill(page, "Only where", "petal == 1")
+    click(page, "Start campaign")
+    shows(page.locator(".title"), re.compile("bal-type.*spectra with petal == 1", re.S))
+
+    keys = observations_of(campaigns.queue(store, "types", "lea"))
+    for key, verdict in zip(keys, ["HiBAL"] * 3 + ["LoBAL"] * 2 + ["No BAL"], strict=True):
+        store.add(key, Label(verdict, ("faint",)), inspector="lea", campaign="types")
+    shows(page.locator("#fraction"), re.compile("HiBAL fraction.*50.0%.*3 of 6", re.S))
+    page.get_by_role("combobox").first.select_option("LoBAL")
+    shows(page.locator("#fraction"), re.compile("LoBAL fraction.*33.3%", re.S))
+    shows(page.locator(".tags"), "faint")
+    page.get_by_role("combobox").nth(1).select_option("PETAL")
+    shows(page.locator("#confusion"), re.compile(r"HiBAL\s*3\s*LoBAL\s*2\s*FeLoBAL\s*0"))
+    page.set_viewport_size({"width": 390, "height": 650})
+    assert page.evaluate(_CUT) == []
 
 
 def test_an_uploaded_list_is_checked_and_becomes_the_sample(site, page):
