@@ -1,8 +1,9 @@
 """`scan` and `relocate`."""
 
-import time
+from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -18,15 +19,15 @@ from fiberscope.cli.common import (
 )
 from fiberscope.errors import InputError
 
-if TYPE_CHECKING:
-    from fiberscope.scanning.report import ScanReport
-
 Paths = Annotated[list[Path], Argument(help="Files, tiles' folders or whole productions.")]
 
 
 def scan(
     paths: Paths,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    targets: Annotated[
+        Path | None, Option(metavar="LIST", help="Read only these TARGETIDs or positions.")
+    ] = None,
     redshifts: RedshiftsOption = None,
     model: Annotated[Path | None, Option(help="A SpenderQ model, in place of ours.")] = None,
     recipe: Annotated[
@@ -63,47 +64,30 @@ def scan(
 
     An option left out keeps the value that each batch was last scanned with.
     """
-    from fiberscope.scanning import scanner, watching
+    options = options_of(locals())
+    from fiberscope.scanning.watching import scans
 
-    options: dict[str, Any] = {"redshifts": redshifts, "model": model, "recipe": recipe}
-    options |= {"seed": seed, "quasars_only": quasars_only or None, "reset": reset or ()}
-    options |= {"workers": workers, "scheduler": scheduler, "force": force}
-    options |= {"neighbours": neighbours, "min_dist": min_dist, "metric": metric}
-    options |= {"linking_length": linking_length}
     if watch:
         console.print("Watching for new spectra. Stop with Ctrl-C.")
-        for report in watching.watch(paths, workspace, interval=interval, **options):
-            if report.scanned or report.problems:
-                _show(report, workspace, time.strftime("at %H:%M:%S"))
-    started = time.perf_counter()
-    with progress_bar("Scanning") as progress:
-        report = scanner.scan(paths, workspace, progress=progress, **options)
-    _show(report, workspace, f"in {time.perf_counter() - started:.1f} s")
+    with nullcontext() if watch else progress_bar("Scanning") as progress:
+        reports = scans(paths, workspace, progress=progress, **options)
+        first = next(reports)
+    for report, when in chain([first], reports):
+        for problem in report.problems:
+            errors.print(f"error: {problem}")
+        console.print("\n".join(report.summary(workspace, when)))
     if report.problems:
         raise typer.Exit(1)
 
 
-def _show(report: "ScanReport", workspace: Path, when: str) -> None:
-    from fiberscope.workspace import Workspace
-
-    for problem in report.problems:
-        errors.print(f"error: {problem}")
-    skipped = f"; {report.skipped:,} already done" if report.skipped else ""
-    console.print(f"Scanned {counted(report.scanned, 'batch', 'batches')} {when}{skipped}.")
-    for note in report.notes:
-        console.print(f"  {note}")
-    opened = Workspace(workspace)
-    chosen = opened.counted()
-    total = chosen.batches[["SPECTRA", "CANDIDATES", "QUASARS"]].sum()
-    if total.SPECTRA:
-        console.print(
-            f"{workspace} holds {counted(total.SPECTRA, 'spectrum', 'spectra')}: "
-            f"{counted(total.CANDIDATES, 'candidate')}, "
-            f"{counted(len(opened.findings(chosen.batches)), 'petal-wide or fiber-run fault')}, "
-            f"{counted(total.QUASARS, 'quasar continuum', 'quasar continua')}."
-        )
-    for line in filter(None, [chosen.note, report.latent_map]):
-        console.print(line)
+def options_of(given: dict[str, Any]) -> dict[str, Any]:
+    """From the command's arguments, the keywords of `scans`."""
+    options = {name: given[name] for name in given.keys() - {"paths", "workspace", "watch"}}
+    return options | {
+        "quasars_only": given["quasars_only"] or None,
+        "reset": given["reset"] or (),
+        "interval": given["interval"] if given["watch"] else None,
+    }
 
 
 def relocate(paths: Paths, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:

@@ -20,7 +20,7 @@ _LINES = {
         "not_quasar": "by --quasars-only (undo it with --reset quasars-only)",
     },
     "Of those kept": {
-        "quasar_only": "for a quasar continuum alone (fiber status good, but not 0)",
+        "kept_cut": "marked CUT and not scored (a quasar on a good fiber, or a listed target)",
         "no_weight": "with no usable pixel",
         "noise_estimated": "with no errors, so with their noise estimated",
         "arm_missing": "with an arm missing",

@@ -138,10 +138,7 @@ def search(
     ignored_names = {Path(file).name for file in (*ignore, *ignored)}  # resolving is slow
     files: dict[tuple[Path, str], Path] = {}
     named = set()
-    for given in path_list(paths):
-        path = Path(os.path.abspath(given))  # noqa: PTH100 (links keep the names DESI gave them)
-        if not path.exists():
-            raise InputError(f"{given}: no such file or folder")
+    for path in map(_existing, path_list(paths)):
         named.add(path)
         if not path.is_dir() and _NOT_SPECTRA.match(path.name):
             found.passed_over["not_spectra"] += 1
@@ -178,6 +175,29 @@ def search(
     return found
 
 
+def files_under(paths: list[Path], numbers: Set[int] | None = None) -> Iterator[Path]:
+    """The files that `search` would take, each as soon as it is met.
+
+    Given `numbers`, of the folders named for a tile or a group of pixels only those are entered.
+    """
+    for path in map(_existing, paths):
+        for file in _Walk(Found(), False, numbers).files(path) if path.is_dir() else [path]:
+            coadd = file.with_name(file.name.replace("spectra-", "coadd-", 1).removesuffix(".gz"))
+            uncoadded = file.name.startswith("spectra-") and file != path and coadd.exists()
+            if (
+                not uncoadded
+                and not _NOT_SPECTRA.match(file.name)
+                and (file == path or _recognise(file))
+            ):
+                yield file
+
+
+def _existing(given: Path) -> Path:
+    if not given.exists():
+        raise InputError(f"{given}: no such file or folder")
+    return Path(os.path.abspath(given))  # noqa: PTH100 (links keep the names DESI gave them)
+
+
 def _production(files: list[Path]) -> str | list[Problem]:
     """From the first readable file; or, if there is none, what is wrong with each."""
     failures = []
@@ -200,8 +220,8 @@ def _may_hold_spectra(name: str) -> bool:
 class _Walk:
     """The files of spectra below a folder. Unless `every`, only those that a survey would count."""
 
-    def __init__(self, found: Found, every: bool) -> None:
-        self._found, self._every = found, every
+    def __init__(self, found: Found, every: bool, numbers: Set[int] | None = None) -> None:
+        self._found, self._every, self._numbers = found, every, numbers
         self._seen: set[Path] = set()
 
     def files(self, folder: Path) -> Iterator[Path]:
@@ -217,6 +237,8 @@ class _Walk:
         if any(entry.name == WORKSPACE_MARKER for entry in entries):  # its files are our own
             entries = [entry for entry in entries if entry.name not in WORKSPACE_PARTS]
         folders = [Path(entry) for entry in entries if entry.is_dir() and entry.name[0] != "."]
+        if self._numbers is not None and not folder.name.isdecimal():
+            folders = [f for f in folders if not f.name.isdecimal() or int(f.name) in self._numbers]
         if is_root:
             folders = self._groups(folder)
         else:

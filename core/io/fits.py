@@ -181,14 +181,16 @@ def image_rows(hdu: Any, rows: np.ndarray) -> np.ndarray:
     return hdu[first : last + 1, :][rows - first]
 
 
-def read_columns(hdu: Any, names: Iterable[str] | None = None) -> dict[str, np.ndarray]:
+def read_columns(
+    hdu: Any, names: Iterable[str] | None = None, rows: np.ndarray | None = None
+) -> dict[str, np.ndarray]:
     """Those of the upper-case `names` that a table has: native byte order, strings stripped."""
     spelled = {name.upper(): name for name in hdu.get_colnames()}
     wanted = [name for name in (spelled if names is None else names) if name in spelled]
     if not wanted:
         return {}
-    rows = hdu.read(columns=[spelled[name] for name in wanted])
-    columns = {name: rows[spelled[name]] for name in wanted}
+    table = hdu.read(columns=[spelled[name] for name in wanted], rows=rows)
+    columns = {name: table[spelled[name]] for name in wanted}
     return {
         name: np.strings.strip(column.astype(str))
         if column.dtype.kind in "SU"

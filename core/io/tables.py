@@ -5,6 +5,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -43,8 +44,8 @@ def read_table(
 
     Returns:
         Upper-case column names, indexed by line (or row) number. Text is stripped, "" if empty.
-        A text file's cells all stay text: see `parse_ids` and `parse_numbers`. A FITS table's
-        EXTNAME is in `attrs["name"]`.
+        A text file's cells all stay text: see `parse_ids` and `parse_numbers`. In `attrs`,
+        "headings" has the names as they were written, and "name" a FITS table's EXTNAME.
     """
     path = Path(path)
     needs = [(need,) if isinstance(need, str) else need for need in required]
@@ -55,13 +56,12 @@ def read_table(
         elif path.suffix.lower() == ".parquet":
             names = [n for n in pq.read_schema(path).names if keep is None or n.upper() in keep]
             table = to_frame(pq.read_table(path, columns=names)).rename(columns=str.upper)
+            table.attrs["headings"] = {name.upper(): name for name in names}
             table.index += 1
         elif path.suffix.lower() == ".xlsx":
             table = _read_sheet(path, needs)
         else:
             table = _read_text(path, needs)
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'") from error
     except (OSError, csv.Error, pa.ArrowException, zipfile.BadZipFile) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"{path}: cannot be read ({cause})") from error
@@ -88,6 +88,7 @@ def _read_fits(path: Path, needs: list[tuple[str, ...]], keep: list[str] | None)
             raise InputError(f"{path}: holds no table")
         hdu = min(tables, key=lambda t: len(_missing(map(str.upper, t.get_colnames()), needs)))
         columns, header = fits.read_columns(hdu, keep), hdu.read_header()
+        headings = {name.upper(): name for name in hdu.get_colnames()}
     table = pd.DataFrame({name: column for name, column in columns.items() if column.ndim == 1})
     for number in range(1, header["TFIELDS"] + 1):
         name, null = header[f"TTYPE{number}"].strip().upper(), header.get(f"TNULL{number}")
@@ -96,12 +97,20 @@ def _read_fits(path: Path, needs: list[tuple[str, ...]], keep: list[str] | None)
     if header.get("ESCAPED"):
         for name in table.select_dtypes("str"):
             table[name] = table[name].str.encode("ascii").str.decode("unicode_escape").astype(str)
+    table.attrs["headings"] = headings
     table.attrs["name"] = str(header.get("EXTNAME", "")).strip().upper()
     return table.set_axis(table.index + 1)
 
 
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'") from error
+
+
 def _read_text(path: Path, needs: list[tuple[str, ...]]) -> pd.DataFrame:
-    text = path.read_text(encoding="utf-8-sig")
+    text = read_text(path)
     readings = []
     for separator, number, line, cells in _first_lines(text):
         if any(names := _names(cells)):
@@ -121,8 +130,9 @@ def _first_lines(text: str) -> Iterator[tuple[str, int, str, list[str]]]:
     """Every reading of the lines that may be a header: separator, number, line and cells."""
     for separator in ",;\t| ":
         for number, line in enumerate(islice(io.StringIO(text, None), _HEADER_SEARCH)):
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            yield separator, number, line, cells
+            with suppress(csv.Error):  # a line too long to be one
+                reader = csv.reader([line], delimiter=separator, skipinitialspace=True)
+                yield separator, number, line, next(reader)
 
 
 def possible_headers(text: str) -> Iterator[list[str]]:
@@ -225,14 +235,16 @@ def _assemble(
             kept[line] = cells
     table = pd.DataFrame(list(kept.values()), list(kept), names, dtype=str)
     cells_by_name = {name: table[name].str.strip().str.strip("\0") for name in names if name}
-    return pd.DataFrame(cells_by_name)
+    table = pd.DataFrame(cells_by_name)
+    table.attrs["headings"] = {column_name(cell): cell.strip("# ") for cell in header}
+    return table
 
 
 def describe(column: pd.Series, bad: pd.Series) -> str:
     """The file, line, column and value of the first `bad` cell, to begin a message with."""
-    line = column.index[np.asarray(bad, bool)][0]
+    first = np.flatnonzero(np.asarray(bad, bool))[0]
     source = column.attrs.get("source", "the table")
-    return f"{source}, line {line}: {column.name} {str(column[line])[:40]!r}"
+    return f"{source}, line {column.index[first]}: {column.name} {str(column.iloc[first])[:40]!r}"
 
 
 def as_text(column: pd.Series) -> pd.Series:

@@ -6,7 +6,7 @@ import zlib
 from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from fiberscope.io.account import Account
 from fiberscope.io.batches import Batch, Problem
 from fiberscope.io.catalogue import load_catalogue
 from fiberscope.io.pixels import row_sums
-from fiberscope.io.reading import is_forest_quasar, read_batch
+from fiberscope.io.reading import is_forest_quasar, on_good_fiber, read_batch
 from fiberscope.scanning.settings import Settings
 from fiberscope.spectra import Spectra
 from fiberscope.workspace import Workspace
@@ -29,18 +29,36 @@ from fiberscope.workspace.results import Record, files_read, identify, summarise
 _SUMMARISED = [
     *("TARGETID", "SURVEY", "PROGRAM", "TILEID", "NIGHT", "EXPID", "RA", "DEC"),
     *("CANDIDATE", "FOF_CANDIDATE", "MODEL"),
+    *("PRODUCTION", "BATCH", "INSTRUMENT", "FILE", "CHECKSUM", "CUT"),
 ]
 
 
 class Job(NamedTuple):
-    """A batch to scan, and in words what its result will replace."""
+    """A batch to scan.
+
+    Attributes:
+        force: Even if stored spectra go with a file that is lost.
+        listed: TARGETIDs to keep whatever the cuts say; with `only_listed`, to keep alone.
+        replaces: In words, what its result will replace.
+    """
 
     batch: Batch
     settings: Settings
+    force: bool = False
+    listed: frozenset[int] = frozenset()
+    only_listed: bool = False
     replaces: tuple[str, ...] = ()
 
 
-def scan_batch(job: Job, folder: Path, force: bool) -> tuple[Account | None, list[Problem]]:
+class Scores(NamedTuple):
+    """A row for each spectrum, the findings as JSON, and the `Record.assessment`."""
+
+    columns: pd.DataFrame
+    findings: str = "[]"
+    assessment: dict[str, Any] | None = None
+
+
+def scan_batch(job: Job, folder: Path) -> tuple[Account | None, list[Problem]]:
     """Scan a batch into the workspace at `folder`; this is what a worker runs.
 
     Returns:
@@ -49,7 +67,7 @@ def scan_batch(job: Job, folder: Path, force: bool) -> tuple[Account | None, lis
     batch = job.batch
     problems: list[Problem] = []
     try:
-        return _scan(batch, Workspace(folder), job.settings, force, problems), problems
+        return _scan(job, Workspace(folder), problems), problems
     except InputError as error:
         return None, [*problems, str(error)]
     except Exception as error:
@@ -58,23 +76,20 @@ def scan_batch(job: Job, folder: Path, force: bool) -> tuple[Account | None, lis
 
 
 def read_for_scan(
-    batch: Batch,
-    workspace: Workspace,
-    settings: Settings,
-    problems: list[Problem],
-    account: Account | None = None,
+    job: Job, workspace: Workspace, problems: list[Problem], account: Account | None = None
 ) -> Spectra:
     """A spectrum that is stored stays, though it is no quasar any more: it may have labels."""
-    keep = []
+    batch, settings, keep = job.batch, job.settings, []
     if (path := workspace.result_path(*batch[:2])).exists():
         stored = pd.read_parquet(path, columns=["TARGETID", "SLOT"])
         keep = list(stored.itertuples(index=False, name=None))
     return read_batch(
         batch,
-        redshifts=_catalogue(workspace.path, settings.redshifts),
+        redshifts=catalogue_of(workspace, settings),
         quasars_only=settings.quasars_only,
         all_quasars=True,
         keep=keep,
+        listed=job.listed,
         problems=problems,
         account=account,
     )
@@ -88,50 +103,83 @@ def digest(spectra: Spectra) -> int:
     return zlib.crc32(b"".join(part.tobytes() for part in parts))
 
 
-def _scan(
-    batch: Batch, workspace: Workspace, settings: Settings, force: bool, problems: list[Problem]
-) -> Account:
-    from fiberscope.qa.assess import assess
-
+def _scan(job: Job, workspace: Workspace, problems: list[Problem]) -> Account:
     started, account = time.perf_counter(), Account()
-    inputs = identify(batch.files)  # before reading, so that a change meanwhile forces a rescan
-    spectra = read_for_scan(batch, workspace, settings, problems, account)
-    rows = spectra.targets.assign(INDEX=np.arange(len(spectra)))
-    if (path := workspace.result_path(*batch[:2])).exists():
-        earlier = workspace.record(*batch[:2])
-        _refuse_namesake(batch, rows, earlier, workspace)
-        if not force:
-            _refuse_loss(batch, problems, earlier)
-    findings, passed = [], int((~rows["CUT"]).sum())
-    if passed:
-        # One thread, as sums in another order would make the result depend on the machine's size.
-        with threadpool_limits(1):
-            assessment = assess(spectra.take(slice(passed)), **settings.of_the_map())
-        findings = [finding._asdict() for finding in assessment.findings]
-        rows = rows.join(assessment.table)
-    rows = rows.join(_quasar_columns(spectra, workspace, settings.model))
-    table = conform(_to_arrow(rows), STORED_SCHEMA)
-    summary = summarise(to_frame(table.select(_SUMMARISED))) | {
-        "PRODUCTION": batch.production,
-        "BATCH": batch.name,
-        "INSTRUMENT": spectra.instrument.name,
-        "ALGORITHMS": settings.algorithms,
-        "SPECTRA": passed,
-        "PART": "quasars" if settings.quasars_only else None,
-        "SIMULATED": len(rows) > 0 and _simulated(batch.files[rows["FILE"].iloc[0]]),
-        "FINDINGS": json.dumps(findings, default=lambda number: number.item()),
+    inputs = identify(job.batch.files)  # before reading, so that a change meanwhile forces a rescan
+    spectra = read_for_scan(job, workspace, problems, account)
+    scores = score(spectra, workspace, job.settings, account)
+    table = to_table(spectra.targets.assign(INDEX=np.arange(len(spectra))).join(scores.columns))
+    summary = {
+        "PART": "quasars" if job.settings.quasars_only else None,
+        "FINDINGS": scores.findings,
         "SECONDS": time.perf_counter() - started,
     }
-    files = [str(file) for file in batch.files]
-    record = Record(files, inputs, settings._asdict(), _versions(), problems, summary)
-    record.account, record.digest = dict(+account), digest(spectra)
-    write_result(path, table, record)
+    more = {
+        "account": dict(+account),
+        "digest": digest(spectra),
+        "assessment": scores.assessment or {},
+    }
+    store(job, workspace, table, inputs, problems, summary, **more)
     return account
+
+
+def score(spectra: Spectra, workspace: Workspace, settings: Settings, account: Account) -> Scores:
+    """Assess those that pass the cuts, which come first, and reconstruct the quasars."""
+    from fiberscope.qa.assess import assess
+
+    if not (passed := int((~spectra.targets["CUT"]).sum())):
+        return Scores(_quasar_columns(spectra, workspace, settings.model))
+    # One thread, as sums in another order would make the result depend on the machine's size.
+    with threadpool_limits(1):
+        assessment = assess(spectra.take(slice(passed)), **settings.of_the_map())
+    quasars = _quasar_columns(spectra, workspace, settings.model)
+    findings = [finding._asdict() for finding in assessment.findings]
+    return Scores(
+        assessment.table.join(quasars, how="outer"),
+        json.dumps(findings, default=lambda number: number.item()),
+    )
+
+
+def store(
+    job: Job,
+    workspace: Workspace,
+    table: pa.Table,
+    inputs: dict[str, list[int]],
+    problems: list[Problem],
+    summary: dict[str, Any],
+    **more: Any,
+) -> None:
+    """Write a batch's result, unless that loses what is stored. `more` are fields of `Record`."""
+    batch, rows = job.batch, to_frame(table.select(_SUMMARISED))
+    about = {
+        "PRODUCTION": batch.production,
+        "BATCH": batch.name,
+        "INSTRUMENT": rows["INSTRUMENT"].iloc[0] if len(rows) else None,
+        "ALGORITHMS": job.settings.algorithms,
+        "SPECTRA": 0 if summary["PART"] == "preview" else int((~rows["CUT"]).sum()),
+        "SIMULATED": len(rows) > 0 and _simulated(batch.files[rows["FILE"].iloc[0]]),
+        "FINDINGS": "[]",
+    }
+    files, settings = [str(file) for file in batch.files], job.settings._asdict()
+    summary = summarise(rows) | about | summary
+    record = Record(files, inputs, settings, _versions(), problems, summary, **more)
+    if (path := workspace.result_path(*batch[:2])).exists():
+        earlier = workspace.record(*batch[:2])
+        if record.is_part and not earlier.is_part:  # another scan has stored all of it meanwhile
+            return
+        _refuse_namesake(batch, rows, earlier, workspace)
+        if not job.force:
+            _refuse_loss(batch, problems, earlier)
+    write_result(path, table, record)
+
+
+def catalogue_of(workspace: Workspace, settings: Settings) -> pd.DataFrame | None:
+    return _catalogue(workspace.path, settings.redshifts)
 
 
 def _quasar_columns(spectra: Spectra, workspace: Workspace, model: str) -> pd.DataFrame:
     """What SpenderQ gives, indexed by the quasars' positions in the batch."""
-    positions = np.flatnonzero(is_forest_quasar(spectra.targets))
+    positions = np.flatnonzero(is_forest_quasar(spectra.targets) & on_good_fiber(spectra.targets))
     if not len(positions):
         return pd.DataFrame()
     from fiberscope.quasars.continua import describe_quasars
@@ -140,12 +188,15 @@ def _quasar_columns(spectra: Spectra, workspace: Workspace, model: str) -> pd.Da
     return describe_quasars(workspace, model, quasars).set_axis(positions)
 
 
-def _to_arrow(rows: pd.DataFrame) -> pa.Table:
+def to_table(rows: pd.DataFrame) -> pa.Table:
+    """As it is stored."""
+
     def column(name: str) -> pa.Array:
         kind = STORED_SCHEMA.field(name).type
         return pa.array(rows[name], kind if pa.types.is_nested(kind) else None, from_pandas=True)
 
-    return pa.table({name: column(name) for name in rows if name in STORED_SCHEMA.names})
+    stored = rows.columns.intersection(STORED_SCHEMA.names)
+    return conform(pa.table({name: column(name) for name in stored}), STORED_SCHEMA)
 
 
 def _refuse_loss(batch: Batch, problems: list[Problem], earlier: Record) -> None:

@@ -6,25 +6,32 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from fiberscope.columns import TARGET_SCHEMA, conform, to_frame
+from fiberscope.columns import COLUMNS, TARGET_SCHEMA, conform, to_frame
 from fiberscope.errors import InputError
 from fiberscope.io import kept
 from fiberscope.io.conversion import joined
 from fiberscope.io.pixels import row_sums
 from fiberscope.io.reading import MAX_BATCH
+from fiberscope.io.target_lists import TargetList, own_columns, read_targets
 from fiberscope.spectra import Spectra, exact_ids, invented_ids
 from fiberscope.workspace import Workspace
 
 
-def keep_spectra(parts: list[Spectra], workspace: Workspace, prefix: str = "arrays") -> list[Path]:
-    """Write a file for each instrument and production, named by its spectra; return the files."""
+def keep_spectra(
+    parts: list[Spectra], workspace: Workspace, prefix: str = "arrays"
+) -> tuple[list[Path], list[TargetList]]:
+    """Write a file for each instrument and production, named by its spectra.
+
+    Returns:
+        The files; and the user's own columns, as lists that are named as the batches are.
+    """
 
     def origin(part: Spectra) -> tuple[str, str]:
         return part.instrument.name, str(part.targets.get("PRODUCTION", {}).get(0) or "")
 
-    files = []
+    files, lists = [], []
     for (_, production), same in groupby(sorted(filter(len, parts), key=origin), origin):
-        spectra = _storable(joined(list(same)))
+        spectra = _storable(given := joined(list(same)))
         # By the flux alone, so that labels stay when the same spectra come with new redshifts.
         sums = b"".join(row_sums(arm.flux).tobytes() for arm in spectra.arms.values())
         name = f"{prefix}-{hashlib.sha256(sums).hexdigest()[:10]}"
@@ -32,7 +39,10 @@ def keep_spectra(parts: list[Spectra], workspace: Workspace, prefix: str = "arra
             spectra.targets["TARGETID"] = invented_ids(name, len(spectra))
         files.append(workspace.path / "spectra" / f"{name}.fits")
         kept.write(files[-1], spectra, production)
-    return files
+        if own := {str(k): v for k, v in given.targets.items() if k not in COLUMNS}:
+            listed = read_targets(spectra.targets["TARGETID"], name)
+            lists.append(listed._replace(columns=own_columns(own, listed.table.index)))
+    return files, lists
 
 
 def _storable(spectra: Spectra) -> Spectra:

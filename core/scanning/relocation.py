@@ -6,7 +6,7 @@ from pathlib import Path
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 from fiberscope.io.batches import Batch, Problem, search
-from fiberscope.scanning.batch_scan import digest, read_for_scan
+from fiberscope.scanning.batch_scan import Job, digest, read_for_scan
 from fiberscope.scanning.settings import ALGORITHMS, Settings
 from fiberscope.workspace import Workspace
 from fiberscope.workspace.results import Record, amend, identify
@@ -59,7 +59,7 @@ def _inputs_to_record(
     if inputs == record.inputs or record.digest is None or settings.algorithms != ALGORITHMS:
         return record.inputs  # with the old dates, what cannot be checked is not taken for done
     try:
-        same = digest(read_for_scan(batch, workspace, settings, [])) == record.digest
+        same = digest(read_for_scan(Job(batch, settings), workspace, [])) == record.digest
     except InputError:
         return None
     return inputs if same else None

@@ -5,8 +5,12 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from fiberscope.files import PathLike
 from fiberscope.io.account import Account, sentences
 from fiberscope.io.batches import Problem
+from fiberscope.workspace import Workspace
+
+_PLURALS = {"batch": "batches", "spectrum": "spectra", "quasar continuum": "quasar continua"}
 
 
 @dataclass
@@ -39,12 +43,35 @@ class ScanReport:
         """The account, the settings and the remarks, as sentences."""
         settings = {"Replaced": self.replaced, "Kept from an earlier scan": self.kept}
         listed = [
-            f"{heading}: {'; '.join(f'{what} ({batches(n)})' for what, n in counts.items())}."
+            f"{heading}: {'; '.join(map(_in_batches, counts.items()))}."
             for heading, counts in settings.items()
             if counts
         ]
         return [*sentences(self.account), *listed, *self.remarks]
 
+    def summary(self, workspace: PathLike, when: str) -> list[str]:
+        """All but the problems, with what the workspace holds now."""
+        skipped = f"; {self.skipped:,} already done" if self.skipped else ""
+        lines = [f"Scanned {counted(self.scanned, 'batch')} {when}{skipped}."]
+        lines += [f"  {note}" for note in self.notes]
+        opened = Workspace(workspace)
+        chosen = opened.counted()
+        total = chosen.batches[["SPECTRA", "CANDIDATES"]].sum()
+        quasars = opened.counted(parts=True).batches["QUASARS"].sum()
+        faults = len(opened.findings(chosen.batches))
+        if total.SPECTRA:
+            lines.append(
+                f"{workspace} holds {counted(total.SPECTRA, 'spectrum')}: "
+                f"{counted(total.CANDIDATES, 'candidate')}, "
+                f"{counted(faults, 'petal-wide or fiber-run fault')}, "
+                f"{counted(quasars, 'quasar continuum')}."
+            )
+        return [*lines, *filter(None, [chosen.note, self.latent_map])]
 
-def batches(count: int) -> str:
-    return f"{count:,} batch{'' if count == 1 else 'es'}"
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing if count == 1 else _PLURALS.get(thing, f'{thing}s')}"
+
+
+def _in_batches(item: tuple[str, int]) -> str:
+    return f"{item[0]} ({counted(item[1], 'batch')})"

@@ -1,8 +1,10 @@
 """The engine: find the batches under some paths, and scan those that are new or have changed."""
 
+import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +13,31 @@ import pandas as pd
 
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, path_list, remove_partials
-from fiberscope.io import fits
-from fiberscope.io.batches import Batch, Found, search
+from fiberscope.io.batches import Batch, Found, files_under, search
 from fiberscope.io.conversion import as_parts
+from fiberscope.io.locating import locate
 from fiberscope.io.outputs import WORKSPACE_MARKER
 from fiberscope.io.reading import refuse_unmatched
+from fiberscope.io.target_lists import TargetList, read_targets
+from fiberscope.scanning import remarks
 from fiberscope.scanning.batch_scan import Job, scan_batch
 from fiberscope.scanning.keeping import keep_spectra
-from fiberscope.scanning.report import ScanReport, batches
-from fiberscope.scanning.settings import ALGORITHMS, Options, Settings
+from fiberscope.scanning.parts import store_parts
+from fiberscope.scanning.planning import plan
+from fiberscope.scanning.progress import Progress, announcing
+from fiberscope.scanning.report import ScanReport
+from fiberscope.scanning.settings import Options
 from fiberscope.scanning.workers import default_workers, run_all
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
-from fiberscope.workspace.results import Record, amend, files_read, identify
+from fiberscope.workspace.lists import Lists, match
+from fiberscope.workspace.results import identify
 
 _SMALL_INPUT = 200e6  # bytes: less is done before workers could start
+_PREVIEW_SEARCH = 5  # seconds in which a preview looks for a list's targets
+_PREVIEW_FILES, _PREVIEW_BYTES = 10, 20e6
+
+Listed = Mapping[Batch, frozenset[int]]  # the TARGETIDs wanted of each batch; none means all
 
 
 def scan(paths: Any, workspace: PathLike | Workspace, **options: Any) -> ScanReport:
@@ -48,6 +60,7 @@ def scan(paths: Any, workspace: PathLike | Workspace, **options: Any) -> ScanRep
         neighbours, min_dist, metric, linking_length: The paper's grid; see `assess`.
         quasars_only: Read nothing but those quasars. A batch that was scanned whole stays whole.
         reset: The names of those options, or "all", to put back to their defaults.
+        targets: Read only these: a list's file, a table, or TARGETIDs. See `read_targets`.
         workers: Local processes; by default one for each core, 8 at most.
         scheduler: The address of a Dask scheduler, whose workers see the same files.
         force: Scan even what is done, and a batch that has lost a file.
@@ -55,17 +68,14 @@ def scan(paths: Any, workspace: PathLike | Workspace, **options: Any) -> ScanRep
     """
     scanner = Scanner(workspace, **options)
     paths = list(paths) if isinstance(paths, Iterator | set) else paths
-    if (given := _as_paths(paths)) is None:
-        parts = as_parts(paths)
-        given = keep_spectra(parts, Workspace(workspace, create=True))
-    found, asked = scanner.search(given), scanner.options
-    if not (found.batches or found.unreadable or found.problems):
-        raise InputError(f"No spectra in {', '.join(map(str, given)) or 'what was given'}")
-    if asked.redshifts is not None and asked.catalogue is not None:
-        refuse_unmatched(asked.catalogue, asked.redshifts, found.batches)
-    scanner.open()
-    report = ScanReport(problems=found.problems, account=found.passed_over)
-    return scanner.run([*found.batches, *found.unreadable], report)
+    if (given := _as_paths(paths)) is not None:
+        return scanner.scan(given)
+    parts = as_parts(paths)
+    given, lists = keep_spectra(parts, opened := Workspace(workspace, create=True))
+    report = scanner.scan(given)
+    for own_columns in lists:
+        Lists(opened).save(own_columns)
+    return report
 
 
 def _as_paths(things: Any) -> list[Path] | None:
@@ -84,16 +94,82 @@ class Scanner:
         self,
         workspace: PathLike | Workspace,
         *,
+        targets: Any = None,
         workers: int | None = None,
         scheduler: str | None = None,
         force: bool = False,
         progress: Callable[[int, int], None] | None = None,
         **options: Any,
     ) -> None:
+        self.targets = None if targets is None else read_targets(targets)
+        self._list_file = targets if isinstance(targets, str | os.PathLike) else None
+        if targets is not None:
+            options["quasars_only"] = None  # the list says what to read
         self.options = Options(**options)
         self._folder = workspace.path if isinstance(workspace, Workspace) else Path(workspace)
         self._workers, self._scheduler, self._force = workers, scheduler, force
         self._progress = progress or (lambda done, total: None)
+
+    def scan(self, paths: list[Path]) -> ScanReport:
+        wanted, report = self._find(paths)
+        self.open()
+        return self.run(wanted, report)
+
+    def preview(self, paths: list[Path]) -> dict[str, str]:
+        """Store the list's spectra or the first ones, unscored; return the URL options for them."""
+        if self.targets is not None:
+            wanted, report = self._find(paths, _PREVIEW_SEARCH)
+            self.open()
+            jobs = [job for job in self._plan(wanted, report) if job.only_listed]
+            store_parts(jobs, self.workspace, report, scored=False)
+            return {"list": Lists(self.workspace).save(self.targets)}
+        report = ScanReport()
+        for batch in self._first_batches(paths, report):
+            self.open()
+            if not (path := self.workspace.result_path(*batch[:2])).exists():
+                store_parts(self._plan({batch: frozenset()}, report), self.workspace, report, False)
+            if path.exists() and len(self.workspace.table(_names([batch]), columns=["SLOT"])):
+                return {"production": batch.production, "batch": batch.name}
+        raise InputError(report.problems[0] if report.problems else _no_spectra(paths))
+
+    def _first_batches(self, paths: list[Path], report: ScanReport) -> Iterator[Batch]:
+        """Each with no more files than are read at once."""
+        for _, files in groupby(files_under(paths), lambda file: file.parent):
+            while first := list(islice(files, _PREVIEW_FILES)):
+                found = self.search(first)
+                report.problems += [line for lines in found.unreadable.values() for line in lines]
+                for batch in found.batches:
+                    sizes = np.cumsum(
+                        [file.stat().st_size for file in batch.files if file.exists()]
+                    )
+                    yield batch._replace(
+                        files=batch.files[: max((sizes < _PREVIEW_BYTES).sum(), 1)]
+                    )
+
+    def _find(self, paths: list[Path], seconds: float = math.inf) -> tuple[Listed, ScanReport]:
+        """What is wanted under `paths`. If that is nothing, nothing is written."""
+        if self.targets is None:
+            found, located = self.search(paths), {}
+            if not (found.batches or found.unreadable or found.problems):
+                raise InputError(_no_spectra(paths))
+        else:
+            located, problems, searched = locate(paths, self.targets, seconds)
+            found = self.search(list(located))
+            found.problems += problems
+            if searched and not located and not self._has_any(self.targets):
+                where = ", ".join(map(str, paths)) or "the workspace"
+                raise InputError(f"None of the targets of {self.targets.name} is in {where}")
+        if self.options.redshifts is not None and self.options.catalogue is not None:
+            refuse_unmatched(self.options.catalogue, self.options.redshifts, found.batches)
+        wanted = {
+            batch: frozenset(one for file in batch.files for one in located.get(file, ()))
+            for batch in [*found.batches, *found.unreadable]
+        }
+        return wanted, ScanReport(problems=found.problems, account=found.passed_over)
+
+    def _has_any(self, targets: TargetList) -> bool:
+        exists = (self._folder / WORKSPACE_MARKER).exists()
+        return exists and len(match(Workspace(self._folder), targets)) > 0
 
     def search(self, paths: list[Path]) -> Found:
         """The batches under `paths`, where catalogues of this scan and earlier ones may lie too."""
@@ -106,79 +182,61 @@ class Scanner:
         """Make the workspace if need be. Until now, nothing was written."""
         self.workspace = Workspace(self._folder, create=True)
         self.options.store_in(self.workspace)
+        if self._list_file:
+            self.workspace.note_input(self._list_file)
         remove_partials(self.workspace.path)
 
-    def run(self, found: list[Batch], report: ScanReport) -> ScanReport:
-        """Scan those that are not done, and add what happened to `report`."""
-        jobs = [job for batch in found if (job := self._plan(batch, report))]
+    def run(self, wanted: Listed, report: ScanReport) -> ScanReport:
+        """Scan what is not done, and add what happened to `report`."""
+        with announcing(self.workspace, "Scanning") as say:
+            jobs = self._plan(wanted, report)
+            parts, whole = (
+                [job for job in jobs if job.only_listed is only] for only in (True, False)
+            )
+
+            def reached(done: int) -> None:
+                self._progress(done, len(jobs))
+                say(Progress("Scanning", done, len(jobs)))
+
+            reached(0)
+            store_parts(parts, self.workspace, report, scored=True)
+            self._scan_whole(whole, report, lambda done: reached(len(parts) + done))
+            say(Progress("Drawing the maps", len(jobs), len(jobs)))
+            report.batches = _names(list(wanted))
+            if self.targets is not None:
+                report.remarks += remarks.on_list(self.workspace, self._finish_list(self.targets))
+            report.remarks += remarks.on_catalogue(self.workspace, self.options, report.batches)
+            report.remarks += remarks.on_algorithms(self.workspace)
+            report.latent_map = self._finish()
+        report.problems.sort()
+        return report
+
+    def _plan(self, wanted: Listed, report: ScanReport) -> list[Job]:
+        context = self.workspace, self.options, self._force, report
+        return [job for batch, ids in wanted.items() if (job := plan(batch, ids, *context))]
+
+    def _scan_whole(
+        self, jobs: list[Job], report: ScanReport, reached: Callable[[int], None]
+    ) -> None:
         size = sum(size for job in jobs for size, _ in identify(job.batch.files).values())
         workers = self._workers or (1 if size < _SMALL_INPUT else default_workers())
-        work = partial(scan_batch, folder=self.workspace.path, force=self._force)
-        self._progress(0, len(jobs))
-        results = run_all(work, jobs, workers, self._scheduler)
+        results = run_all(
+            partial(scan_batch, folder=self.workspace.path), jobs, workers, self._scheduler
+        )
         for done, (job, (account, problems)) in enumerate(results, 1):
             report.problems += problems
             if account is not None:
                 report.scanned += 1
                 report.account.update(account)
                 report.replaced.update(job.replaces)
-            self._progress(done, len(jobs))
-        report.problems.sort()
-        report.batches = pd.DataFrame([batch[:2] for batch in found], columns=KEY[:2])
-        report.remarks += [*self._unmatched(report.batches), *self._outdated()]
-        report.latent_map = self._finish()
-        return report
+            reached(done)
 
-    def _plan(self, batch: Batch, report: ScanReport) -> Job | None:
-        """What there is to do for a batch. If nothing, its stored account goes to `report`."""
-        if not (path := self.workspace.result_path(*batch[:2])).exists():
-            return Job(batch, self.options.settings(None))
-        record = self.workspace.record(*batch[:2])
-        stored, batch = Settings(**record.settings), self._with_stored_files(batch, record)
-        settings = self.options.settings(stored)
-        report.kept.update(self.options.surprises(settings))
-        changes = settings.changes_since(stored)
-        if record.inputs != identify(batch.files):
-            changes.append("the results of earlier files")
-        if changes or self._force:
-            return Job(batch, settings, tuple(changes))
-        files = [str(file) for file in batch.files]
-        if (files, settings) != (record.files, stored):  # moved with their dates, or renamed
-            amend(path, files=files, settings=settings._asdict())
-        report.skipped += 1
-        report.problems += record.problems
-        report.account.update(record.account)
-        return None
+    def _finish_list(self, targets: TargetList) -> str:
+        from fiberscope.survey.maps import map_list
 
-    def _with_stored_files(self, batch: Batch, record: Record) -> Batch:
-        """Scanning one petal must not drop the tile's others, even if they have all moved."""
-        files, read = {}, files_read(record.files, record.problems)
-        for stored in map(Path, record.files):
-            beside = batch.files[0].with_name(stored.name)
-            file = beside if beside.exists() and not stored.exists() else stored
-            if file.exists() or (stored in read and not self._force):
-                files[fits.stem(stored)] = file
-        files |= {fits.stem(file): file for file in batch.files}
-        return batch._replace(files=tuple(sorted(files.values(), key=lambda file: file.name)))
-
-    def _unmatched(self, names: pd.DataFrame) -> list[str]:
-        """What the catalogue lists in vain."""
-        if (catalogue := self.options.catalogue) is None:
-            return []
-        query = """
-            SELECT count(DISTINCT TARGETID), min(TARGETID)
-            FROM listed ANTI JOIN stored USING (TARGETID)
-        """
-        unused = self.workspace.sql(query, (), names, listed=catalogue[["TARGETID"]])
-        count, example = unused.iloc[0]
-        parts = [f"{count:,} not among the spectra kept, such as TARGETID {example}"] * bool(count)
-        parts += [f"{n:,} with no redshift" for n in [catalogue.attrs["no_redshift"]] if n]
-        return [f"Unused in {self.options.redshifts}: {'; '.join(parts)}."] if parts else []
-
-    def _outdated(self) -> list[str]:
-        if not (count := (self.workspace.counted().batches["ALGORITHMS"] < ALGORITHMS).sum()):
-            return []
-        return [f"Still scored by earlier algorithms: {batches(count)}. Scan their files again."]
+        name = Lists(self.workspace).save(targets)
+        map_list(self.workspace, name, self.options.settings(None).seed)
+        return name
 
     def _finish(self) -> str:
         """Update what spans batches. Each step sees for itself whether it has anything to do."""
@@ -190,3 +248,11 @@ class Scanner:
         from fiberscope.quasars.latent_map import update_latent_map
 
         return update_latent_map(self.workspace)
+
+
+def _names(batches: list[Batch]) -> pd.DataFrame:
+    return pd.DataFrame([batch[:2] for batch in batches], columns=KEY[:2], dtype="str")
+
+
+def _no_spectra(paths: list[Path]) -> str:
+    return f"No spectra in {', '.join(map(str, paths)) or 'what was given'}"

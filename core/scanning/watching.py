@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from fiberscope.errors import InputError
@@ -9,7 +10,7 @@ from fiberscope.files import PathLike, path_list
 from fiberscope.io import fits
 from fiberscope.io.batches import Batch, Problem
 from fiberscope.scanning.report import ScanReport
-from fiberscope.scanning.scanner import Scanner
+from fiberscope.scanning.scanner import Scanner, scan
 from fiberscope.workspace import Workspace
 from fiberscope.workspace.results import identify
 
@@ -29,6 +30,8 @@ def watch(
     `interval` seconds apart. The other arguments are `scan`'s.
     """
     paths, scanner = path_list(paths), Scanner(workspace, **options)
+    if scanner.targets is not None:
+        raise InputError("A list is read once: leave out --watch or --targets")
     scanner.open()
     seen: dict[Batch, dict[str, list[int]]] = {}
     tried: dict[Batch, dict[str, list[int]]] = {}
@@ -42,8 +45,21 @@ def watch(
         tried |= {batch: seen[batch] for batch in ready}
         report = ScanReport(problems=[p for p in found.problems if p not in told])
         told = set(found.problems)
-        yield scanner.run(ready, report) if ready else report
+        yield scanner.run(dict.fromkeys(ready, frozenset()), report) if ready else report
         time.sleep(interval)
+
+
+def scans(
+    paths: list[Path], workspace: PathLike, *, interval: float | None = None, **options: Any
+) -> Iterator[tuple[ScanReport, str]]:
+    """One `scan`; or, with an `interval`, each look of `watch` that found something. With when."""
+    if interval is None:
+        started = time.perf_counter()
+        yield scan(paths, workspace, **options), f"in {time.perf_counter() - started:.1f} s"
+        return
+    for report in watch(paths, workspace, interval=interval, **options):
+        if report.scanned or report.problems:
+            yield report, time.strftime("at %H:%M:%S")
 
 
 def _is_arriving(batch: Batch, inputs: dict[str, list[int]]) -> bool:

@@ -14,6 +14,7 @@ from fiberscope.qa.embedding.selection import MIN_SPECTRA, embed_flux
 from fiberscope.resampling import common_grids
 from fiberscope.spectra import CLASSES, KEY, ONE_ARM, Arm, Spectra
 from fiberscope.workspace import Workspace
+from fiberscope.workspace.lists import Lists
 
 MAX_SPECTRA = 100_000  # the search for exact neighbours grows as the square of the number
 _MAX_NAME = 40
@@ -62,12 +63,41 @@ def embed(
     spectype = spectype.strip().upper() if spectype else None
     rows = _choose(workspace, tiles, spectype, z_min, z_max)
 
+    info = {"tiles": tiles, "spectype": spectype, "z_min": z_min, "z_max": z_max}
+    return map_rows(workspace, name, rows, info, seed=seed, progress=progress)
+
+
+def map_list(workspace: Workspace, name: str, seed: int) -> None:
+    """Give a list its map, unless it has the same one already. A short list has none."""
+    rows, title = (
+        workspace.lookup(Lists(workspace).rows(name), ["FILE", "CHECKSUM"]),
+        Lists.map_name(name),
+    )
+    info = {"list": name, "spectra": int(pd.util.hash_pandas_object(rows).sum()), "seed": seed}
+    if not MIN_SPECTRA <= len(rows) <= MAX_SPECTRA:
+        workspace.drop_map(title)
+    elif title not in workspace.maps() or not info.items() <= workspace.map_info(title).items():
+        map_rows(workspace, title, rows, info, seed=seed)
+
+
+def map_rows(
+    workspace: Workspace,
+    name: str,
+    rows: pd.DataFrame,
+    info: dict[str, Any],
+    *,
+    seed: int = 42,
+    progress: Callable[[int, int], None] | None = None,
+) -> pd.DataFrame:
+    """`embed` for any stored rows, which need the `KEY` columns and FILE."""
+    rows = rows.sort_values(KEY[:2], kind="stable", ignore_index=True)
     with tempfile.TemporaryFile(dir=workspace.path) as scratch:
         flux = _gather(workspace, rows, scratch, progress)
         layout = embed_flux([flux], seed=seed, progress=progress).drop(columns="SIMILAR")
     frame = rows[KEY].join(layout)
-    info = {"tiles": tiles, "spectype": spectype, "z_min": z_min, "z_max": z_max, "seed": seed}
-    workspace.save_map(name, frame, info | {"linking_length": linking_length(len(frame))})
+    workspace.save_map(
+        name, frame, info | {"seed": seed, "linking_length": linking_length(len(frame))}
+    )
     return frame
 
 

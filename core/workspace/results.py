@@ -57,6 +57,11 @@ class Record:
     assessment: dict[str, Any] = field(default_factory=dict)
 
     @property
+    def is_part(self) -> bool:
+        """Whether it has only a list's spectra or a preview, which any whole scan replaces."""
+        return self.summary.get("PART") in ("listed", "preview")
+
+    @property
     def petals(self) -> list[int]:
         """Those whose files could be read, whether or not a spectrum of theirs passed the cuts."""
         return sorted(petals_of(files_read(self.files, self.problems)))

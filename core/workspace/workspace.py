@@ -70,9 +70,9 @@ class Workspace:
         return bool(self.batches()["SIMULATED"].any())
 
     def version(self) -> tuple[int, ...]:
-        """Changes whenever a batch or a map is stored, and is cheap to ask for."""
+        """Changes whenever a batch, a map or a list is stored, and is cheap to ask for."""
         # Files are renamed into place, which dates their folder.
-        folders = self.path / "batches", self.path / "maps"
+        folders = self.path / "batches", self.path / "maps", self.path / "lists"
         return tuple(folder.exists() and folder.stat().st_mtime_ns for folder in folders)
 
     def batches(
@@ -257,6 +257,9 @@ class Workspace:
         table = pa.Table.from_pandas(frame, preserve_index=False)
         with atomic(self._map_path(name)) as partial:
             pq.write_table(table.replace_schema_metadata({"fiberscope": json.dumps(info)}), partial)
+
+    def drop_map(self, name: str) -> None:
+        self._map_path(name).unlink(missing_ok=True)
 
     def maps(self) -> list[str]:
         return sorted(unquote(path.stem) for path in self.path.glob("maps/[!.]*.parquet"))

@@ -62,7 +62,7 @@ def test_a_quasar_on_a_good_fiber_gets_a_continuum_and_stays_out_of_the_rates(tm
     spectra = make_spectra(6, FIBERSTATUS=status, SPECTYPE=classes, Z=2.5)
     path, ids = write_petal(tmp_path / "data", spectra), spectra.targets["TARGETID"]
     account = scan(path, tmp_path / "w").account
-    assert (account["kept"], account["quasar_only"], account["bad_status"]) == (4, 2, 2)
+    assert (account["kept"], account["kept_cut"], account["bad_status"]) == (4, 2, 2)
 
     workspace = Workspace(tmp_path / "w")
     assert set(quasar_catalogue(workspace)["TARGETID"]) == set(ids[[0, 1, 4]])

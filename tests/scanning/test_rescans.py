@@ -126,7 +126,8 @@ def test_a_batch_of_format_1_is_redone_with_the_model_that_it_named(data, tmp_pa
     workspace = Workspace(shutil.copytree(FORMATS / "workspace-1", tmp_path / "old"))
     before = stored(workspace)
     assert counts(scan(data, workspace, force=True)) == (1, 0)
-    assert stored(workspace) == before | {"algorithms": settings.ALGORITHMS} != before
+    assert stored(workspace).items() - before.items() >= {("algorithms", settings.ALGORITHMS)}
+    assert before.items() - stored(workspace).items() == {("algorithms", 1)}
 
 
 @pytest.mark.parametrize(("kind", "hdu"), [("redrock", "REDSHIFTS"), ("coadd", "R_IVAR")])

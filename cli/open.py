@@ -1,0 +1,34 @@
+"""`fiberscope open`."""
+
+import inspect
+from typing import Any
+
+from fiberscope.cli import scan, serve
+from fiberscope.cli.common import console
+
+
+def open_paths(**given: Any) -> None:
+    """Show spectra at once, and scan them behind the page. Takes scan's and serve's options."""
+    from fiberscope.scanning.opening import Opening
+
+    serving = {name: given.pop(name) for name in _OF_SERVE if name != "workspace"}
+    opening = Opening(given.pop("paths"), given.pop("workspace"), **scan.options_of(given))
+
+    from fiberscope.dashboard import server
+
+    server.serve(
+        opening.workspace,
+        open_browser=serving.pop("browser"),
+        page=opening.page,
+        on_ready=opening.scan_behind,
+        announce=console.print,
+        **serving,
+    )
+
+
+_OF_SCAN, _OF_SERVE = (
+    inspect.signature(command).parameters for command in (scan.scan, serve.serve)
+)
+_OPTIONS = {**_OF_SCAN, **_OF_SERVE}
+open_paths.__signature__ = inspect.Signature(list(_OPTIONS.values()))  # type: ignore[attr-defined]
+open_paths.__annotations__ = {name: option.annotation for name, option in _OPTIONS.items()}

@@ -1,0 +1,119 @@
+"""Showing spectra before they are scanned: those of `fiberscope open`, and what a page is given."""
+
+import gzip
+import re
+import tempfile
+import zlib
+from collections.abc import Iterable
+from itertools import count
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import pandas as pd
+
+from fiberscope.errors import InputError
+from fiberscope.files import PathLike, path_list
+from fiberscope.io.batches import find_batches
+from fiberscope.io.reading import read_batch
+from fiberscope.io.target_lists import read_targets
+from fiberscope.scanning.behind import refuse_if_busy, scan_behind
+from fiberscope.scanning.keeping import keep_spectra
+from fiberscope.scanning.scanner import Scanner
+from fiberscope.spectra import KEY
+from fiberscope.workspace import Workspace
+from fiberscope.workspace.lists import MAX_NAME, Lists
+
+MAX_FILE_BYTES, MAX_LIST_BYTES = 20 * 2**20, 5 * 2**20
+_MAX_UNPACKED = 10 * MAX_FILE_BYTES
+_OPENED: dict[Path, "Opening"] = {}  # by workspace: where a page's list is looked for
+
+
+class Opening:
+    """Stores the first spectra under `paths` at once, unscored. See `scans` for the arguments.
+
+    Attributes:
+        page: The query that shows them.
+    """
+
+    def __init__(
+        self, paths: PathLike | Iterable[PathLike], workspace: PathLike | Workspace, **options: Any
+    ) -> None:
+        self.paths, self.options = [path.absolute() for path in path_list(paths)], options
+        scanner = Scanner(workspace, **{k: v for k, v in options.items() if k != "interval"})
+        self.page = f"?{urlencode(scanner.preview(self.paths))}"
+        self.workspace = scanner.workspace
+        _OPENED[self.workspace.path] = self
+
+    def scan_behind(self) -> None:
+        scan_behind(self.paths, self.workspace, **self.options)
+
+
+def add_file(workspace: Workspace, filename: str, content: bytes) -> pd.DataFrame:
+    """Keep the spectra of a dropped file, and scan them behind; return their `KEY` columns.
+
+    They become a batch of their own, whatever the file's name, and so replace nothing.
+    """
+    refuse_if_busy()
+    with tempfile.TemporaryDirectory() as folder:
+        path = _saved(Path(folder, "dropped"), filename, content, MAX_FILE_BYTES)
+        try:
+            batches, problems = find_batches(path)
+            if not batches:
+                raise InputError(problems[0] if problems else f"{path}: holds no spectra")
+            spectra = read_batch(batches[0])
+        except InputError as error:
+            raise InputError(str(error).replace(f"{path.parent}/", "")) from error
+    prefix = re.sub(r"[^\w+-]+", "_", path.name.partition(".")[0], flags=re.ASCII)[:40]
+    files = keep_spectra([spectra], workspace, f"dropped-{prefix}")[0]
+    shown = Scanner(workspace).preview(files)
+    scan_behind(files, workspace)
+    batch = pd.DataFrame({"PRODUCTION": [shown["production"]], "BATCH": [shown["batch"]]})
+    return workspace.table(batch, columns=KEY)
+
+
+def add_list(workspace: Workspace, name: str, content: str | bytes, filename: str = "") -> str:
+    """Keep a pasted or uploaded list, and scan it behind; return its name, which is a new one.
+
+    Its targets are looked for in the workspace, and under the paths that `open` was given.
+    """
+    refuse_if_busy()
+    content = content.encode() if isinstance(content, str) else content
+    with tempfile.TemporaryDirectory() as folder:
+        path = _saved(Path(folder), filename or "The list", content, MAX_LIST_BYTES)
+        try:
+            targets = read_targets(path, name.strip() or (None if filename else "pasted"))
+        except InputError as error:
+            raise InputError(str(error).replace(f"{folder}/", "")) from error
+    stem, taken = (
+        targets.name.encode()[: MAX_NAME - 4].decode(errors="ignore"),
+        Lists(workspace).names(),
+    )
+    names = (stem if number == 1 else f"{stem} {number}" for number in count(1))
+    targets = targets._replace(name=next(name for name in names if name not in taken))
+    opened = _OPENED.get(workspace.path)
+    paths, options = (opened.paths, opened.options) if opened else ([], {})
+    options = {key: value for key, value in options.items() if key not in ("interval", "force")}
+    options["targets"] = targets
+    name = Scanner(workspace, **options).preview(paths)["list"]
+    scan_behind(paths, workspace, **options)
+    return name
+
+
+def _saved(folder: Path, filename: str, content: bytes, limit: int) -> Path:
+    """The content as a file whose name, which a visitor chose, can lead nowhere else."""
+    name = re.sub(r"[/\\\x00-\x1f]", "_", filename).encode()[-120:].decode(errors="ignore")
+    path = folder / (name.lstrip(". ") or "file")
+    if len(content) > limit:
+        raise InputError(f"{path.name} is over {limit >> 20} MB: give it to `fiberscope open`")
+    folder.mkdir(exist_ok=True)
+    path.write_bytes(content)
+    if content.startswith(b"\x1f\x8b"):
+        try:
+            with gzip.open(path) as file:
+                size = file.seek(_MAX_UNPACKED + 1)
+        except (OSError, EOFError, zlib.error) as error:
+            raise InputError(f"{path.name}: corrupt gzip ({error})") from error
+        if size > _MAX_UNPACKED:
+            raise InputError(f"{path.name} unpacks to over {_MAX_UNPACKED >> 20} MB")
+    return path

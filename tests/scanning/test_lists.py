@@ -1,0 +1,183 @@
+"""Scanning a list's targets, and showing spectra before they are scanned."""
+
+import gzip
+import sys
+
+import fitsio
+import numpy as np
+import pandas as pd
+import pytest
+
+from fiberscope import InputError, Survey, Workspace, scan
+from fiberscope.io import locating
+from fiberscope.io.desi_writer import write_coadd
+from fiberscope.io.target_lists import read_targets
+from fiberscope.scanning import opening
+from fiberscope.scanning.progress import read_progress
+from fiberscope.sky import healpix
+from fiberscope.spectra import KEY
+from fiberscope.workspace.lists import Lists, find_targets
+from tests.samples import make_spectra, write_petal
+from tests.serving import serving, wait_until
+
+TILES = 1, 2, 3
+
+
+@pytest.fixture(scope="module")
+def production(tmp_path_factory):
+    """Its root, and its targets: 12 on each tile, of which the first is a sky fiber."""
+    root, tables = tmp_path_factory.mktemp("production"), []
+    for tile in TILES:
+        spectra = make_spectra(12, tile=tile, OBJTYPE=["SKY", *["TGT"] * 11])
+        write_petal(root, spectra)
+        tables.append(spectra.targets)
+    return root, pd.concat(tables, ignore_index=True)
+
+
+@pytest.fixture
+def behind(monkeypatch):
+    """Scans that would run in another process; call each to run it."""
+    calls = []
+    monkeypatch.setattr(
+        opening,
+        "scan_behind",
+        lambda *args, **options: calls.append(lambda: scan(*args, **options)),
+    )
+    return calls
+
+
+def test_a_list_is_a_queue_in_its_order_with_its_columns_and_map(production, tmp_path):
+    root, targets = production
+    chosen = targets["TARGETID"].drop([3, 4, 20]).sample(frac=1, random_state=0).tolist()
+    table = pd.DataFrame({"TARGETID": [*chosen, 7], "Rank": range(34)})
+    table.to_csv(path := tmp_path / "odd.csv", index=False)
+    report = scan(root, tmp_path / "w", targets=path)
+    assert not report.problems and report.remarks[-1] == "Not found (1): 7."
+
+    workspace, lists = Workspace(tmp_path / "w"), Lists(tmp_path / "w")
+    rows = workspace.lookup(lists.rows("odd"))
+    assert rows["TARGETID"].tolist() == chosen and len(workspace.table(uncut=True)) == 33
+    assert (rows["CUT"] == (rows["OBJTYPE"] == "SKY")).all() and rows["CUT"].sum() == 3
+    assert (rows["SCORE"].isna() == rows["CUT"]).all()
+    assert lists.joined(rows)["Rank"].tolist() == list(range(33))
+    assert lists.missing("odd").to_dict("list") == {"ENTRY": ["7"], "Rank": [33]}
+    assert len(workspace.map(Lists.map_name("odd"))) == 33
+    assert Survey(workspace).tiles["SPECTRA"].sum() == 30
+    assert scan(root, workspace, targets=path).skipped == 3
+    with pytest.raises(InputError, match="not replaced"):
+        workspace.check_output(path)
+
+    scan(root / "tiles/cumulative/1", workspace)
+    assert Survey(workspace).tiles["SPECTRA"].tolist() == [11]
+    pd.testing.assert_frame_equal(workspace.lookup(rows)[[*KEY, "CUT"]], rows[[*KEY, "CUT"]])
+
+
+def test_a_second_list_removes_nothing(production, tmp_path):
+    root, targets = production
+    ids = targets["TARGETID"]
+    scan(root / "tiles/cumulative/1", tmp_path)
+    scan(root, tmp_path, targets=pd.DataFrame({"TARGETID": ids[[13]], "note": "a"}))
+    scan(root, tmp_path, targets=read_targets(targets.loc[[0, 14], ["RA", "DEC"]], "places"))
+    stored = Workspace(tmp_path).table(uncut=True)
+    assert set(stored["TARGETID"]) == set(ids[[*range(12), 13, 14]])
+    assert Lists(tmp_path).rows("places")["TARGETID"].tolist() == ids[[0, 14]].tolist()
+    assert Lists(tmp_path).columns().set_index("TARGETID")["note"].dropna().to_dict() == {
+        ids[13]: "a"
+    }
+    near = f"{targets['RA'][5]:.5f} {targets['DEC'][5] + 1 / 3600:.5f}"
+    for text, rows in ((near, [5]), (f"{ids[13]}, 7 {ids[2]}", [13, 2]), ("1.0 1.0", [])):
+        assert find_targets(tmp_path, text)["TARGETID"].tolist() == ids[rows].tolist()
+
+
+def test_a_list_of_other_targets_is_refused(production, tmp_path):
+    with pytest.raises(InputError, match="None of the targets"):
+        scan(production[0], tmp_path / "w", targets=[7, 8])
+    assert not (tmp_path / "w").exists()
+
+
+@pytest.mark.parametrize("by", ["HEALPIX", "position", "catalogue", "nothing"])
+def test_only_the_files_that_can_hold_a_target_are_opened(tmp_path, monkeypatch, by):
+    tables = []
+    for number in range(4):
+        spectra = make_spectra(1, tile=number, RA=40.0 * number, DEC=5.0)
+        pixel = healpix(spectra.targets["RA"], spectra.targets["DEC"])[0]
+        folder = tmp_path / f"healpix/main/dark/{pixel // 100}/{pixel}"
+        write_coadd(folder / f"coadd-main-dark-{pixel}.fits", spectra, {})
+        tables.append(spectra.targets.assign(HEALPIX=pixel))
+    targets, opened = pd.concat(tables, ignore_index=True), []
+    if by == "catalogue":
+        (tmp_path / "zcatalog/v1").mkdir(parents=True)
+        columns = {name: targets[name].to_numpy() for name in ("TARGETID", "HEALPIX")}
+        fitsio.write(tmp_path / "zcatalog/v1/zall-pix-test.fits", columns, extname="ZCATALOG")
+    places = locating._places
+    monkeypatch.setattr(locating, "_places", lambda file: opened.append(file) or places(file))
+    names = {"HEALPIX": ["TARGETID", "HEALPIX"], "position": ["RA", "DEC"]}.get(by, ["TARGETID"])
+    found = locating.locate([tmp_path / "healpix"], read_targets(targets.loc[[2], names]))
+    assert list(found.files.values()) == [{targets["TARGETID"][2]}]
+    assert len(opened) == (4 if by == "nothing" else 1)
+
+
+def test_a_named_tile_decides_between_observations(tmp_path):
+    for tile in TILES:
+        write_petal(tmp_path, make_spectra(1, tile=tile, TARGETID=5))
+    for tile, expected in ((2, [2]), (9, [1, 2, 3])):
+        table = pd.DataFrame({"TARGETID": [5], "TILEID": [tile]})
+        scan(tmp_path / "tiles", tmp_path / "w", targets=table)
+        rows = Workspace(tmp_path / "w").lookup(Lists(tmp_path / "w").rows("targets"))
+        assert rows["TILEID"].tolist() == expected
+
+
+def test_a_preview_has_the_scans_keys_and_is_in_no_rate(production, tmp_path, behind):
+    root, targets = production
+    opened = opening.Opening(root, tmp_path)
+    workspace, first = opened.workspace, opened.workspace.table()
+    assert opened.page == "?production=test&batch=1-thru20220101"
+    assert first["SCORE"].isna().all() and len(workspace.load(first)) == 11
+    assert workspace.counted().batches.empty
+
+    text = f"{targets['TARGETID'][30]}\n7"
+    assert [opening.add_list(workspace, "", text) for _ in range(2)] == ["pasted", "pasted 2"]
+    assert len(workspace.load(Lists(workspace).rows("pasted"))) == 1
+    opened.scan_behind()
+    assert not any(run().problems for run in behind)
+    assert workspace.lookup(first)["SCORE"].count() == 11
+    assert Survey(workspace).tiles["SPECTRA"].tolist() == [11] * 3
+
+
+def test_a_dropped_file_replaces_nothing(production, tmp_path, behind):
+    scan(production[0] / "tiles/cumulative/1", tmp_path / "w")
+    workspace, other = (
+        Workspace(tmp_path / "w"),
+        write_petal(tmp_path, make_spectra(2, tile=1, seed=5)),
+    )
+    before = workspace.table()
+    rows = opening.add_file(workspace, f"../../{other.name}", other.read_bytes())
+    behind[0]()
+    assert workspace.lookup(rows)["SCORE"].count() == 2
+    assert workspace.lookup(before)["CHECKSUM"].equals(before["CHECKSUM"])
+    for name, content, cause in [
+        ("notes.csv", b"a,b\n1,2\n", "^notes.csv: not a FITS file, nor a table"),
+        ("big.fits", bytes(opening.MAX_FILE_BYTES + 1), "over 20 MB"),
+        ("bomb.fits.gz", gzip.compress(bytes(2**20)) * 300, "unpacks to over"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            opening.add_file(workspace, name, content)
+
+
+def test_open_serves_at_once_and_scans_behind(production, tmp_path):
+    command = [sys.executable, "-m", "fiberscope.cli", "open", production[0], "-w", tmp_path]
+    with serving(
+        tmp_path, command=[*command, "--no-browser", "--port", "0", "--seed", "3"]
+    ) as server:
+        assert "batch=1-thru20220101" in server.url
+        wait_until(lambda: read_progress(tmp_path), "the scan to start")
+        wait_until(lambda: not read_progress(tmp_path), "the scan to end")
+        wait_until(lambda: "holds 33 spectra" in server.log.read_text(), "its report")
+    assert Workspace(tmp_path).record("test", "3-thru20220101").settings["seed"] == 3
+
+
+def test_arrays_keep_their_own_columns(tmp_path):
+    spectra = make_spectra(2, colour=np.array([0.5, 1.5]))
+    report = scan(spectra, tmp_path)
+    assert Lists(tmp_path).joined(Workspace(tmp_path).table())["colour"].tolist() == [0.5, 1.5]
+    assert report.batches["BATCH"].tolist() == Lists(tmp_path).names()
