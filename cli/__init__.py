@@ -14,6 +14,7 @@ from fiberscope.cli import (
     fetch,
     labels,
     scan,
+    scheme,
     serve,
     simulate,
     store,
@@ -66,6 +67,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(campaign.app, name="campaign")
+app.add_typer(scheme.app, name="scheme")
 app.add_typer(users.app, name="users")
 app.add_typer(store.app, name="store")
 app.add_typer(fetch.app, name="fetch")

@@ -34,12 +34,14 @@ from .intervals import clopper_pearson as clopper_pearson
 from .io.batches import find_batches as find_batches
 from .io.reading import read_batch as read_batch
 from .labels.accounts import Accounts as Accounts
+from .labels.confusion import confusion as confusion
 from .labels.exports import export_labelled_spectra as export_labelled_spectra
 from .labels.exports import export_labels as export_labels
 from .labels.exports import export_prospect as export_prospect
 from .labels.exports import label_table as label_table
 from .labels.imports import import_labels as import_labels
 from .labels.label import Label as Label
+from .labels.schemes import make_scheme as make_scheme
 from .labels.store import LabelStore as LabelStore
 from .labels.tally import tally as tally
 from .qa.assess import assess as assess
