@@ -51,7 +51,7 @@ class Workspace:
             with atomic(marker) as partial:
                 partial.write_text(json.dumps({"format": WORKSPACE.version}))
         try:
-            WORKSPACE.check(json.loads(marker.read_text())["format"], f"The workspace {path}")
+            WORKSPACE.check(json.loads(marker.read_text())["format"], f"The workspace {self.path}")
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{marker} is damaged, or is not fiberscope's") from error
         self._index = _batch_index(self.path)
