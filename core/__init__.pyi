@@ -1,3 +1,4 @@
+from . import plot as plot
 from .auditing.trials import audit as audit
 from .campaigns.campaigns import conflicts as conflicts
 from .campaigns.campaigns import create_campaign as create_campaign
@@ -17,7 +18,6 @@ from .campaigns.samples import random_tile_sample as random_tile_sample
 from .campaigns.samples import selection_sample as selection_sample
 from .campaigns.samples import stratified_sample as stratified_sample
 from .campaigns.samples import tile_sample as tile_sample
-from .dashboard import plot as plot
 from .demo import prepare_demo as prepare_demo
 from .errors import InputError as InputError
 from .exports.deltas import export_deltas as export_deltas
@@ -28,6 +28,7 @@ from .exports.quasars import export_quasars as export_quasars
 from .exports.tables import export_candidates as export_candidates
 from .exports.tables import export_findings as export_findings
 from .exports.tables import export_spectra as export_spectra
+from .fetch import fetch_targets as fetch_targets
 from .fetch import fetch_tile as fetch_tile
 from .fetch import fetch_weights as fetch_weights
 from .intervals import clopper_pearson as clopper_pearson
@@ -46,6 +47,7 @@ from .labels.store import LabelStore as LabelStore
 from .labels.tally import tally as tally
 from .qa.assess import assess as assess
 from .quasars.catalogue import quasar_catalogue as quasar_catalogue
+from .quasars.comparison import compare_continua as compare_continua
 from .quasars.continua import continua as continua
 from .scanning.relocation import relocate as relocate
 from .scanning.report import ScanReport as ScanReport

@@ -34,9 +34,17 @@ def read_true_continua(path: Path, targetids: Collection[int]) -> Iterator[TrueC
         yield from (_simulated if file.suffix == ".npz" else _mock)(file, targetids)
 
 
-def read_picca(path: Path, targetids: Collection[int]) -> Iterator[PiccaForest]:
-    """Those of `targetids` in delta files of either layout."""
+def picca_regions(path: Path) -> list[list[Path]]:
+    """The delta files under `path`, by folder: picca keeps one region of the forest in each."""
+    regions: dict[Path, list[Path]] = {}
     for file in _files(path, "delta-*.fits", "delta-*.fits.gz"):
+        regions.setdefault(file.parent, []).append(file)
+    return list(regions.values())
+
+
+def read_picca(files: list[Path], targetids: Collection[int]) -> Iterator[PiccaForest]:
+    """Those of `targetids` in delta files of either layout."""
+    for file in files:
         with fits.opened(file) as hdus:
             try:
                 forests = list((_images if "LAMBDA" in hdus else _tables)(hdus, targetids))

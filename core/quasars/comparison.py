@@ -11,7 +11,7 @@ import pandas as pd
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, path_list
 from fiberscope.instruments import instruments_of
-from fiberscope.io.continua import read_picca, read_true_continua
+from fiberscope.io.continua import picca_regions, read_picca, read_true_continua
 from fiberscope.quasars.catalogue import quasar_catalogue
 from fiberscope.quasars.continua import continua, regrid
 from fiberscope.spectra import KEY
@@ -28,8 +28,8 @@ class ContinuumComparison:
     """N quasars' continua, each array (N, M) at `rest_wave` (Å), and NaN where there is none.
 
     Attributes:
-        quasars: `quasar_catalogue`'s rows, with AFFE and BIAS (the median residual over the same
-            range) if the truth is known, and PICCA_AFFE where picca has a continuum.
+        quasars: `quasar_catalogue`'s rows, with SNR; AFFE and BIAS (the median residual over the
+            same range) if the truth is known; and PICCA_AFFE where picca has a continuum.
         ours, truth: Unabsorbed continua.
         picca: Its CONT, which estimates the continuum times the mean transmission.
         transmission: That mean, measured on picca's forests against `reference`.
@@ -84,24 +84,27 @@ def compare_continua(
     Args:
         workspace: What was scanned.
         truth: A mock's `truth` file, or a folder with such files anywhere under it.
-        picca: A folder of picca's delta files; or several, one for each region of the forest.
+        picca: Folders with picca's delta files anywhere under them, for any regions of the forest.
         count: Of more quasars than this, a random sample. Each takes 17 kB of memory.
         **which: As for `quasar_catalogue`, such as `without_bals=True`.
     """
-    workspace, regions = Workspace(workspace), path_list(picca)
+    workspace = Workspace(workspace)
+    regions = [files for path in path_list(picca) for files in picca_regions(path)]
     if truth is None and not regions:
         raise InputError("Give true continua (truth=) or picca's (picca=) to compare with")
     quasars = quasar_catalogue(workspace, **which).drop_duplicates("TARGETID")
     if len(quasars) > count:
         quasars = quasars.sample(count, random_state=0).sort_index()
-    quasars = quasars.reset_index(drop=True)
+    quasars = quasars.merge(workspace.lookup(quasars, ["SNR"]))
     ours = _ours(workspace, quasars)
-    true = None if truth is None else _truth(Path(truth), quasars)
+    true = None if truth is None else np.where(np.isnan(ours), np.nan, _truth(Path(truth), quasars))
     comparison = ContinuumComparison(workspace, quasars, ours, true, None, None)
     if regions:
         cont, transmission = np.full((2, *ours.shape), np.nan, "f4")
         for region in regions:
             _add_picca(region, comparison, cont, transmission)
+        if np.isnan(cont).all():
+            raise InputError(f"{regions[0][0].parent}: no LOS_ID is a scanned quasar's TARGETID")
         comparison = replace(comparison, picca=cont, transmission=transmission)
     compared = np.isfinite(comparison.picca if true is None else true).any(axis=1)
     return _scored(comparison.take(compared))
@@ -137,12 +140,12 @@ def _truth(path: Path, quasars: pd.DataFrame) -> np.ndarray:
 
 
 def _add_picca(
-    path: Path, comparison: ContinuumComparison, cont: np.ndarray, transmission: np.ndarray
+    files: list[Path], comparison: ContinuumComparison, cont: np.ndarray, transmission: np.ndarray
 ) -> None:
     """Fill in one region. Each has a mean transmission of its own, as Lyβ absorbs in only some."""
     places, spans = _places(comparison.quasars), []
     product, square, middle = np.zeros((3, len(_TRANSMISSION_BINS) + 1))
-    for forest in read_picca(path, places):
+    for forest in read_picca(files, places):
         row, wave = places[forest.targetid]
         if not len(forest.wave):
             continue
@@ -156,7 +159,7 @@ def _add_picca(
         square += np.bincount(bins, weight * ratio, len(product))
         middle += np.bincount(bins, weight * ratio * forest.wave, len(product))
     if not (seen := square > 0).any():
-        raise InputError(f"{path}: has none of the scanned quasars' TARGETIDs as its LOS_ID")
+        return
     mean = middle[seen] / square[seen], product[seen] / square[seen]
     for row, inside, wave in spans:
         transmission[row, inside] = np.interp(wave, *mean)

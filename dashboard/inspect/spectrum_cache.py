@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
@@ -32,13 +32,14 @@ class LoadedSpectrum:
     """One spectrum with what is stored about it.
 
     Attributes:
+        workspace: None if it was never scanned.
         row: Its stored columns; None for null, and for what is hidden.
         hidden: Whether a campaign keeps its scores from the visitor.
         spectra: Its pixels, or None if they cannot be read, for the reason in `problem`.
         extras: What views have worked out from it and want to keep.
     """
 
-    workspace: Workspace
+    workspace: Workspace | None
     observation: Observation
     row: dict[str, Any]
     spectra: Spectra | None = None
@@ -65,6 +66,8 @@ class LoadedSpectrum:
     @cached_property
     def model(self) -> RedrockModel | str:
         """Redrock's model, or why there is none."""
+        if self.workspace is None:
+            return "Redrock's model is drawn for scanned spectra"
         try:
             source = self.workspace.source(self.row)
             return redrock_model(source, self.observation.targetid, self.row["ROW"])
@@ -74,7 +77,7 @@ class LoadedSpectrum:
     @cached_property
     def continuum(self) -> "Continua | str":
         """SpenderQ's continuum, or why there is none."""
-        if self.row.get("MODEL") is None:
+        if self.workspace is None or self.row.get("MODEL") is None:
             return "Continua are for quasars with 2.1 < z < 3.5"
         from fiberscope.quasars.continua import continua  # torch takes seconds to import
 
@@ -83,6 +86,24 @@ class LoadedSpectrum:
             return continua(self.workspace, rows[KEY] if self.hidden else rows)
         except InputError as error:
             return str(error)
+
+
+def unscanned(spectra: Spectra, continua: "Continua | None" = None) -> list[LoadedSpectrum]:
+    """Spectra that are in no workspace, each with its row of `continua`."""
+    if continua is not None and len(continua.z) != len(spectra):
+        raise InputError(f"There are {len(spectra)} spectra, but {len(continua.z)} continua")
+    targets, loaded = spectra.targets.astype(object), []
+    for at, row in enumerate(targets.where(targets.notna(), None).to_dict("index").values()):
+        observation = Observation("", "", row.get("TARGETID", at), 0)
+        row["INSTRUMENT"] = row.get("INSTRUMENT") or spectra.instrument.name
+        loaded.append(one := LoadedSpectrum(None, observation, row, spectra.take([at])))
+        if continua is None:
+            one.continuum = "This needs a continuum: give continua=reconstruct(things)"
+        else:
+            std = None if continua.std is None else continua.std[[at]]
+            own = {"continuum": continua.continuum[[at]], "std": std, "z": continua.z[[at]]}
+            one.continuum = replace(continua, **own)
+    return loaded
 
 
 @lru_cache(maxsize=32)

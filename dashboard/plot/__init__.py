@@ -1,6 +1,8 @@
-"""HoloViews figures for notebooks, the Survey screen, the report and the stacks."""
+"""HoloViews figures for notebooks, the Survey screen and the report, and their saving.
 
-from fiberscope.dashboard.plot.rates import survey
-from fiberscope.dashboard.plot.stacks import stack
+The public names are listed in `__init__.pyi`, and each is imported when first used.
+"""
 
-__all__ = ["stack", "survey"]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -7,6 +7,7 @@ from pathlib import Path
 from fiberscope.errors import InputError
 
 MAX_DOWNLOAD = 500 * 2**20  # bytes; a download passes through the memory of both ends
+FIGURE_FORMATS = {"pdf": "PDF", "svg": "SVG", "png": "PNG", "csv": "Its data (CSV)"}
 
 
 def written_by(write: Callable[[Path], object], name: str) -> bytes:

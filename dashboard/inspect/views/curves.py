@@ -19,6 +19,7 @@ _SMOOTH_STEP = 4  # pixels between the points of a curve that has no fine detail
 class Curve(NamedTuple):
     """`sets_scale` curves must fit in the plot; the others may run off it."""
 
+    name: str
     wave: np.ndarray
     values: np.ndarray
     colour: str
@@ -41,6 +42,11 @@ class Picture:
     curves: list[Curve] = field(default_factory=list)
     band: Band | None = None
     note: str = ""
+
+    def span(self) -> tuple[float, float]:
+        """Wavelengths that frame the curves."""
+        waves = [curve.wave for curve in self.curves]
+        return min(wave[0] for wave in waves) - 20.0, max(wave[-1] for wave in waves) + 20.0
 
     def limits(self, first: float, last: float) -> tuple[float, float]:
         """Values that frame the curves between two wavelengths, with room above for names."""
@@ -86,13 +92,15 @@ def picture(
             sigma = in_pixels(smoothing, arm.wave)
             model = smooth(_model_on(spectrum, name, arm, z), _model_weights(arm), sigma)
             wave, model = arm.wave[:: _step(sigma)], model[:: _step(sigma)]
-            result.curves.append(Curve(wave, model, theme.text, 0.85, sets_scale=True))
+            result.curves.append(Curve("Model", wave, model, theme.text, 0.85, sets_scale=True))
     if "continuum" in layers and not isinstance(spectrum.continuum, str):
         wave = spectrum.merged.wave[::_SMOOTH_STEP]
         continuum, std = spectrum.continuum.observed(wave)
         # Under the smoothed flux, whose narrow lines it would hide.
         first = next(i for i, curve in enumerate(result.curves) if curve.sets_scale)
-        result.curves.insert(first, Curve(wave, continuum[0], theme.orange, 1, 2, sets_scale=True))
+        result.curves.insert(
+            first, Curve("Continuum", wave, continuum[0], theme.orange, 1, 2, sets_scale=True)
+        )
         if std is not None:
             result.band = Band(wave, continuum[0] - std[0], continuum[0] + std[0])
     return result
@@ -113,12 +121,12 @@ def _add_data(
         sigma = in_pixels(smoothing, arm.wave)
         step = _step(sigma)
         if "pixels" in layers and smoothing:
-            behind.append(Curve(arm.wave, smooth(flux, ivar, 0), colour, 0.18))
+            behind.append(Curve("Pixels", arm.wave, smooth(flux, ivar, 0), colour, 0.18))
         if "noise" in layers:
             noise = smoothed_noise(ivar, sigma)
-            front.append(Curve(arm.wave[::step], noise[::step], theme.muted, 0.75))
+            front.append(Curve("Noise", arm.wave[::step], noise[::step], theme.muted, 0.75))
         even = smooth(flux, ivar, sigma)
-        front.append(Curve(arm.wave[::step], even[::step], colour, sets_scale=True))
+        front.append(Curve("Flux", arm.wave[::step], even[::step], colour, sets_scale=True))
     result.curves += behind + front
 
 
@@ -149,8 +157,8 @@ def _relative(
     result = Picture(PLOTS["ratio"] if ratio else f"Flux − {against} (10⁻¹⁷ erg/s/cm²/Å)")
     _add_data(result, changed, theme, layers, smoothing)
     ends = spectrum.merged.wave[[0, -1]]
-    level = Curve(ends, np.full(2, float(ratio)), theme.text if use_model else theme.orange, 1, 1.5)
-    result.curves.append(level)
+    colour = theme.text if use_model else theme.orange
+    result.curves.append(Curve(against.title(), ends, np.full(2, float(ratio)), colour, 1, 1.5))
     return result
 
 

@@ -1,22 +1,20 @@
-"""Downloading the labels."""
+"""Downloading the labels, and figures."""
 
-import tempfile
-from pathlib import Path
 from typing import Any
 
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, draws
 from fiberscope.dashboard.runtime.bridge import Update
+from fiberscope.dashboard.runtime.downloads import FIGURE_FORMATS, written_by
 from fiberscope.errors import InputError
 from fiberscope.exports.kinds import export
 from fiberscope.workspace import Workspace
 
 FORMATS = {"csv": "CSV", "fits": "FITS", "parquet": "Parquet", "xlsx": "Excel"}
-MAX_DOWNLOAD = 500 * 2**20  # bytes; a download passes through the memory of both ends
 
 _TEMPLATE = """
 <button class="quiet" popovertarget="exports" data-key="\\"
-  title="Export the labels">Export ▾</button>
+  title="Export the labels, or save a figure">Export ▾</button>
 <div id="exports" class="menu" popover role="menu" aria-label="Export">
   {% for suffix, title in formats.items() %}
   <button role="menuitem" data-action="export" data-what="labels" data-suffix="{{ suffix }}"
@@ -27,6 +25,19 @@ _TEMPLATE = """
     Labels for prospect <small>its own table</small></button>
   <button role="menuitem" data-action="export" data-what="labelled-spectra" data-suffix="fits">
     Labelled spectra <small>a DESI coadd file</small></button>
+  <form class="bar" data-submit="save_figure" onformdata="
+    const { x_range: x, y_range: y } = Bokeh.documents[0].get_model_by_name('spectrum');
+    event.formData.set('limits', [x.start, x.end, y.start, y.end]);">
+    <select class="grow" name="figure" aria-label="Figure">
+      {% for name, title in figures.items() %}<option value="{{ name }}">{{ title }}</option>
+      {% endfor %}
+    </select>
+    <select name="suffix" aria-label="The figure's format">
+      {% for suffix, title in pictures.items() %}<option value="{{ suffix }}">{{ title }}</option>
+      {% endfor %}
+    </select>
+    <button>Save figure</button>
+  </form>
 </div>
 """
 
@@ -35,12 +46,9 @@ def download(what: str, workspace: Workspace, suffix: str, **choices: Any) -> Up
     """The update that hands the browser the file of `fiberscope export WHAT`."""
     if suffix not in FORMATS:
         raise InputError(f"The format must be one of {', '.join(FORMATS)}")
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, f"fiberscope-{what}.{suffix}")
-        export(what, workspace, path, **choices)
-        if path.stat().st_size > MAX_DOWNLOAD:
-            raise InputError("That is over 500 MB, too much for the page: use `fiberscope export`")
-        return Update(download=(path.name, path.read_bytes()))
+    name = f"fiberscope-{what}.{suffix}"
+    content = written_by(lambda path: export(what, workspace, path, **choices), name)
+    return Update(download=(name, content))
 
 
 class Export(View):
@@ -56,6 +64,19 @@ class Export(View):
             what, session.workspace, suffix, campaign=campaign and campaign.name, **whose
         )
 
+    def on_save_figure(self, state: State, figure: str, suffix: str, limits: str) -> Update:
+        from fiberscope.dashboard.inspect import figures  # HoloViews is slow to import
+
+        if figure not in self._figures() or suffix not in FIGURE_FORMATS:
+            raise InputError("This screen has no such figure")
+        return Update(download=figures.file_of(figure, suffix, self.navigator, state, limits))
+
     @draws()
     def menu(self, state: State) -> Update:
-        return self.fill(_TEMPLATE, formats=FORMATS)
+        figures = self._figures()
+        return self.fill(_TEMPLATE, formats=FORMATS, figures=figures, pictures=FIGURE_FORMATS)
+
+    def _figures(self) -> dict[str, str]:
+        figures = {"spectrum": "Spectrum", "sheet": "Contact sheet of the queue"}
+        figures |= {} if self.navigator.campaign else {"map": "Map"}
+        return figures | ({"stack": "Stack"} if self.navigator.kind == "quasars" else {})

@@ -16,7 +16,7 @@ from fiberscope.dashboard.inspect.views.curves import FLUX_LABEL, Curve, Picture
 from fiberscope.dashboard.inspect.views.marks import Box, Marks, Name, Tick
 from fiberscope.dashboard.runtime.bridge import Update, packed
 from fiberscope.dashboard.runtime.markup import notice, render
-from fiberscope.dashboard.runtime.theme import FONT
+from fiberscope.dashboard.runtime.theme import FONT, Theme
 from fiberscope.smoothing import in_pixels, smooth
 
 _COVER = '<p data-stretch="{{ stretch }}" {{ "hidden" if not note }}>{{ note }}</p>'
@@ -32,6 +32,34 @@ def _columns(rows: Sequence[NamedTuple], kind: Any, stretch: float) -> dict[str,
     return columns
 
 
+def picture_shown(
+    navigator: Navigator, state: State, spectrum: LoadedSpectrum, theme: Theme
+) -> Picture:
+    """The curves that the state asks for."""
+    plot, overlay = state.options.get("plot", "flux"), state.options.get("overlay")
+    z = spectrum.redshift(state.options.get("z", ""))
+    settings = theme, plot, state.layers, state.smoothing, z
+    made_for, drawn = spectrum.extras.get("picture", (None, None))
+    if made_for != (settings, overlay):
+        drawn = picture(spectrum, *settings)
+        if (
+            overlay
+            and drawn.label == FLUX_LABEL
+            and (other := overlay_of(navigator, spectrum, overlay))
+        ):
+            flux = smooth(other.flux[0], other.ivar[0], in_pixels(state.smoothing, other.wave))
+            drawn.curves.append(Curve("Overlaid", other.wave, flux, theme.red))
+        spectrum.extras["picture"] = (settings, overlay), drawn
+    return drawn
+
+
+def stretch_shown(state: State, spectrum: LoadedSpectrum) -> float | None:
+    """What wavelengths are divided by in the rest frame; None in the observed one."""
+    known = state["z"] or spectrum.get("Z") is not None
+    in_rest = known and "rest" in state.layers
+    return 1 + spectrum.redshift(state.options.get("z", "")) if in_rest else None
+
+
 class SpectrumPlot(View):
     name = "spectrum"
     area = "spectrum"
@@ -43,7 +71,7 @@ class SpectrumPlot(View):
 
     def __init__(self, navigator: Navigator) -> None:
         super().__init__(navigator)
-        self._curves = source("wave", "values", "colour", "alpha", "tint", "width")
+        self._curves = source(*Curve._fields, "tint")
         self._band = source("wave", "low", "high")
         self._boxes, self._ticks = source(*Box._fields), source(*Tick._fields)
         self._names = source(*Name._fields, *_PLACED)
@@ -125,7 +153,8 @@ class SpectrumPlot(View):
                 models=[(each, {"data": {name: [] for name in each.data}}) for each in sources],
                 hidden={"inset": True},
             )
-        drawn, stretch = self._picture(state, spectrum), self._stretch(state, spectrum)
+        drawn = picture_shown(self.navigator, state, spectrum, self.theme)
+        stretch = (in_rest := stretch_shown(state, spectrum)) or 1.0
         marks = Marks(
             spectrum, self.theme, state.layers, spectrum.redshift(state.options.get("z", ""))
         )
@@ -140,9 +169,9 @@ class SpectrumPlot(View):
         known = np.isfinite(low)
         band = {"wave": wave / stretch, "low": low, "high": high}
         band = {name: values[known].astype("f4") for name, values in band.items()}
-        note, frame = drawn.note, "Rest" if "rest" in state.layers else "Observed"
-        if frame == "Rest" and spectrum.get("Z") is None and not state["z"]:
-            note, frame = "There is no redshift: type a trial one for the rest frame", "Observed"
+        note, frame = drawn.note, "Rest" if in_rest else "Observed"
+        if "rest" in state.layers and not in_rest:
+            note = "There is no redshift: type a trial one for the rest frame"
         return Update(
             html={self.name: render(_COVER, note=note, stretch=stretch)},
             hidden={"inset": "inset" not in state.layers},
@@ -166,8 +195,8 @@ class SpectrumPlot(View):
         spectrum = self.navigator.spectrum(state)
         if spectrum is None or spectrum.spectra is None:
             return Update()
-        drawn = self._picture(state, spectrum)
-        first, last = state.zoom[0] or spectrum.merged.wave[[0, -1]] + [-20, 20]
+        drawn = picture_shown(self.navigator, state, spectrum, self.theme)
+        first, last = state.zoom[0] or drawn.span()
         centre = _point_of_interest(spectrum)
         near = centre - _INSET_REACH, centre + _INSET_REACH
         return Update(
@@ -178,26 +207,6 @@ class SpectrumPlot(View):
                 limits(self._inset.y_range, *drawn.limits(*near)),
             ]
         )
-
-    def _picture(self, state: State, spectrum: LoadedSpectrum) -> Picture:
-        plot, overlay = state.options.get("plot", "flux"), state.options.get("overlay")
-        z = spectrum.redshift(state.options.get("z", ""))
-        settings = plot, state.layers, state.smoothing, z
-        made_for, drawn = spectrum.extras.get("picture", (None, None))
-        if made_for != (settings, overlay):
-            drawn = picture(spectrum, self.theme, *settings)
-            if (
-                overlay
-                and drawn.label == FLUX_LABEL
-                and (other := overlay_of(self.navigator, spectrum, overlay))
-            ):
-                flux = smooth(other.flux[0], other.ivar[0], in_pixels(state.smoothing, other.wave))
-                drawn.curves.append(Curve(other.wave, flux, self.theme.red))
-            spectrum.extras["picture"] = (settings, overlay), drawn
-        return drawn
-
-    def _stretch(self, state: State, spectrum: LoadedSpectrum) -> float:
-        return 1 + spectrum.redshift(state.options.get("z", "")) * ("rest" in state.layers)
 
     def _excuse(self, state: State, spectrum: LoadedSpectrum | None) -> str:
         if spectrum:

@@ -1,0 +1,86 @@
+"""What the screen shows, as files for a paper: light, and with nothing that is hidden."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fiberscope.columns import COLUMNS
+from fiberscope.dashboard.inspect import queues
+from fiberscope.dashboard.inspect.navigator import Navigator
+from fiberscope.dashboard.inspect.state import State
+from fiberscope.dashboard.inspect.views.map_controls import colour_name, colouring_of
+from fiberscope.dashboard.inspect.views.marks import Marks
+from fiberscope.dashboard.inspect.views.spectrum import picture_shown, stretch_shown
+from fiberscope.dashboard.inspect.views.stack import stacks_shown
+from fiberscope.dashboard.plot import maps, sheets, spectra
+from fiberscope.dashboard.plot.saving import figure_file
+from fiberscope.dashboard.plot.stacks import draw_stacks
+from fiberscope.dashboard.plot.style import DRAWING
+from fiberscope.dashboard.runtime.downloads import written_by
+from fiberscope.dashboard.runtime.theme import LIGHT
+from fiberscope.errors import InputError
+from fiberscope.io.table_writer import write_table
+
+
+def file_of(
+    figure: str, suffix: str, navigator: Navigator, state: State, limits: str
+) -> tuple[str, bytes]:
+    """A name and its content. `limits` are the spectrum's on the page: left,right,bottom,top."""
+    if state.current is None:
+        raise InputError("There is nothing to save: no spectrum is selected")
+    if figure == "sheet":
+        return f"fiberscope-sheet.{suffix}", _sheet(navigator, state, suffix)
+    if figure == "spectrum":
+        figure, draw = str(state.current.targetid), _spectrum(navigator, state, limits)
+    elif figure == "map":
+        draw = _map(state)
+    else:
+        draw = partial(draw_stacks, *stacks_shown(navigator.workspace, state, LIGHT)[:3], LIGHT)
+    return f"fiberscope-{figure}.{suffix}", figure_file(draw, suffix=suffix)
+
+
+def _spectrum(navigator: Navigator, state: State, limits: str) -> Any:
+    spectrum = navigator.spectrum(state)
+    assert spectrum is not None
+    if spectrum.spectra is None:
+        raise InputError(spectrum.problem)
+    z = spectrum.redshift(state.options.get("z", ""))
+    drawn = picture_shown(navigator, state, spectrum, LIGHT)
+    marks = Marks(spectrum, LIGHT, state.layers, z)
+    title = spectra.title_of(spectrum) + f", drawn at z = {z:.4f}" * bool(state["z"])
+    window = [float(limit) for limit in limits.split(",")]
+    stretch = stretch_shown(state, spectrum)
+    return partial(spectra.draw_spectrum, drawn, marks, LIGHT, stretch, title, window)
+
+
+def _map(state: State) -> Any:
+    points, axes, colour = (
+        state.points,
+        queues.axes_of(state.points, state.options),
+        colour_name(state),
+    )
+    table = maps.table_of(points, axes.x, axes.y)
+    if colour == "DENSITY":
+        colour = ""
+    elif (colouring := colouring_of(state, LIGHT)).classes and colour not in COLUMNS:  # labels
+        table[colour] = pd.Series(colouring.shades).map(dict(enumerate(colouring.legend)))
+    elif colour not in table:
+        table[colour] = points.column(colour)
+    mark = "In the queue" if len(state.queue) < len(points) else None
+    table["In the queue"] = np.isin(np.arange(len(points)), state.queue.rows)
+    window = {"xlim": state.window[:2], "ylim": state.window[2:]} if state.window else {}
+    return partial(maps.draw_map, table, axes.x, axes.y, colour, mark, LIGHT, **window)
+
+
+def _sheet(navigator: Navigator, state: State, suffix: str) -> bytes:
+    rows = state.queue.rows
+    if suffix == "csv":
+        listing = partial(write_table, state.points.keys(rows), provenance={})
+        return written_by(listing, "sheet.csv")
+    sheets.check_size(len(rows), f".{suffix}")
+    wanted, rest = state.points.observations(rows), "rest" in state.layers
+    with DRAWING:
+        write = partial(sheets.write_sheet, navigator.spectra, wanted, rest=rest)
+        return written_by(write, f"sheet.{suffix}")
