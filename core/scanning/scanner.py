@@ -242,7 +242,8 @@ class Scanner:
         """Update what spans batches. Each step sees for itself whether it has anything to do."""
         from fiberscope.survey.rates import Survey
 
-        Survey(self.workspace).prepare()
+        if self.targets is None:  # for a list's few spectra, Survey needs no counts made ahead
+            Survey(self.workspace).prepare()
         if not self.workspace.batches()["QUASARS"].any():
             return ""
         from fiberscope.quasars.latent_map import update_latent_map

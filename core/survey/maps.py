@@ -17,6 +17,7 @@ from fiberscope.workspace import Workspace
 from fiberscope.workspace.lists import Lists
 
 MAX_SPECTRA = 100_000  # the search for exact neighbours grows as the square of the number
+_IN_MEMORY = 2000  # spectra
 _MAX_NAME = 40
 
 
@@ -140,7 +141,11 @@ def _gather(
     Where two batches share no arm, every spectrum is merged and resampled onto one grid.
     """
     batches = [part for _, part in rows.groupby(KEY[:2], sort=False)]
-    samples = [workspace.load(part.drop_duplicates("FILE")).take([0]) for part in batches]
+    few = len(rows) <= _IN_MEMORY  # then the samples are all, and nothing is read twice
+    samples = [
+        workspace.load(part) if few else workspace.load(part.drop_duplicates("FILE")).take([0])
+        for part in batches
+    ]
     kinds = {frozenset(sample.arms) for sample in samples}
     merge = any(one.isdisjoint(other) for one in kinds for other in kinds)
 
@@ -150,7 +155,7 @@ def _gather(
     grids = common_grids([{k: arm.wave for k, arm in arms_of(one).items()} for one in samples])
     for done, part in enumerate(batches, 1):
         placed = {name: Arm.blank(grid, len(part)) for name, grid in grids.items()}
-        for name, arm in arms_of(workspace.load(part)).items():
+        for name, arm in arms_of(samples[done - 1] if few else workspace.load(part)).items():
             placed[name].place(arm, np.arange(len(part)))
         flux = np.hstack([arm.flux for arm in placed.values()])
         scratch.write(flux.data)
