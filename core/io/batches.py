@@ -19,7 +19,7 @@ from fiberscope.instruments import Instrument
 from fiberscope.io import desi, fits, kept, loose, sdss, sp_plate
 from fiberscope.io.account import Account
 from fiberscope.io.nights import latest_complete, petals_of
-from fiberscope.io.outputs import WORKSPACE_MARKER, WORKSPACE_PARTS
+from fiberscope.io.outputs import WORKSPACE_MARKER
 
 
 class Reader(Protocol):
@@ -61,6 +61,7 @@ _NOT_SPECTRA = re.compile(
     r"|zall|zpix|ztile|spZbest|spZall|spZline|spAll)-|tilepix[.-]",
     re.IGNORECASE,
 )
+_RESULTS = "batches", "cache", "lists", "maps", "selections"  # a workspace's folders of tables
 
 
 class Batch(NamedTuple):
@@ -234,8 +235,8 @@ class _Walk:
         except OSError as error:
             self._found.problems.append(f"{folder}: cannot be read ({error.strerror})")
             return
-        if any(entry.name == WORKSPACE_MARKER for entry in entries):  # its files are our own
-            entries = [entry for entry in entries if entry.name not in WORKSPACE_PARTS]
+        if any(entry.name == WORKSPACE_MARKER for entry in entries):
+            entries = [entry for entry in entries if entry.name not in _RESULTS]
         folders = [Path(entry) for entry in entries if entry.is_dir() and entry.name[0] != "."]
         if self._numbers is not None and not folder.name.isdecimal():
             folders = [f for f in folders if not f.name.isdecimal() or int(f.name) in self._numbers]

@@ -16,25 +16,10 @@ from fiberscope.io import fits
 from fiberscope.io.tables import read_table
 
 WORKSPACE_MARKER = "workspace.json"
-WORKSPACE_PARTS = (
-    *(WORKSPACE_MARKER, "labels.sqlite", "labels.sqlite-journal", "token"),
-    *(
-        "batches",
-        "models",
-        "catalogues",
-        "inputs",
-        "maps",
-        "cache",
-    ),
-    *(
-        "comparison.parquet",
-        "audit.parquet",
-        "store.json",
-        "sources.json",
-        "selections",
-        "spectra",
-        "lists",
-    ),
+_WORKSPACE_PARTS = (
+    *(WORKSPACE_MARKER, "labels.sqlite", "labels.sqlite-journal", "store.json", "token"),
+    *("batches", "spectra", "lists", "selections", "maps", "comparison.parquet", "audit.parquet"),
+    *("models", "catalogues", "inputs", "cache"),
 )
 _TABLES = ".csv", ".tsv", ".txt", ".parquet", ".xlsx"
 
@@ -48,7 +33,7 @@ def check_output(out: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     """
     path = Path(out)
     for part in (path.resolve(), *path.resolve().parents):
-        if part.name.lower() in WORKSPACE_PARTS and (part.parent / WORKSPACE_MARKER).exists():
+        if part.name.lower() in _WORKSPACE_PARTS and (part.parent / WORKSPACE_MARKER).exists():
             raise InputError(f"{out} belongs to the workspace {part.parent}: choose another name")
     if not path.is_file():
         return

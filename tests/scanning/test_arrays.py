@@ -19,8 +19,8 @@ def test_arrays_are_stored_once_and_move_with_the_workspace(tmp_path):
     assert rows["SCORE"].notna().all() and rows["NOISE_ESTIMATED"].all()
     np.testing.assert_array_equal(moved.load(rows).merged().flux, FLUX.astype("f4"))
     assert "batches 1, spectra 3" in repr(moved)
-    with pytest.raises(InputError, match="No spectra in"):  # its own files are not found again
-        scan(tmp_path, moved)
+    report = scan(tmp_path, moved)  # its results are not taken for data
+    assert (report.scanned, report.skipped, report.account["not_spectra"]) == (0, 1, 0)
 
 
 def test_a_wrong_type_is_told_what_is_taken(tmp_path):
