@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fiberscope.labels.campaign import Campaign
@@ -21,7 +22,8 @@ class Estimate(NamedTuple):
         return f"{self.value:,} ({self.low:,}–{self.high:,})"
 
 
-class Extrapolation(NamedTuple):
+@dataclass(frozen=True)
+class Extrapolation:
     """How many of a catalogue's `total` spectra would be put in each class.
 
     Attributes:
@@ -45,7 +47,7 @@ class Extrapolation(NamedTuple):
     def to_dict(self) -> dict[str, Any]:
         is_default = tuple(self.classes) == (ANOMALY, AVERAGE)
         named = ("anomaly", "average", "pooled_anomaly", "pooled_average") * is_default
-        return plain(self._asdict() | {name: getattr(self, name) for name in named})
+        return plain(vars(self) | {name: getattr(self, name) for name in named})
 
 
 def units_of(campaign: Campaign, seen: list[Seen], hit: str = "") -> list[Unit]:

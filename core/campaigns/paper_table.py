@@ -110,15 +110,15 @@ def _latex(table: pd.DataFrame, scheme: Scheme, caption: str, size_name: str) ->
     first_total = (table["TILEID"] == ALL).idxmax() if (table["TILEID"] != ALL).any() else None
     for number, row in table.iterrows():
         cells = [_escaped(str(cell)) for cell in row[counts]]
-        cells += [_offsets(*row[columns], row["WEIGHTED"]) for columns in fractions.values()]
+        cells += [_offsets(row[columns], row["WEIGHTED"]) for columns in fractions.values()]
         lines += [r"\hline"] * (number == first_total) + [" & ".join(cells) + r" \\"]
     return "\n".join([*lines, r"\hline", r"\end{tabular}", r"\end{table}", ""])
 
 
-def _offsets(fraction: float, low: float, high: float, weighted: bool) -> str:
+def _offsets(share: pd.Series, weighted: bool) -> str:
     """As in the DR2 paper, the offsets are those of the rounded percentages."""
-    if math.isnan(fraction):
+    value, below, above = (round(100 * end, 1) for end in share)
+    if math.isnan(value):
         return "--"
-    value, below, above = (round(100 * end, 1) for end in (fraction, low, high))
     mark = r"\rlap{$^\mathrm{w}$}" * weighted
     return f"${value:.1f}^{{+{above - value:.1f}}}_{{-{value - below:.1f}}}${mark}"

@@ -30,6 +30,8 @@ STRATA = {
     "tile": "coalesce(CAST(TILEID AS VARCHAR), BATCH)",
     "zwarn": "CASE WHEN ZWARN = 0 THEN '0' WHEN ZWARN <> 0 THEN '≠ 0' END",
 }
+# What a `Design` keeps of its `Population`, under the same names.
+_LIMITS = "program", "survey", "production", "night", "everything", "where"
 _BELONGS = {"candidates": "CANDIDATE", "fof": "FOF_CANDIDATE", "all": "true"}
 
 
@@ -57,7 +59,7 @@ class Population(NamedTuple):
     asked_by: Mapping[str, Any] = MappingProxyType({})
 
     def __str__(self) -> str:
-        night = self.night and f"night {self.night}"
+        night = f"night {self.night}" if self.night else ""
         only = ", ".join(
             filter(None, (self.production, night, "repeats included" * self.everything))
         )
@@ -75,12 +77,13 @@ def random_sample(
     """A simple random draw or, with no size, the whole population in random order."""
     pool = _Pool(workspace, population, seed)
     total = sum(pool.sizes("program").values())
+    asked = size or 0  # a census cannot be extended
     if size is None:
         size, text = total or 1, f"all {total:,} {pool.population}"
     else:
         text = f"{size:,} drawn at random from the {total:,} {pool.population} (seed {seed})"
     _check_size(size, total, pool.population)
-    design = pool.design("random", text, {"": total}, "", size)
+    design = pool.design("random", text, {"": total}, "", asked)
     return _shuffled(design, pool.draw({"": size}))
 
 
@@ -194,7 +197,7 @@ def larger_sample(store: LabelStore, campaign: Campaign, more: int) -> Sample:
         raise InputError("Only a random draw can be extended: start another campaign instead")
     if more < 1:
         raise InputError("Extend the sample by at least one")
-    limits = {name: getattr(design, name) for name in Population._fields[1:-1]}
+    limits = {name: getattr(design, name) for name in _LIMITS}
     asked_by = {"store": store, "scheme": campaign.scheme}
     population = Population(design.population, **limits, asked_by=asked_by)
     size, seed = design.asked + more, design.seed
@@ -268,9 +271,9 @@ class _Pool:
         return dict(zip(observations_of(rows), rows["S"], strict=True))
 
     def design(self, method: str, text: str, sizes: dict[str, int], by: str, asked: int) -> Design:
-        of, *limits, _ = self.population
+        of, limits = self.population.of, {name: getattr(self.population, name) for name in _LIMITS}
         text = f"{text}. {self.counted.note}".rstrip(". ")
-        return Design(method, text, of, sizes, by, self.seed, asked, *limits)
+        return Design(method, text, of, sizes, by, self.seed, asked, **limits)
 
     def whole_tiles(self, method: str, tiles: list[str], text: str, asked: int = 0) -> Sample:
         select = f"{', '.join(KEY)}, {_stratum('program')} AS S"

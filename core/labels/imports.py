@@ -80,9 +80,7 @@ def import_labels(
     """
     store = store or LabelStore(workspace)
     table = read_labels(path)
-    chosen = (
-        store.scheme(scheme, campaign) if scheme or campaign else read_scheme(store, table, path)
-    )
+    chosen = store.scheme(scheme, campaign) if campaign else read_scheme(store, table, path, scheme)
     if is_prospect := "LABEL" not in table:
         table = from_prospect(table, chosen)
     if campaign:

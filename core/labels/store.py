@@ -339,11 +339,11 @@ class LabelStore(EventLog):
             found = (ledger.current.get(place(entry._replace(campaign=name))) for name in names)
             standing = sorted(filter(None, found), key=lambda each: -each.id)
         for old in standing:
-            if not (
-                old.campaign and self._handed_over(key, self.campaign(old.campaign), old.inspector)
-            ):
-                moved = {"campaign": old.campaign, "outside": old.campaign != entry.campaign}
-                return entry._replace(inspector=old.inspector, replaced=old.label, **moved)
+            home = old.campaign and self.campaign(old.campaign)
+            if not (home and self._handed_over(key, home, old.inspector)):
+                outside = old.campaign != entry.campaign
+                entry = entry._replace(campaign=old.campaign, outside=outside, replaced=old.label)
+                return entry._replace(inspector=old.inspector)
         return entry
 
     def _saying(self, entry: Entry, label: Label | str) -> Entry:

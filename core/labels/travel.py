@@ -69,9 +69,13 @@ def write_scheme(scheme: Scheme) -> str | None:
     return None if scheme in READY_MADE else json.dumps(scheme.to_dict())
 
 
-def read_scheme(store: LabelStore, table: pd.DataFrame, path: PathLike) -> Scheme:
-    """The scheme that a table names, which it may bring along; the default if it names none."""
+def read_scheme(
+    store: LabelStore, table: pd.DataFrame, path: PathLike, asked: str | None
+) -> Scheme:
+    """The scheme asked for, else the table's, which it may bring along; else the default."""
     names = {name.casefold(): name for name in set(texts(table, "SCHEME")) if name}
+    if asked and asked.casefold() not in names:
+        return store.scheme(asked)
     if len(names) > 1:
         raise InputError(
             f"{path} mixes the schemes {', '.join(sorted(names))}: import one at a time"

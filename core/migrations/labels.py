@@ -47,8 +47,8 @@ def _add_missing_campaigns(connection: sa.Connection) -> None:
     latest = {row.campaign: row.action for row in rows if row.action in ("campaign", "discard")}
     strays = defaultdict(list)
     for row in rows:
-        labels = row.action in ("label", "settle") and row.id not in undone
-        if labels and latest.get(row.campaign) != "campaign":
+        stands = row.action in ("label", "settle") and row.id not in undone
+        if stands and latest.get(row.campaign) != "campaign":
             strays[row.campaign].append(row)
 
     last = connection.scalar(sa.select(sa.func.max(events.c.id))) or 0

@@ -129,7 +129,7 @@ class Controls:
         return "The team now sees all labels and the results."
 
     def _hand_over(self) -> str:
-        move = self._session.store, self._name, self._giver.value or "", self._taker.value
+        move = self._session.store, self._name, self._giver.value or "", self._taker.value or ""
         moved = campaigns.hand_over(*move, lead=self._session.inspector)
         return campaigns.describe_hand_over(*move, moved)
 

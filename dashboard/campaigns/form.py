@@ -137,10 +137,10 @@ class CampaignForm(pn.viewable.Viewer):
     def _create(self) -> Campaign:
         return create_campaign(
             self._session.store,
-            self._name.value,
+            self._name.value or "",
             self._sample(),
             lead=self._session.inspector,
-            inspectors=self._team.value.split(","),
+            inspectors=(self._team.value or "").split(","),
             views=self._views.value,
             scheme=self._scheme.value,
             hide_score=bool(self._hide.value),

@@ -66,7 +66,7 @@ class CampaignReport(pn.viewable.Viewer):
         self._against = Select(options=options, **styled("tools", "small"))
         for menu in (self._class, self._against):
             menu.param.watch(self.redraw, "value")
-        tools = {
+        tools: dict[str, list[Any]] = {
             "fractions": [self._class],
             "confusion": [self._against],
             "team": [self._tools("Hand over", "Copy link")],
@@ -107,7 +107,7 @@ class CampaignReport(pn.viewable.Viewer):
 
     async def _want(self, _event: Any) -> None:
         """Keep a new precision or catalogue, unless it is refused."""
-        wanted = self._precision.value or 0.0, self._catalogue.value
+        wanted = self._precision.value or 0.0, self._catalogue.value or ""
         self._outcome.say("")
         if await self._outcome.run(lambda: self._results(wanted)):
             self._wanted = wanted

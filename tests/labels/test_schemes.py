@@ -117,7 +117,7 @@ def test_a_scheme_can_gain_a_class_but_lose_none_in_use(typed):
 def test_a_scheme_travels_with_its_labels(typed, tmp_path, suffix):
     export_labels(typed.workspace, out := tmp_path / f"l.{suffix}", scheme="mine")
     second = LabelStore(paper_workspace(tmp_path / "second"))
-    assert import_labels(second.workspace, out).added == 10
+    assert import_labels(second.workspace, out, scheme="mine" * (suffix == "csv")).added == 10
     assert second.scheme("mine") == typed.scheme("mine")
     assert tally(second, scheme="mine") == tally(typed, scheme="mine")
     assert import_labels(typed.workspace, out).unchanged == 10
