@@ -3,6 +3,7 @@
 import gc
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
@@ -10,13 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from fiberscope.dashboard.inspect import raster
 from fiberscope.dashboard.runtime.markup import html, notice
 from fiberscope.dashboard.runtime.session import Session
 from fiberscope.dashboard.runtime.shell import PAGES, show
 from fiberscope.errors import InputError
 from fiberscope.labels.store import LabelStore
-from fiberscope.viewing.geometry import inside
 from fiberscope.workspace import Workspace
 
 # Imported when first needed, so that the first spectrum does not wait for HoloViews.
@@ -26,6 +25,7 @@ _SCREENS = {
     "survey": "fiberscope.dashboard.survey.page",
     "quasars": "fiberscope.dashboard.inspect.quasars_page",
 }
+_FIRST_PAGE = 2.0  # seconds left to a browser that opens at once: compiling would halve its speed
 
 
 def routes(store: LabelStore) -> dict[str, Callable[[], Any]]:
@@ -51,7 +51,12 @@ def routes(store: LabelStore) -> dict[str, Callable[[], Any]]:
 
 
 def _warm_up(workspace: Workspace) -> None:
-    """Do the slow imports and compiling while the user is still opening the browser."""
+    """Do the slow imports and compiling before they are needed, the first page's first."""
+    import_module(_SCREENS["inspect"])
+    time.sleep(_FIRST_PAGE)
+    from fiberscope.dashboard.inspect import raster
+    from fiberscope.viewing.geometry import inside
+
     raster.warm_up()
     inside(np.zeros(1), np.zeros(1), np.zeros((3, 2)))
     for module in _SCREENS.values():
