@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+import panel as pn
 
 from fiberscope.dashboard.runtime.markup import html, notice
 from fiberscope.dashboard.runtime.session import Session
@@ -25,15 +26,16 @@ _SCREENS = {
     "survey": "fiberscope.dashboard.survey.page",
     "quasars": "fiberscope.dashboard.inspect.quasars_page",
 }
-_FIRST_PAGE = 2.0  # seconds left to a browser that opens at once: compiling would halve its speed
 
 
 def routes(store: LabelStore) -> dict[str, Callable[[], Any]]:
     """What `panel.serve` needs to serve a store's labels and its workspace."""
-    workspace = store.workspace
+    workspace, asked, loaded = store.workspace, threading.Event(), threading.Event()
 
     def route(name: str) -> Callable[[], None]:
         def build() -> None:
+            asked.set()
+            pn.state.onload(loaded.set)
             session = Session.of_request(workspace, store)
             try:
                 content = import_module(_SCREENS[name]).page(session)
@@ -46,14 +48,18 @@ def routes(store: LabelStore) -> dict[str, Callable[[], Any]]:
     pages = {"/": route("inspect")} | {f"/{name}": route(name) for name in PAGES}
     # Each frame of a reply waits this long for a busy thread to yield; the default is 5 ms.
     sys.setswitchinterval(0.0005)
-    threading.Thread(target=_warm_up, args=[workspace], daemon=True).start()
+    threading.Thread(target=_warm_up, args=[workspace, asked, loaded], daemon=True).start()
     return pages
 
 
-def _warm_up(workspace: Workspace) -> None:
-    """Do the slow imports and compiling before they are needed, the first page's first."""
+def _warm_up(workspace: Workspace, asked: threading.Event, loaded: threading.Event) -> None:
+    """Do the slow imports and compiling before they are needed.
+
+    A page that is `asked` for at once gets `loaded` first, as this would halve its speed.
+    """
     import_module(_SCREENS["inspect"])
-    time.sleep(_FIRST_PAGE)
+    if asked.wait(2) and loaded.wait(15):
+        time.sleep(0.3)  # for its first spectrum
     from fiberscope.dashboard.inspect import raster
     from fiberscope.viewing.geometry import inside
 

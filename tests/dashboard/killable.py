@@ -9,8 +9,7 @@ import sys
 
 import datashader  # noqa: F401
 
-import fiberscope.dashboard.inspect.page
-import fiberscope.dashboard.survey.page  # noqa: F401
+import fiberscope.dashboard.inspect.page  # noqa: F401
 from fiberscope.dashboard.server import serve
 from fiberscope.workspace import Workspace
 
