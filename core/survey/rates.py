@@ -70,12 +70,13 @@ class Survey:
 
     @cached_property
     def _counts(self) -> dict[Instrument, pd.DataFrame]:
-        instruments = np.array(instruments_of(self.batches), object)
+        batches = self.batches[self.batches["SPECTRA"] > 0]  # a preview has rows, but no scores
+        instruments = np.array(instruments_of(batches), object)
         view = f"{sorted(self.batches['PRODUCTION'].unique())} {self.everything}"
         return {
             instrument: count_by_fiber(
                 self.workspace,
-                self.batches[instruments == instrument],
+                batches[instruments == instrument],
                 cache=None if self.night else f"{instrument.name} {view}",
             ).astype(dict.fromkeys(["PETAL", "FIBER", "ZWARN"], "Int64"))
             for instrument in dict.fromkeys(instruments) or [UNKNOWN]

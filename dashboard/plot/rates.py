@@ -112,7 +112,8 @@ def _zwarn_shares(draw: Marks) -> Any:
         names, shares = [*names, "other"], [*shares, 100 * rest]
     bars = hv.Bars((names, shares), _WARNING, y)
     bars.opts(backend="bokeh", color=draw.theme.faint, line_color=None, bar_width=0.6, **ZOOM)
-    labels = hv.Labels((names, shares, [f"{share:.1f}" for share in shares]), [_WARNING, y], "text")
+    above = [share + 0.02 * max(shares) for share in shares]
+    labels = hv.Labels((names, above, [f"{share:.1f}" for share in shares]), [_WARNING, y], "text")
     text = {"text_color": draw.theme.muted, "text_font_size": "11px", "text_baseline": "bottom"}
     labels.opts(backend="bokeh", **text, **ZOOM)
     return styled(bars * labels, draw.theme, ylim=(0, 1.15 * max(shares)))

@@ -38,7 +38,8 @@ def stack(
     """
     workspace, colours = Workspace(workspace), theme_named(theme)
     if quasars is None:
-        quasars = workspace.table(workspace.counted().batches, where="FIT_OK", uncut=True)
+        counted = workspace.counted(parts=True)
+        quasars = workspace.table(counted.batches, where="FIT_OK", uncut=True)
     groups = quasars if isinstance(quasars, Mapping) else {"Stack": quasars}
     stacks = {str(name): stack_quasars(workspace, rows) for name, rows in groups.items()}
     if not any(each.size for each in stacks.values()):

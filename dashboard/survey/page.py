@@ -145,7 +145,7 @@ def _menu(name: str, value: str) -> pn.widgets.Select:
     title, width, names = _MENUS[name]
     value = value or next(iter(names))
     options = {names.get(key, key): key for key in [*names, value]}
-    menu = pn.widgets.Select(name=title, options=options, value=value, width=width, visible=False)
+    menu = pn.widgets.Select(label=title, options=options, value=value, width=width, visible=False)
     menu.jscallback(args={"name": name}, value=_KEEP_IN_URL)
     return menu
 

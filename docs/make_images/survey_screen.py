@@ -1,6 +1,6 @@
 """The pictures of guides/quality.md, from that guide's simulated night.
 
-usage: python -m docs.make_images.survey_screen WORKDIR
+usage: PYTHONPATH=. python docs/make_images/survey_screen.py WORKDIR
 """
 
 import io
@@ -38,8 +38,7 @@ def main(folder):
         page.set_default_timeout(PATIENCE * 1000)
         give_name(page, "ana")
         page.goto(server.link("survey"))
-        last = page.locator(".box").last
-        page.get_by_text("What the selections miss").scroll_into_view_if_needed()
+        last = page.locator(".box", has_text="What the selections miss")
         last.scroll_into_view_if_needed()
         page.wait_for_timeout(3000)
         box = last.bounding_box()

@@ -34,7 +34,6 @@ TICKS = f"""label => {{ {PLOT}
     const axis = plot.axis_views.find((view) => view.model === plot.model.below[0])
     return axis.model.formatter.doFormat(axis.tick_coords.major[0], axis)
 }}"""
-# Lists scroll by themselves; nothing else may be wider than the place that it has.
 TOO_WIDE = """boxes => boxes.filter((box) => box.scrollWidth > box.clientWidth + 1
     || box.getBoundingClientRect().right > innerWidth).length"""
 
@@ -81,7 +80,7 @@ def test_every_control_of_the_screen(workspace, page):
         assert all(
             re.fullmatch(r"\d\d (Dec|Jan)|Jan 2022", t) for t in page.evaluate(TICKS, "Night")
         )
-        assert page.locator(".box").evaluate_all(TOO_WIDE) == 0
+        assert page.locator(".box, .list").evaluate_all(TOO_WIDE) == 0
         page.get_by_text("By class").click()
         expect(page.get_by_role("row", name="GALAXY")).to_contain_text(re.compile(r"30\s*67%"))
 
@@ -161,7 +160,7 @@ def test_the_report_stands_alone_keeps_text_as_text_and_fits_a_phone(workspace, 
     expect(page.get_by_label("Totals")).to_contain_text("49")
     assert page.locator("img, a[href]").count() == 0
     assert page.evaluate(TICKS, "Night") == ["30 Dec", "31 Dec", "01 Jan", "02 Jan", "03 Jan"]
-    assert page.locator("html, .box").evaluate_all(TOO_WIDE) == 0
+    assert page.locator("html, .box, .list").evaluate_all(TOO_WIDE) == 0
     assert min(page.evaluate(f"{PLOTS}.map((view) => view.frame.bbox.width)")) > 200
 
 
