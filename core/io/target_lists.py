@@ -90,7 +90,7 @@ def parse_targets(text: str, source: str = "The list") -> TargetList:
     """Bare TARGETIDs with anything between them, or a position on each line."""
     entries: list[tuple[int, dict[str, str]]] = []
     for number, line in enumerate(text.replace("−", "-").splitlines(), 1):
-        line = re.sub(r"(?i)^(#|```|sep=).*|\s#.*|[\[\]()]", "", line.strip()).strip(" \t,;\"")
+        line = re.sub(r"(?i)^(#|```|sep=).*|\s#.*|[\[\]()]", "", line.strip()).strip(' \t,;"')
         if position := _POSITION.fullmatch(line):
             entries.append((number, position.groupdict()))
         elif re.fullmatch(r"-?\d{1,3}([, ]\d{3}){3,}", line):
@@ -108,7 +108,9 @@ def parse_targets(text: str, source: str = "The list") -> TargetList:
 def _from_file(path: Path, name: str) -> TargetList:
     if not (fits.is_fits(path) or path.suffix.lower() in (".parquet", ".xlsx")):
         text = tables.read_text(path)
-        headings = {tables.column_name(cell) for cells in tables.possible_headers(text) for cell in cells}
+        headings = {
+            tables.column_name(cell) for cells in tables.possible_headers(text) for cell in cells
+        }
         if headings.isdisjoint(_NAMES_TARGETS):
             return parse_targets(text, str(path))._replace(name=name)
         if text.count("\n") > 2 * MAX_ENTRIES:
@@ -119,7 +121,9 @@ def _from_file(path: Path, name: str) -> TargetList:
 def _from_table(table: pd.DataFrame, name: str) -> TargetList:
     source = table.attrs.get("source", "The list")
     if len(table) > MAX_ENTRIES or table.shape[1] > MAX_COLUMNS:
-        raise InputError(f"{source}: a list may have {MAX_ENTRIES:,} entries and {MAX_COLUMNS} columns")
+        raise InputError(
+            f"{source}: a list may have {MAX_ENTRIES:,} entries and {MAX_COLUMNS} columns"
+        )
 
     def first(*names: str) -> pd.Series | None:
         return next((table[name] for name in names if name in table), None)
@@ -167,8 +171,10 @@ def _typed(column: pd.Series) -> pd.Series:
     if column.dtype.kind == "f":
         return column
     text = as_text(column)
-    # 007 is a name, and 1,234 could be either of two numbers.
-    if text.notna().any() and not text.str.fullmatch(r"0\d+|-?[1-9]\d{0,2},\d{3}").any():
+    commas = text[text.str.contains(",")]
+    # 007 is a name; and 1,234 could be either of two numbers, unless such as 0,5 is beside it.
+    unclear = len(commas) and commas.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all()
+    if text.notna().any() and not unclear and not text.str.fullmatch(r"0\d+").any():
         if text.dropna().str.fullmatch(r"[-+]?\d{1,18}").all():
             whole = [None if pd.isna(cell) else int(cell) for cell in text]
             return pd.Series(whole, dtype="Int64")

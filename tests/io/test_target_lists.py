@@ -77,6 +77,11 @@ def test_own_columns_keep_their_names_and_values(tmp_path):
     assert own.iloc[1].isna().tolist() == [True, True, False, True, False]
 
 
+def test_a_decimal_comma_is_known_by_its_column(tmp_path):
+    own = listed(tmp_path, f"TARGETID;mag\n{A};1,234\n{B};0,5\n").columns
+    assert own["mag"].tolist() == [1.234, 0.5]
+
+
 def test_tables_and_ids_from_python(tmp_path):
     table = Table({"targetid": [A, B], "Why": ["a", "b"]})
     table.write(tmp_path / "t.fits")
