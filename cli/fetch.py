@@ -1,5 +1,6 @@
 """`fetch tile`, `fetch targets` and `fetch weights`."""
 
+from numbers import Integral
 from pathlib import Path
 from shlex import join
 from typing import Annotated, Any
@@ -50,8 +51,8 @@ def targets(
     console.print(f"{counted(fetched.count, 'spectrum', 'spectra')} in {out}")
     if len(missing := fetched.missing):
         console.print(f"Not in {release}: {counted(len(missing), 'target')}")
-        names = ["TARGETID"] if "TARGETID" in missing else ["RA", "DEC"]
-        console.print(missing[names].to_string(index=False, max_rows=20))
+        for targetid, ra, dec in missing.itertuples(index=False):
+            console.print(f"  {targetid}" if isinstance(targetid, Integral) else f"  {ra} {dec}")
     console.print(f"Next: fiberscope open {join([str(out), '--targets', str(listed)])}")
 
 

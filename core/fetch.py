@@ -15,7 +15,8 @@ from fiberscope.io import sparcl
 from fiberscope.io.desi_writer import write_coadd, write_redrock
 from fiberscope.io.outputs import check_output
 from fiberscope.io.sparcl_service import PAGE, SPARCL_URL, Service
-from fiberscope.io.tables import parse_ids, parse_numbers, read_table
+from fiberscope.io.tables import parse_ids, read_table
+from fiberscope.io.target_lists import read_targets
 
 DR1_URL = "https://data.desi.lbl.gov/public/dr1/spectro/redux/iron"
 WEIGHTS_URL = (
@@ -23,7 +24,7 @@ WEIGHTS_URL = (
     "944598a0531ab0c4766deb167c8b12af93f9a5c5/src/spenderq/dat"
 )
 WEIGHTS = "qso.dr1.hiz.i3.pt"  # the last of five rounds, which alone decides the continuum
-MAX_TARGETS, MAX_POSITIONS = 100_000, 1000  # a position takes a request of its own
+MAX_POSITIONS = 1000  # each takes a request of its own
 
 Progress = Callable[[int, int], None] | None
 _ATTEMPTS = 4
@@ -77,7 +78,7 @@ class Fetched(NamedTuple):
     Attributes:
         folder: Ready for `scan`.
         count: How many spectra of the list it holds.
-        missing: The rows of the list that the data release does not have.
+        missing: TARGETID, RA and DEC of the entries that the data release does not have.
     """
 
     folder: Path
@@ -104,12 +105,10 @@ def fetch_targets(
     """
     out = Path(out)
     check_output(out)
-    listed = _read_list(targets)
-    by_id = "TARGETID" in listed
-    if len(listed) > (limit := MAX_TARGETS if by_id else MAX_POSITIONS):
-        kind = "TARGETIDs" if by_id else "positions"
+    listed = read_targets(targets).table[["TARGETID", "RA", "DEC"]]
+    if (positions := listed["TARGETID"].isna().sum()) > MAX_POSITIONS:
         raise InputError(
-            f"The list has {len(listed):,} {kind}; SPARCL is asked for {limit:,} at most"
+            f"The list has {positions:,} positions; SPARCL is asked for {MAX_POSITIONS:,} at most"
         )
     service = Service(release, url)
     prefix = f"sparcl-{sparcl.production_of(service.release)}"
@@ -138,18 +137,13 @@ def fetch_targets(
     return Fetched(out, len(have.intersection(found)), listed[[each not in have for each in found]])
 
 
-def _read_list(targets: Any) -> pd.DataFrame:
-    table = read_table(targets, [("TARGETID", "RA")])
-    if "TARGETID" in table:
-        return table.assign(TARGETID=parse_ids(table["TARGETID"]))
-    return table.assign(RA=parse_numbers(table["RA"]), DEC=parse_numbers(table["DEC"]))
-
-
 def _look_up(service: Service, rows: pd.DataFrame) -> list[dict[str, Any] | None]:
-    if "TARGETID" in rows:
-        ids = rows["TARGETID"].tolist()
-        return list(map(service.with_ids(ids).get, ids))
-    return [service.nearest(ra, dec, 1.5) for ra, dec in rows[["RA", "DEC"]].to_numpy().tolist()]
+    ids = rows["TARGETID"].dropna().tolist()
+    named = service.with_ids(ids) if ids else {}
+    return [
+        service.nearest(ra, dec) if pd.isna(targetid) else named.get(targetid)
+        for targetid, ra, dec in rows.itertuples(index=False)
+    ]
 
 
 def fetch_weights(out: PathLike, *, url: str = WEIGHTS_URL) -> Path:

@@ -9,6 +9,7 @@ import numpy as np
 
 from fiberscope.errors import InputError
 from fiberscope.io import sparcl
+from fiberscope.sky import MATCH_RADIUS
 from fiberscope.spectra import Spectra
 
 SPARCL_URL = "https://astrosparcl.datalab.noirlab.edu"
@@ -42,19 +43,18 @@ class Service:
         """The best record of each of up to `PAGE` targets that the release has."""
         return {record["targetid"]: record for record in self._find(targetid=list(targetids))}
 
-    def nearest(self, ra: float, dec: float, radius: float) -> dict[str, Any] | None:
-        """The best record of the target nearest to a position, if it is within `radius` (″)."""
+    def nearest(self, ra: float, dec: float) -> dict[str, Any] | None:
+        """The best record of the target nearest to a position, if it is within `MATCH_RADIUS`."""
         from astropy.coordinates import angular_separation
 
-        reach = radius / 3600
-        wide = min(reach / np.cos(np.radians(min(abs(dec) + reach, 90))), 180)
+        wide = min(MATCH_RADIUS / np.cos(np.radians(min(abs(dec) + MATCH_RADIUS, 90))), 180)
         # A range may not wrap around RA = 0, so there it takes two.
         ranges = [[max(ra + turn - wide, 0), min(ra + turn + wide, 360)] for turn in (-360, 0, 360)]
         records = [
             record
             for low, high in ranges
             if low < high
-            for record in self._find(ra=[low, high], dec=[dec - reach, dec + reach])
+            for record in self._find(ra=[low, high], dec=[dec - MATCH_RADIUS, dec + MATCH_RADIUS])
         ]
 
         def distance(record: dict[str, Any]) -> float:
@@ -63,7 +63,7 @@ class Service:
             )
 
         closest = min(records, key=distance, default=None)
-        if closest is None or distance(closest) > reach:
+        if closest is None or distance(closest) > MATCH_RADIUS:
             return None
         return [record for record in records if record["targetid"] == closest["targetid"]][-1]
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from fiberscope import InputError, fetch, find_batches, read_batch
+from fiberscope import InputError, Workspace, fetch, find_batches, read_batch, scan
 from fiberscope.cli.fetch import app
 from fiberscope.fetch import fetch_targets
 from fiberscope.io import sparcl, sparcl_service
@@ -125,10 +125,24 @@ def test_positions_find_the_nearest_target_across_ra_zero(service, listing, tmp_
     places = [(359.9999, 60), (10, 5), (10, 5.0002), (20.00035, 0.00035)]
     for each, (ra, dec) in zip(service.records, places, strict=False):
         each.update(ra=ra, dec=dec)
-    listed = listing("RA,DEC", "0.0003,60", "10,5.00015", "20,0")
+    listed = listing("0.0003 60", "10 5.00015", "20.0 0", IDS[4])
     fetched = fetch_targets(listed, tmp_path / "out", url=service.url)
-    assert levels(tmp_path / "out") == [(IDS[0], 1), (IDS[2], 3)]
+    assert levels(tmp_path / "out") == [(IDS[0], 1), (IDS[2], 3), (IDS[4], 5)]
     assert fetched.missing["RA"].tolist() == [20]  # in the box, but outside the circle
+
+
+def test_results_and_fetched_files_scan_alike(service, tmp_path):
+    service.records.append(boss(3655 << 50 | 26 << 38 | 5240 << 24, 3.56))
+    assert not scan(retrieve(service), tmp_path / "direct").problems
+    fetched = fetch_targets(IDS, tmp_path / "out", url=service.url)
+    assert not scan(fetched.folder, tmp_path / "files", targets=IDS).problems
+    direct, files = (Workspace(tmp_path / name) for name in ("direct", "files"))
+    assert direct.find([3655_55240_0026])["INSTRUMENT"].tolist() == ["SDSS"]
+    for workspace in (direct, files):
+        rows = workspace.find(IDS)
+        assert rows["TARGETID"].tolist() == IDS and set(rows["INSTRUMENT"]) == {"DESI"}
+        flux = workspace.load(rows).merged().flux
+        np.testing.assert_allclose(flux, [each["flux"] for each in service.records[:5]], atol=1e-6)
 
 
 def test_what_cannot_be_fetched_is_explained(service, listing, tmp_path, monkeypatch):
