@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from fiberscope.cli.common import DEFAULT_WORKSPACE, WorkspaceOption, console, counted
+from fiberscope.cli.labels import SchemeOption
 from fiberscope.errors import InputError
 from fiberscope.exports import kinds
 
@@ -17,6 +18,9 @@ Production = Annotated[str | None, Option(help="Only this production.")]
 Everything = Annotated[
     bool | None,
     Option("--everything", help="Also earlier nights and single exposures, which repeat spectra."),
+]
+WhereOption = Annotated[
+    str | None, Option(help='Only the spectra that pass a filter, such as "z > 2.5 and snr >= 2".')
 ]
 
 
@@ -36,6 +40,11 @@ def export(
         ),
     ],
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    where: WhereOption = None,
+    scheme: SchemeOption = None,
+    listed: Annotated[
+        str | None, Option("--list", help="Only this list's spectra, in its order, cut or not.")
+    ] = None,
     tile: Annotated[int | None, Option(help="Only this tile.")] = None,
     night: Night = None,
     production: Production = None,
@@ -68,12 +77,14 @@ def export(
     quasars: dict[str, Any] = {"cluster": cluster, "without_cluster": without_cluster}
     quasars |= {"without_bals": without_bals, "only_bals": only_bals}
     quasars |= {"model": model, "masks": mask, "unmasked": unmasked}
-    count = kinds.export(what, workspace, out, **batches, **quasars, campaign=campaign)
+    labels: dict[str, Any] = {"campaign": campaign, "scheme": scheme}
+    count = kinds.export(what, workspace, out, where=where, list=listed, **batches, **quasars, **labels)
     console.print(f"Wrote {counted(count, 'forest' if what == 'deltas' else 'row')} to {out}.")
-    if "everything" in kinds.EXPORTS[what.lower()]:
+    if "everything" in kinds.EXPORTS[what.lower()] and not listed:
         from fiberscope.workspace import Workspace
 
-        if note := Workspace(workspace).counted(**batches).note:
+        parts = "model" in kinds.EXPORTS[what.lower()]  # quasars are no rate
+        if note := Workspace(workspace).counted(**batches, parts=parts).note:
             console.print(f"{note} --everything keeps them.")
 
 
@@ -82,13 +93,15 @@ def report(
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     night: Night = None,
     production: Production = None,
+    everything: Everything = None,
     selection: Annotated[str, Option(help="'fof' shows the QA paper's selection.")] = "candidates",
 ) -> None:
     """Write the Survey screen, for a night or a release, as one self-contained HTML file."""
     from fiberscope.dashboard.report import write_report
     from fiberscope.survey.rates import Survey
 
-    write_report(Survey(workspace, selection, night=night, production=production), out)
+    scope: dict[str, Any] = {"night": night, "production": production}
+    write_report(Survey(workspace, selection, **scope, everything=bool(everything)), out)
     console.print(f"Wrote {out}.")
 
 

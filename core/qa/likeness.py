@@ -10,7 +10,8 @@ from fiberscope.spectra import Spectra
 
 STEP = 1 / 16
 _REST_EDGES = np.geomspace(950, 9500, 21)  # Å
-_OBSERVED_EDGES = np.geomspace(3550, 9900, 25)
+RESIDUAL_LENGTH = 24
+_OBSERVED_EDGES = np.geomspace(3550, 9900, RESIDUAL_LENGTH + 1)
 # Lyα, C IV, Mg II, [O II], Ca K and H, Hβ, [O III], Mg b, Na D, Hα, [N II]: centre, half-width
 _LINES = (
     *((1216, 15), (1549, 20), (2799, 30), (3729, 7), (3952, 28), (4863, 8)),

@@ -18,6 +18,7 @@ from fiberscope.selecting import label_columns
 from fiberscope.selecting.selections import Selections
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
+from fiberscope.workspace.lists import Lists
 
 _LATENT_MAP = {"LATENT_X": "UMAP_X", "LATENT_Y": "UMAP_Y", "CLUSTER": "CLUSTER"}
 
@@ -167,12 +168,13 @@ class Fields:
 
     @cached_property
     def _lists(self) -> list[Field]:
-        table = pd.DataFrame({"TARGETID": []})
-        schema = pa.Schema.from_pandas(table, preserve_index=False)
-        return [
-            Field(each.name, _kind(each.type), each.name, partial(aligned, table, each.name))
-            for each in schema
-        ]
+        """A list's COMMENT, say, is LIST_COMMENT, as a list's Z is LIST_Z."""
+        table, fields = Lists(self.workspace).columns(), []
+        taken = {*COLUMNS, *(field.name for field in self._labels)}
+        for each in pa.Schema.from_pandas(table.drop(columns="TARGETID"), preserve_index=False):
+            name = "LIST_" * (each.name.upper() in taken) + each.name
+            fields.append(Field(name, _kind(each.type), name, partial(aligned, table, each.name)))
+        return fields
 
 
 def aligned(table: pd.DataFrame, name: str, rows: pd.DataFrame, absent: object = None) -> pd.Series:

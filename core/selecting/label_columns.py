@@ -1,5 +1,6 @@
 """Labels as columns: one value for each spectrum, from all the labels that a person may see."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
@@ -9,8 +10,9 @@ import pandas as pd
 
 from fiberscope.errors import InputError
 from fiberscope.labels.campaign import same_person
-from fiberscope.labels.consensus import TIED, count_votes
-from fiberscope.labels.label import VERDICTS, Entry, key_frame
+from fiberscope.labels.consensus import count_votes
+from fiberscope.labels.label import TIED, UNSURE, Entry, key_frame
+from fiberscope.labels.schemes import EVERY, Scheme
 from fiberscope.labels.store import LabelStore
 from fiberscope.spectra import Observation
 
@@ -34,18 +36,29 @@ class LabelColumn(NamedTuple):
 
 
 def columns(store: LabelStore, seen_by: str | None, scheme: str | None) -> Iterator[LabelColumn]:
-    @cache
-    def entries() -> list[Entry]:
-        return sorted(store.entries(seen_by=seen_by), key=lambda entry: (entry.time, entry.id))
+    """Verdicts are those of `scheme`, or of the one in the column's name; notes are of any."""
+    current = store.scheme(scheme)
 
     @cache
-    def consensus() -> dict[Observation, str]:
-        return {each: votes.consensus for each, votes in count_votes(entries()).items()}
+    def entries(name: str = EVERY) -> list[Entry]:
+        found = store.entries(seen_by=seen_by, scheme=name)
+        return sorted(found, key=lambda entry: (entry.time, entry.id))
+
+    @cache
+    def consensus(name: str) -> dict[Observation, str]:
+        return {each: votes.consensus for each, votes in count_votes(entries(name)).items()}
+
+    def verdicts(of: Scheme, suffix: str = "", title: str = "") -> Iterator[LabelColumn]:
+        agreed, choices = partial(consensus, of.name), (*of.names, UNSURE, TIED)
+        yield LabelColumn(f"LABEL{suffix}", f"Label{title}", str, agreed, choices)
+        yield LabelColumn(
+            f"LABELLED{suffix}", f"Labelled{title}", bool, lambda: dict.fromkeys(agreed(), True)
+        )
 
     def own() -> dict[Observation, str]:
         if seen_by is None:
             raise InputError('my_label is for the dashboard; here, write "NAME" in inspectors')
-        mine = (entry for entry in entries() if same_person(entry.inspector, seen_by))
+        mine = (entry for entry in entries(current.name) if same_person(entry.inspector, seen_by))
         return {entry.observation: entry.label.verdict for entry in mine if entry.label.verdict}
 
     def latest(note: str) -> dict[Observation, Any]:
@@ -61,17 +74,18 @@ def columns(store: LabelStore, seen_by: str | None, scheme: str | None) -> Itera
         return {each: " | ".join(texts) for each, texts in said.items()}
 
     def inspectors() -> dict[Observation, tuple[str, ...]]:
-        return _gather(entries(), lambda entry: [entry.inspector] * bool(entry.label.verdict))
+        return _gather(entries(current.name), lambda e: [e.inspector] * bool(e.label.verdict))
 
-    yield LabelColumn("LABEL", "Label", str, consensus, (*VERDICTS, TIED))
-    yield LabelColumn("LABELLED", "Labelled", bool, lambda: dict.fromkeys(consensus(), True))
-    yield LabelColumn("MY_LABEL", "My label", str, own, VERDICTS)
+    yield from verdicts(current)
+    yield LabelColumn("MY_LABEL", "My label", str, own, (*current.names, UNSURE))
     yield LabelColumn("TAGS", "Tags", tuple, tags)
     yield LabelColumn("COMMENT", "Comment", str, comments)
     yield LabelColumn("INSPECTORS", "Inspectors", tuple, inspectors)
     yield LabelColumn("CORRECTED_Z", "Corrected redshift", float, partial(latest, "z"))
     yield LabelColumn("CORRECTED_SPECTYPE", "Corrected class", str, partial(latest, "spectype"))
     yield LabelColumn("QUALITY", "Redshift grade", float, partial(latest, "quality"))
+    for each in store.schemes():
+        yield from verdicts(each, "_" + re.sub(r"\W", "_", each.name).upper(), f", {each.name}")
 
 
 def _gather(entries: list[Entry], words: Callable) -> dict[Observation, tuple[str, ...]]:

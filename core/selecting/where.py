@@ -82,7 +82,7 @@ def select(
     chosen = Where(workspace, where, scheme=scheme)
     usual = [*SPECTRA_COLUMNS, *(field.name for field in chosen.used)]
     names = usual if columns is None else [*KEY, *columns]
-    batches = chosen.fields.workspace.counted(**which).batches
+    batches = chosen.fields.workspace.counted(**{"parts": True} | which).batches
     return pd.concat(chosen.chunks(batches, names, uncut=True), ignore_index=True)
 
 

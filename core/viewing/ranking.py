@@ -1,105 +1,120 @@
 """Re-ranking spectra by the labels given so far.
 
-A Gaussian process corrects the scan's own ranking. It needs no training run, works from the first
-label, and leaves the order alone for spectra that resemble nothing labelled.
+A Gaussian process is fitted to "is of the class", in the spaces where more-like-this would look for
+the class's examples. It needs no training run, and works from the first label.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import cdist
+import pyarrow as pa
 
-from fiberscope.labels.label import ANOMALY, AVERAGE, Label, key_frame, observations_of
+from fiberscope.columns import to_frame
+from fiberscope.labels.label import ANOMALY, UNSURE, key_frame
+from fiberscope.selecting.similar import stored_rows
+from fiberscope.selecting.spaces import DECIDING, SPACES, Group, Space, usual_spaces
 from fiberscope.spectra import Observation
-from fiberscope.viewing.points import Points
 from fiberscope.workspace import Workspace
 
-RANKING_COLUMNS = [
-    *("PRODUCTION", "BATCH", "SCORE", "KIND", "WAVE_MIN", "NOVELTY", "SNR", "ZWARN", "SPECTYPE"),
-    *("UMAP_X", "UMAP_Y", "LATENT"),
-]
-_LABEL_NOISE = 0.3  # variance, against a kernel whose terms each peak at 1
-_NEIGHBOURHOOD = 1.5  # in a batch's UMAP units
-_CHUNK = 2_000
-HEAD = 20_000  # of a queue; nobody labels further in one sitting
-_LATEST = 2_000  # labels
+_LABEL_NOISE = 0.1  # variance, against a kernel that peaks at 1
+_PAIRS = 1e8  # of a label and a spectrum: the longer the queue, the fewer labels teach
+_FEWEST, _MOST = 100, 2_000
+_AT_ONCE = 4_000
 
 
-def rerank(
-    workspace: Workspace, points: Points, rows: np.ndarray, labels: Mapping[Observation, Label]
+def _properties(table: pa.Table) -> np.ndarray:
+    """What the scan said, scaled so that 1 is a clear difference."""
+    sizes = [np.arcsinh(table[name].fill_null(0)) for name in ("SCORE", "NOVELTY", "SNR")]
+    flagged = table["ZWARN"].fill_null(0).to_numpy() != 0
+    return np.column_stack([*sizes, flagged]).astype("f4")
+
+
+_SPACES = SPACES | {"scan": Space(("SNR",), "KIND", 4.0, _properties, ("SCORE", "NOVELTY", "ZWARN"))}
+_COLUMNS = [*DECIDING, *(name for space in _SPACES.values() for name in space.columns)]
+
+
+def class_likeness(
+    workspace: Workspace, keys: pd.DataFrame, verdicts: Mapping[Observation, str], wanted: str
 ) -> np.ndarray:
-    """Reorder a queue: those with a verdict first, then the most like the Anomaly labels.
+    """(N,) near 1 for a spectrum like those labelled `wanted`, and near 0 for one like the others.
 
     Args:
-        workspace: Where the labelled spectra are, which need not be in the queue.
-        points: What `rows` are positions in.
-        rows: The queue.
-        labels: One inspector's, oldest first.
+        workspace: Where the labelled spectra are, which need not be among `keys`.
+        keys: The `KEY` columns of the N spectra to rank.
+        verdicts: One inspector's in one scheme, oldest first.
+        wanted: The class. For Anomaly, what resembles no label keeps the order of its SCORE.
     """
-    decided = [each for each, label in labels.items() if label.verdict in (ANOMALY, AVERAGE)]
-    labelled = workspace.lookup(key_frame(decided[-_LATEST:]), RANKING_COLUMNS)
-    is_anomaly = [labels[each].verdict == ANOMALY for each in observations_of(labelled)]
-    head = workspace.lookup(points.keys(rows[:HEAD]), RANKING_COLUMNS)
-    likeness = anomaly_likeness(head, labelled, np.array(is_anomaly, bool))
-    priority = {
-        each: np.inf if each in labels and labels[each].verdict else value
-        for each, value in zip(observations_of(head), likeness, strict=True)
-    }
-    ranks = [-priority.get(each, -np.inf) for each in points.observations(rows[:HEAD])]
-    return np.concatenate([rows[np.argsort(ranks, kind="stable")], rows[HEAD:]])
+    likeness = np.full(len(keys), -np.inf)
+    if keys.empty:
+        return likeness
+    taught = _teachers(verdicts, wanted, int(np.clip(_PAIRS / len(keys), _FEWEST, _MOST)))
+    if not taught:
+        return np.zeros(len(keys))
+    places, known = next(stored_rows(workspace, key_frame(taught), _COLUMNS, whole=True))
+    is_wanted = np.array([verdicts[each] == wanted for each in taught], bool)[places]
+    kernel = _Kernel(known, _shares(known, is_wanted, wanted))
+    weights = None
+    for places, table in stored_rows(workspace, keys, ["SCORE", *kernel.columns]):
+        if weights is None:
+            kernel.fit_scales(table.take(np.arange(0, len(table), len(table) // _AT_ONCE + 1)))
+            covariance = kernel.times(np.eye(len(known)), known)
+            covariance += _LABEL_NOISE * np.eye(len(known))
+            weights = np.linalg.solve(covariance, is_wanted - _prior(known, wanted))
+        likeness[places] = _prior(table, wanted) + kernel.times(weights, table)
+    return likeness
 
 
-def anomaly_likeness(
-    spectra: pd.DataFrame, labelled: pd.DataFrame, is_anomaly: np.ndarray
-) -> np.ndarray:
-    """(N,) a number for each spectrum: near 1 if it is like the Anomaly labels, 0 if like Average.
-
-    Args:
-        spectra: N rows to rank, with `RANKING_COLUMNS`.
-        labelled: L rows that have a verdict, with the same columns.
-        is_anomaly: (L,) True for Anomaly, False for Average.
-    """
-    both = pd.concat([labelled, spectra], ignore_index=True)
-    prior = 0.25 + 0.5 * both["SCORE"].rank(pct=True).fillna(0.5).to_numpy(float)
-    known = len(labelled)
-    if not known:
-        return prior
-    spaces = [_properties(both), _map_places(both), _latents(both)]
-
-    def kernel(rows: slice) -> np.ndarray:
-        squares = (cdist(space[rows], space[:known], "sqeuclidean") for space in spaces)
-        return np.sum([np.nan_to_num(np.exp(-square / 2)) for square in squares], axis=0)
-
-    covariance = kernel(slice(known)) + _LABEL_NOISE * np.eye(known)
-    weights = np.linalg.solve(covariance, is_anomaly - prior[:known])
-    for start in range(known, len(both), _CHUNK):
-        prior[start : start + _CHUNK] += kernel(slice(start, start + _CHUNK)) @ weights
-    return prior[known:]
+def _teachers(verdicts: Mapping[Observation, str], wanted: str, most: int) -> list[Observation]:
+    """The latest labels, with up to half the room kept for the class itself."""
+    own = [each for each, verdict in verdicts.items() if verdict == wanted]
+    others = [each for each, verdict in verdicts.items() if verdict not in (wanted, UNSURE)]
+    own = own[-max(most // 2, most - len(others)) :]
+    return own + others[::-1][: most - len(own)]
 
 
-def _properties(table: pd.DataFrame) -> np.ndarray:
-    """What can be compared between batches, scaled so that 1 is a clear difference."""
-    ranks = 2 * table[["SCORE", "NOVELTY", "SNR"]].rank(pct=True).fillna(0.5)
-    kinds = 1.5 * pd.get_dummies(table["KIND"].fillna(""), dtype=float)
-    classes = 0.5 * pd.get_dummies(table["SPECTYPE"].fillna(""), dtype=float)
-    flagged = 0.7 * (table["ZWARN"].fillna(0) != 0).astype(float)
-    place = table["WAVE_MIN"].fillna(0) / 1500
-    return np.column_stack([ranks, kinds, classes, flagged, place]).astype(float)
+def _prior(table: pa.Table, wanted: str) -> np.ndarray:
+    score = table["SCORE"].fill_null(0).to_numpy().clip(0)
+    return 0.75 * (1 - 5 / (5 + score)) * (wanted == ANOMALY)
 
 
-def _map_places(table: pd.DataFrame) -> np.ndarray:
-    """Each batch has a map of its own, so batches are set far apart along a third axis."""
-    batch = table.groupby(["PRODUCTION", "BATCH"]).ngroup()
-    return np.column_stack([table[["UMAP_X", "UMAP_Y"]] / _NEIGHBOURHOOD, 100.0 * batch])
+def _shares(known: pa.Table, is_wanted: np.ndarray, wanted: str) -> dict[str, float]:
+    """How much each space counts. What the scan said always does a little, to break ties."""
+    names = usual_spaces(to_frame(known.select(DECIDING)))
+    names = names[is_wanted] if is_wanted.any() else names
+    shares = {name: float((names == name).mean()) for name in np.unique(names).tolist()}
+    if wanted == ANOMALY:  # it may be a fault that the scan missed
+        return shares | {"fault": max(shares.get("fault", 0), 0.3), "scan": 0.3}
+    return shares | {"scan": 0.01}
 
 
-def _latents(table: pd.DataFrame) -> np.ndarray:
-    """Quasars' latent vectors, standardised; NaN for other spectra."""
-    present = table["LATENT"].notna().to_numpy()
-    if not present.any():
-        return np.full((len(table), 1), np.nan)
-    found = np.stack(table["LATENT"][present].tolist())
-    latents = np.full((len(table), found.shape[1]), np.nan)
-    latents[present] = found / (2 * found.std(axis=0) + 1e-9)
-    return latents
+class _Kernel:
+    """The sum over spaces of share × exp(−distance / scale), from the labelled spectra."""
+
+    def __init__(self, known: pa.Table, shares: dict[str, float]) -> None:
+        self._shares, self._scales = shares, dict.fromkeys(shares, 1.0)
+        self._known = {name: list(_SPACES[name].groups(known)) for name in shares}
+        self.columns = [column for name in shares for column in _SPACES[name].columns]
+
+    def fit_scales(self, sample: pa.Table) -> None:
+        """A space's scale is the median distance from a label to a spectrum."""
+        for name in self._shares:
+            if found := [squares.ravel() for *_, squares in self._pairs(name, sample)]:
+                self._scales[name] = float(np.sqrt(np.median(np.concatenate(found)))) or 1.0
+
+    def times(self, weights: np.ndarray, table: pa.Table) -> np.ndarray:
+        """`weights` (..., L) times the kernel (L, N) between the labelled spectra and `table`."""
+        total = np.zeros((*weights.shape[:-1], len(table)))
+        for name, share in self._shares.items():
+            for known, rows, squares in self._pairs(name, table):
+                near = np.exp(np.sqrt(squares, out=squares) / -self._scales[name], out=squares)
+                total[..., rows] += (share * weights[..., known]).astype("f4") @ near
+        return total
+
+    def _pairs(self, name: str, table: pa.Table) -> Iterator[tuple[np.ndarray, ...]]:
+        for group in _SPACES[name].groups(table):
+            for start in range(0, len(group.rows), _AT_ONCE):
+                many = Group(group.name, *(part[start : start + _AT_ONCE] for part in group[1:]))
+                for few in self._known[name]:
+                    if (squares := _SPACES[name].squares(few, many)) is not None:
+                        yield few.rows, many.rows, squares
