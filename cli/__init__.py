@@ -16,12 +16,14 @@ from fiberscope.cli import (
     scan,
     scheme,
     serve,
+    similar,
     simulate,
     store,
     train,
     users,
 )
 from fiberscope.cli.common import console, errors
+from fiberscope.cli.open import open_paths
 from fiberscope.errors import InputError
 
 app = typer.Typer(
@@ -50,12 +52,14 @@ def _options(
     pass
 
 
+app.command("open")(open_paths)
 for command in (
     demo.demo,
     scan.scan,
     serve.serve,
     train.train,
     export.export,
+    similar.similar,
     labels.import_labels,
     labels.tally,
     audit.audit,
@@ -68,6 +72,7 @@ for command in (
     app.command()(command)
 app.add_typer(campaign.app, name="campaign")
 app.add_typer(scheme.app, name="scheme")
+app.add_typer(similar.selection_app, name="selection")
 app.add_typer(users.app, name="users")
 app.add_typer(store.app, name="store")
 app.add_typer(fetch.app, name="fetch")

@@ -53,6 +53,9 @@ from .scanning.relocation import relocate as relocate
 from .scanning.report import ScanReport as ScanReport
 from .scanning.scanner import scan as scan
 from .scanning.watching import watch as watch
+from .selecting.selections import Selections as Selections
+from .selecting.similar import similar as similar
+from .selecting.where import select as select
 from .simulate.healpix import simulate_quasars as simulate_quasars
 from .simulate.tiles import simulate_tiles as simulate_tiles
 from .spectra import Observation as Observation
@@ -63,3 +66,4 @@ from .survey.comparison import compare as compare
 from .survey.maps import embed as embed
 from .survey.rates import Survey as Survey
 from .workspace import Workspace as Workspace
+from .workspace.lists import Lists as Lists
