@@ -58,7 +58,7 @@ class TargetList(NamedTuple):
         return pd.concat(found).sort_values("ENTRY", kind="stable", ignore_index=True)
 
     def narrow(self, matches: pd.DataFrame) -> pd.DataFrame:
-        """Of an entry's matches, those of the tile, night and exposure it names, if there are any."""
+        """Of an entry's matches, those of the tile, night and exposure it names, if any."""
         for name in matches.columns.intersection(self.table.columns).intersection(list(_HINTS)):
             same = matches[name].eq(matches["ENTRY"].map(self.table[name])).fillna(False)
             matches = preferring(matches, same)
