@@ -75,6 +75,7 @@
     if (early.length) fiberscope.send("window", early.at(-1));
     const poll = () => waiting.size || document.hidden || fiberscope.send("poll");
     setInterval(poll, HEARTBEAT);
+    setInterval(() => document.querySelector(".scanning") && poll(), HEARTBEAT / 4);
     addEventListener("focus", poll); // another tab may have labelled this spectrum meanwhile
   };
 }

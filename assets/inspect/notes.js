@@ -59,7 +59,7 @@
   });
   document.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-    if (!event.target.matches("textarea")) return;
+    if (!event.target.matches("#label textarea")) return;
     event.preventDefault();
     event.target.form.requestSubmit();
   });

@@ -54,11 +54,17 @@
     const letter = /^[a-z]$/i.test(event.key);
     const key = letter ? event.key[event.shiftKey ? "toUpperCase" : "toLowerCase"]() : event.key;
     if (help.matches(":popover-open") && key !== "?") return;
-    const control = document.querySelector(`[data-key~="${CSS.escape(key === " " ? "Space" : key)}"]`);
+    const control = controlOf(key === " " ? "Space" : key);
     if (!control) return;
     event.preventDefault();
     if (!event.repeat || "repeats" in control.dataset) work(control);
   });
+
+  // The user's own classes may take a key from the page.
+  const controlOf = (key) => {
+    const carrier = `[data-key~="${CSS.escape(key)}"]`;
+    return document.querySelector(`[data-first] ${carrier}`) ?? document.querySelector(carrier);
+  };
 
   const work = (control) => {
     for (const menu of document.querySelectorAll(":popover-open")) {
@@ -89,8 +95,8 @@
       const heading = control.closest("[data-keys]").dataset.keys;
       if (!lists.has(heading)) lists.set(heading, element("dl"));
       const meaning = control.title || control.ariaLabel || control.closest("label, button").textContent;
-      const keys = control.dataset.key.split(" ").map(cap);
-      lists.get(heading).append(element("dt", ...keys), element("dd", meaning));
+      const keys = control.dataset.key.split(" ").filter((key) => controlOf(key) === control).map(cap);
+      if (keys.length) lists.get(heading).append(element("dt", ...keys), element("dd", meaning));
     }
     const sections = [...lists]
       .filter(([, list]) => list.children.length)

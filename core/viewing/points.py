@@ -66,6 +66,13 @@ class Points:
         seen._numbers, seen._extents, seen._orders = {}, {}, {}
         return seen
 
+    def adding(self, columns: dict[str, pd.Series]) -> "Points":
+        """These points with columns that are not stored, for one person: others do not get them."""
+        more = copy.copy(self)
+        more._columns, more._extents = self._columns | columns, dict(self._extents)
+        more._numbers, more._orders = dict(self._numbers), dict(self._orders)
+        return more
+
     def has(self, name: str) -> bool:
         """Whether a column is at hand without a query."""
         return name in self._columns
@@ -117,9 +124,11 @@ class Points:
         return passes
 
     def order(self, name: str, *, descending: bool = False) -> np.ndarray:
-        """(N,) positions sorted by a column, nulls last; or by "random", a fixed shuffle."""
+        """(N,) positions by a column, nulls last; as "listed"; or in a fixed "random" order."""
         if (name, descending) not in self._orders:
-            if name == "random":
+            if name == "listed":
+                order = np.arange(len(self))
+            elif name == "random":
                 order = np.random.default_rng(0).permutation(len(self))
             else:
                 order = np.argsort(self.numbers(name) * (-1 if descending else 1), kind="stable")

@@ -41,7 +41,7 @@ class Shown(NamedTuple):
                 edits["z"] = url.number(values, "z", -0.1, 20)
             except InputError as error:  # what was saved of it while it was typed must go
                 edits["z"], wrong = None, str(error)
-        return replace(label, **edits).checked(), wrong
+        return replace(label, **edits), wrong
 
 
 class Labelling:
@@ -51,9 +51,11 @@ class Labelling:
         self._navigator = navigator
         self._store, self._inspector = navigator.session.store, navigator.session.inspector
         self._campaign = navigator.campaign.name if navigator.campaign else None
+        self._scheme = navigator.scheme
         self._whose: dict[str, Any] = {
             "inspector": self._inspector,
             "campaign": self._campaign,
+            "scheme": self._scheme.name,
             "action": "settle" if navigator.settling else "label",
         }
 
@@ -63,8 +65,10 @@ class Labelling:
             entries = store.entries(self._campaign, seen_by=self._inspector)
             own = {entry.observation: entry.label for entry in entries if entry.action == "settle"}
         else:
-            own = store.own(self._inspector, self._campaign)
-        return Labels(own, version, store.blinding(self._inspector), cache(self._bulk_tags))
+            own = store.own(self._inspector, self._campaign, scheme=self._scheme.name)
+        schemes = tuple(scheme.name for scheme in store.schemes())
+        blinding = store.blinding(self._inspector)
+        return Labels(own, version, blinding, cache(self._bulk_tags), self._scheme, schemes)
 
     def keep_notes(self, state: State, shown: Shown | None) -> State:
         """Save the edits that came with an action, before it runs. `unsaved` says why not."""
@@ -72,7 +76,7 @@ class Labelling:
             return state
         try:
             label, wrong = shown.edit(state.labels.of.get(shown.observation, BLANK))
-            if label != state.labels.of.get(shown.observation, BLANK):
+            if self._scheme.checked(label) != state.labels.of.get(shown.observation, BLANK):
                 state = self._save(state, shown.observation, label)
         except InputError as error:
             wrong = str(error)
@@ -87,7 +91,7 @@ class Labelling:
             raise InputError(f"Not saved: {state.unsaved}")
         label = replace(state.labels.of.get(shown.observation, BLANK), verdict=verdict)
         try:
-            state = self._save(state, shown.observation, label.checked())
+            state = self._save(state, shown.observation, label)
         except InputError as error:
             raise InputError(f"Not saved: {error}") from error
         # If it was pressed before the page had caught up, that has been answered by moving on.
@@ -133,7 +137,8 @@ class Labelling:
             raise InputError(f"try again in a moment. {error}") from error
         # If another page wrote meanwhile, the old version makes the next poll read everything.
         version = entry.id if entry.id == state.labels.version + 1 else state.labels.version
-        labels = replace(state.labels, of={**state.labels.of, observation: label}, version=version)
+        own = {**state.labels.of, observation: entry.label}
+        labels = replace(state.labels, of=own, version=version)
         kept = f"No change to {observation.targetid}"
         status = self._describe("Saved", entry) if entry.change else kept
         return state.but(labels=labels, status=status, outage="")

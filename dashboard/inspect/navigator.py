@@ -1,6 +1,7 @@
 """The moves from one state of the Inspect and Quasars screens to the next."""
 
 import json
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from fiberscope.dashboard.runtime.session import Session
 from fiberscope.errors import InputError
 from fiberscope.labels.blinding import Blinding
 from fiberscope.labels.campaign import Campaign
+from fiberscope.scanning.progress import read_progress
+from fiberscope.selecting.fields import Fields, Kind
 from fiberscope.spectra import KEY, Observation
 from fiberscope.viewing.points import Points
 
@@ -58,6 +61,9 @@ class Navigator:
         name = session.arguments.get("campaign") if kind == "inspect" else None
         self.campaign = session.store.campaign(name) if name else None
         self.settling = bool(self.campaign and session.arguments.get("conflicts"))
+        self._roams = kind == "inspect" and not self.campaign  # can show any spectra
+        asked = None if self.campaign else session.arguments.get("scheme")
+        self.scheme = session.store.scheme(asked, self.campaign and self.campaign.name)
         self.spectra = SpectrumCache(self.workspace)
 
     @property
@@ -66,6 +72,11 @@ class Navigator:
         campaign = self.campaign
         return bool(campaign and campaign.hide_score and campaign.blind and not self.settling)
 
+    def fields(self) -> Fields:
+        """All the columns that this visitor may name, as they stand now."""
+        session, scheme = self.session, self.scheme.name
+        return Fields(self.workspace, store=session.store, seen_by=session.inspector, scheme=scheme)
+
     def spectrum(self, state: State) -> LoadedSpectrum | None:
         return self.spectra.get(state.current) if state.current else None
 
@@ -73,7 +84,9 @@ class Navigator:
         """A screen with no spectra, which keeps the URL as it came."""
         nothing = Points(self.workspace, self.workspace.table(pd.DataFrame(columns=KEY)))
         arguments = self.session.arguments
-        kept = {name: arguments[name] for name in (*url.SOURCE, "theme") if name in arguments}
+        kept = {
+            name: arguments[name] for name in (*url.SOURCE, "theme", "scheme") if name in arguments
+        }
         return State(kept, nothing, Queue(np.empty(0, int)))
 
     def open(self, state: State) -> State:
@@ -105,6 +118,7 @@ class Navigator:
     def follow(self, state: State) -> State:
         """Take in new scans, and changes to campaigns, without moving from the spectrum shown."""
         old, new = state.basis, self._basis(state)
+        state = state.but(progress=read_progress(self.workspace))
         if new == old:
             return state
         self.campaign, blinding = new.campaign, state.labels.blinding
@@ -129,6 +143,8 @@ class Navigator:
         if position is None and self.campaign and state.in_queue:
             state = state.but(problem="This spectrum has left your queue. J goes on with the rest")
         position = fresh.position if position is None else position
+        if len({queues.axes_of(each.points, each.options) for each in (state, fresh)}) > 1:
+            state = state.but(window=None)  # a new scan has brought a UMAP
         return state.but(points=fresh.points, queue=fresh.queue, position=position)
 
     def change(self, state: State, **changes: str) -> State:
@@ -186,24 +202,46 @@ class Navigator:
         return self.show(state, from_token(spectrum))
 
     def on_goto(self, state: State, goto: str) -> State:
-        """Go to a tile, a batch or a TARGETID: on this map if it is here, else in its batch."""
+        """Go to a tile, a batch, several TARGETIDs, a position, or one TARGETID.
+
+        That one is shown on this map if it is here, else in its batch.
+        """
         text, batches = goto.strip(), self.workspace.batches()
-        plain = self.kind == "inspect" and not self.campaign
         tile = text.lower().removeprefix("tile").strip()
         for name, column, value in (("batch", "BATCH", text), ("tile", "TILEID", tile)):
             if value in set(map(str, batches[column])):
-                if not plain:
-                    raise Elsewhere(f"inspect?{url.query({name: value})}")
                 return self.visit(state, **{name: value})
-        targetid = url.whole_number("".join(text.replace(",", " ").split()), "TARGETID or tile")
-        found = self._find(state, {"targetid": str(targetid)})
-        if plain and not state.points.rows_of([found]):
+        if re.fullmatch(r"[-+]?\d{1,3}([, ]\d{3}){2,}", tile):  # digits in groups
+            tile = re.sub("[, ]", "", tile)
+        if re.search(r"[\s,;]", tile):
+            return self.visit(state, search=text)
+        found = self._find(state, {"targetid": str(url.whole_number(tile, "TARGETID or tile"))})
+        if self._roams and not state.points.rows_of([found]):
             state = self.visit(state, batch=found.batch, production=found.production)
         return self.show(state, found)
+
+    def with_axes(self, state: State) -> State:
+        """Spell the columns of free axes as they are named, and give the points those columns."""
+        options, points, known = dict(state.options), state.points, self.fields()
+        for option in ("axes", "drawn_on"):
+            if "," not in options.get(option, ""):
+                continue
+            fields = [known[name.strip()] for name in options[option].split(",", 1)]
+            for field in fields:
+                if field.kind not in (Kind.NUMBER, Kind.WHOLE):
+                    raise InputError(
+                        f"An axis needs numbers, and {field.name} is {field.kind.value}"
+                    )
+            options[option] = ",".join(field.name for field in fields)
+            if lacking := [field for field in fields if field.read and not points.has(field.name)]:
+                points = points.adding(known.values(lacking, points.keys(np.arange(len(points)))))
+        return state.but(options=options, points=points)
 
     def visit(self, state: State, **source: str) -> State:
         """Open another batch or map, leaving the filters and the selection behind."""
         kept = {name: text for name, text in state.options.items() if name in url.DISPLAY}
+        if not self._roams:
+            raise Elsewhere(f"inspect?{url.query(url.tidy(source))}")
         return self._load(state, url.tidy(kept | source))
 
     def _row(self, state: State) -> dict | None:
@@ -225,13 +263,21 @@ class Navigator:
             options = queues.name_batch(self.workspace, options)
             by_default = "show" not in options
             if by_default:
-                narrowed = set(options) & {"fiber", "zwarn", "spectype", *url.SELECTION}
+                narrowed = set(options) & {
+                    "fiber",
+                    "zwarn",
+                    "spectype",
+                    "list",
+                    "search",
+                    *url.SELECTION,
+                }
                 options["show"] = "all" if narrowed or self.kind == "quasars" else "candidates"
             points = queues.load_points(self.workspace, options, state.labels.blinding)
             if by_default and not points.passing(url.filters(options)).any():
                 return self._load(state, options | {"show": "all"})
             state = state.but(left_out=queues.left_out(self.workspace, options))
-        return self.requeue(state.but(options=options, points=points, window=None, obstacle=""))
+        state = state.but(options=options, points=points, window=None, obstacle="")
+        return self.requeue(self.with_axes(state))
 
     def _find(self, state: State, named: dict[str, str]) -> Observation:
         """The observation that the URL's options name, preferring one on the map."""

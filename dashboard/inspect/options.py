@@ -13,13 +13,17 @@ from fiberscope.viewing.points import Filter
 
 Options = Mapping[str, str]
 
-SOURCE = ("campaign", "conflicts", "map", "tile", "production", "batch", "everything")
+PLACES = ("campaign", "map", "list", "search", "tile", "batch")  # any one names the spectra
+SOURCE = (*PLACES, "conflicts", "production", "everything")
 FILTERS = ("survey", "program", "night", "petal", "fiber", "kind", "spectype", "zwarn")
 SELECTION = ("lasso", "cluster", "path")
 QUEUE = (*FILTERS, *SELECTION, "drawn_on", "show", "order", "ranking")
 SPECTRUM = ("targetid", "slot", "in_batch", "in_production")
 PER_SPECTRUM = ("z", "overlay")
-DISPLAY = ("colour", "tool", "beside", "enlarge", "group", "smooth", "layers", "plot", "theme")
+DISPLAY = (
+    *("colour", "tool", "beside", "enlarge", "group", "smooth", "layers", "plot", "theme"),
+    "scheme",
+)
 KNOWN = (*SOURCE, *QUEUE, "axes", *SPECTRUM, *PER_SPECTRUM, *DISPLAY)
 
 SHOW = {"candidates": "Candidates", "fof": "FoF candidates", "all": "All spectra"}

@@ -10,8 +10,10 @@ from fiberscope.dashboard.inspect.views.heading import Heading
 from fiberscope.dashboard.inspect.views.label_form import LabelForm
 from fiberscope.dashboard.inspect.views.map import MapView
 from fiberscope.dashboard.inspect.views.map_controls import MapControls
+from fiberscope.dashboard.inspect.views.opening import Opening
 from fiberscope.dashboard.inspect.views.picker import Picker
 from fiberscope.dashboard.inspect.views.queue import QueueView
+from fiberscope.dashboard.inspect.views.schemes import Schemes
 from fiberscope.dashboard.inspect.views.selection import Selection
 from fiberscope.dashboard.inspect.views.spectrum import SpectrumPlot
 from fiberscope.dashboard.inspect.views.spectrum_controls import SpectrumControls
@@ -19,13 +21,14 @@ from fiberscope.dashboard.inspect.views.tally import TallyView
 from fiberscope.dashboard.runtime.session import Session
 from fiberscope.dashboard.runtime.shell import Layout
 
-MAP_VIEWS: list[type[View]] = [Picker, MapControls, MapView, Selection]
+MAP_VIEWS: list[type[View]] = [Picker, Opening, MapControls, MapView, Selection]
 VIEWS: list[type[View]] = [
     QueueView,
     Heading,
     SpectrumPlot,
     SpectrumControls,
     LabelForm,
+    Schemes,
     compare.Neighbours,
     compare.Similar,
     compare.Observations,

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fiberscope.columns import COLUMNS, HIDDEN_COLUMNS
+from fiberscope.dashboard.inspect import listed
 from fiberscope.dashboard.inspect import options as url
 from fiberscope.dashboard.inspect.options import Options
 from fiberscope.errors import InputError
@@ -33,7 +34,8 @@ class Axes(NamedTuple):
     @property
     def labels(self) -> tuple[str, str]:
         """Empty for a UMAP, whose coordinates mean nothing."""
-        return ("", "") if self.name == "umap" else (COLUMNS[self.x].label, COLUMNS[self.y].label)
+        x, y = (COLUMNS[name].label if name in COLUMNS else name for name in (self.x, self.y))
+        return ("", "") if self.name == "umap" else (x, y)
 
 
 AXES = {
@@ -44,11 +46,13 @@ AXES = {
         Axes("focal", "Focal plane", "FIBER_X", "FIBER_Y"),
         Axes("redshift", "z and S/N", "Z", "SNR"),
         Axes("fiber", "Fiber and score", "FIBER", "SCORE"),
+        Axes("civ", "C IV plane", "CIV_BLUESHIFT", "CIV_EW"),
     )
 }
 
 # Name: title, column, and whether the highest come first.
 ORDERS = {
+    "listed": ("As listed", "listed", False),
     "score": ("Worst first", "SCORE", True),
     "novelty": ("Most unusual first", "NOVELTY", True),
     "bal": ("Likeliest BAL first", "BAL_PROBABILITY", True),
@@ -76,7 +80,12 @@ class Queue:
 
 def is_wide(options: Options) -> bool:
     """Whether the filters reach across the whole workspace, or a whole production."""
-    return not any(name in options for name in ("campaign", "map", "tile", "batch"))
+    return not any(name in options for name in url.PLACES)
+
+
+def is_listed(options: Options) -> bool:
+    """Whether the spectra were named one by one, and so have an order of their own."""
+    return "list" in options or "search" in options
 
 
 def _named(workspace: Workspace, options: Options) -> pd.DataFrame:
@@ -97,7 +106,9 @@ def counted(workspace: Workspace, options: Options) -> Counted:
 
 
 def left_out(workspace: Workspace, options: Options) -> str:
-    """A sentence on the batches that could be on this map, and are not."""
+    """A sentence on the batches or targets that could be on this map, and are not."""
+    if is_listed(options):
+        return listed.missing(workspace, options)
     if is_wide(options):
         return counted(workspace, options).note
     batches = workspace.batches(production=options.get("production", ""))
@@ -112,7 +123,7 @@ def left_out(workspace: Workspace, options: Options) -> str:
 
 def name_batch(workspace: Workspace, options: dict[str, str]) -> dict[str, str]:
     """Spell out which batch is meant by a batch's name, or by a tile: the latest that counts."""
-    if "map" in options or "campaign" in options or is_wide(options):
+    if options.keys() & {"map", "campaign"} or is_listed(options) or is_wide(options):
         return options
     if "batch" in options:
         batches = workspace.batches(production=options.get("production"))
@@ -168,6 +179,8 @@ _loading = threading.Lock()  # so that two visitors do not each load ten million
 
 def load_points(workspace: Workspace, options: Options, blinding: Blinding) -> Points:
     """The spectra on the map as one person may see them, for anything but a campaign."""
+    if is_listed(options):
+        return Points(workspace, listed.rows(workspace, options)).seen_through(blinding)
     if "batch" in options and "map" not in options:
         points = batch_points(workspace, options.get("production", ""), options["batch"])
         return points.seen_through(blinding)
@@ -200,10 +213,19 @@ def _wide_points(workspace: Workspace, choice: tuple[tuple[str, str], ...], vers
     return Points(workspace, table)
 
 
+def named_axes(name: str) -> Axes | None:
+    """One of `AXES`, or any two columns as `X,Y`."""
+    x, _, y = name.partition(",")
+    return Axes(name, "Other columns", x, y) if y else AXES.get(name)
+
+
 def axes_of(points: Points, options: Options) -> Axes:
     """The axes asked for, else the first on which some spectrum has a place."""
-    usable = [AXES[name] for name in axes_names(options)]
-    if (asked := AXES.get(options.get("axes", ""))) in usable:
+    usable, asked = (
+        [AXES[name] for name in axes_names(options)],
+        named_axes(options.get("axes", "")),
+    )
+    if asked and (asked in usable or asked.name not in AXES):
         return asked
     placed = (axes for axes in usable if points.has_values(axes.x) and points.has_values(axes.y))
     return next(placed, usable[0])
@@ -211,18 +233,26 @@ def axes_of(points: Points, options: Options) -> Axes:
 
 def selection_axes(points: Points, options: Options) -> Axes:
     """The axes on which the lasso or the path was drawn."""
-    return AXES.get(options.get("drawn_on", "")) or axes_of(points, options)
+    return named_axes(options.get("drawn_on", "")) or axes_of(points, options)
 
 
 def axes_names(options: Options) -> list[str]:
     # Each batch has a UMAP of its own, and they cannot be laid over one another.
-    shares_map = "campaign" not in options and not is_wide(options)
-    return [name for name in AXES if name != "umap" or shares_map]
+    offered = {
+        "umap": not options.keys() & {"campaign", "search"} and not is_wide(options),
+        "civ": options.get("map") == QUASAR_MAP and AXES["civ"].x in COLUMNS,
+    }
+    return [name for name in AXES if offered.get(name, True)]
 
 
 def order_name(options: Options) -> str:
-    usual = "bal" if options.get("map") == QUASAR_MAP else "score"
-    return options["order"] if options.get("order") in ORDERS else usual
+    usual = "bal" if options.get("map") == QUASAR_MAP else next(iter(orders(options)))
+    return options["order"] if options.get("order") in orders(options) else usual
+
+
+def orders(options: Options) -> dict[str, tuple[str, str, bool]]:
+    """Those on offer."""
+    return {name: order for name, order in ORDERS.items() if name != "listed" or is_listed(options)}
 
 
 def make_queue(points: Points, options: Options) -> Queue:

@@ -36,6 +36,7 @@ _ASSETS = (
     "inspect/plots.js",
     "inspect/notes.js",
     "inspect/panels.js",
+    "inspect/opening.js",
 )
 
 WATCHERS: list[Callable[[State], None]] = []  # told of each state that an action leads to

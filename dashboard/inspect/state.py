@@ -1,6 +1,6 @@
 """The state of the Inspect and Quasars screens at one moment."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,7 +13,9 @@ from fiberscope.dashboard.inspect.queues import Queue
 from fiberscope.errors import InputError
 from fiberscope.labels.blinding import Blinding
 from fiberscope.labels.label import Label
+from fiberscope.labels.schemes import DEFAULT, Scheme
 from fiberscope.labels.store import MAX_SELECTION
+from fiberscope.scanning.progress import Progress
 from fiberscope.spectra import Observation
 from fiberscope.viewing.points import Points
 
@@ -25,7 +27,8 @@ class Labels:
     """What the label store has for one inspector, as of its `version`.
 
     Attributes:
-        of: Their own labels.
+        of: Their own labels, in `scheme`.
+        schemes: The names of all schemes.
         blinding: What campaigns hide from them.
         bulk_tags: Gives the tags that a spectrum got with a whole selection.
     """
@@ -34,6 +37,8 @@ class Labels:
     version: int = 0
     blinding: Blinding = field(default_factory=Blinding)
     bulk_tags: Callable[[Observation], tuple[str, ...]] = lambda observation: ()
+    scheme: Scheme = DEFAULT
+    schemes: tuple[str, ...] = ()
 
     def verdict(self, observation: Observation | None) -> str | None:
         return label.verdict if observation and (label := self.of.get(observation)) else None
@@ -52,6 +57,7 @@ class State:
         zoom: The wavelengths asked for (None for all), and a count of such requests.
         cutout: Whether to load the sky image. No URL can ask for it, as it comes from outside.
         left_out: A sentence on the batches that do not count here.
+        progress: Of a scan that is running.
         basis: What the points and the queue were made from, to tell when they are out of date.
         revision: Grows when all that was drawn of the spectra is out of date.
         status: What was last confirmed.
@@ -72,6 +78,7 @@ class State:
     zoom: tuple[tuple[float, float] | None, int] = (None, 0)
     cutout: bool = False
     left_out: str = ""
+    progress: Progress | None = None
     basis: Any = None
     revision: int = 0
     status: str = ""
@@ -114,6 +121,10 @@ class State:
         return self.labels.bulk_tags(self.current) if self.current else ()
 
     @property
+    def schemes(self) -> tuple[str, ...]:
+        return self.labels.schemes
+
+    @property
     def page(self) -> tuple[Observation, ...]:
         """The queue's spectra whose thumbnails are shown."""
         first = self.position - self.position % PAGE
@@ -149,7 +160,15 @@ class State:
 
     def done(self) -> np.ndarray:
         """For each place in the queue, whether its spectrum has a verdict."""
-        judged = (each for each, label in self.labels.of.items() if label.verdict)
+        return self._among(each for each, label in self.labels.of.items() if label.verdict)
+
+    def only_tagged(self) -> np.ndarray:
+        """Likewise, whether it has tags of its own and no verdict."""
+        labels = self.labels.of.items()
+        return self._among(each for each, label in labels if label.tags and not label.verdict)
+
+    def _among(self, observations: Iterable[Observation]) -> np.ndarray:
         marks = np.zeros(len(self.points), bool)
-        marks[list(self.points.rows_of(judged).values())] = True
-        return marks[self.queue.rows]
+        rows = list(self.points.rows_of(observations).values())
+        marks[rows] = True
+        return marks[self.queue.rows] if rows else np.zeros(len(self.queue), bool)

@@ -13,6 +13,8 @@ from fiberscope.dashboard.inspect.navigator import Navigator
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.runtime.bridge import Update
 from fiberscope.dashboard.runtime.markup import render
+from fiberscope.dashboard.runtime.theme import Theme
+from fiberscope.labels.schemes import Scheme
 
 _KEPT = 3  # the spectrum on screen, the next and the last
 
@@ -65,6 +67,9 @@ class View:
         """The update that puts a filled-in template in this view's slot."""
         return Update(html={self.name: render(template, **values)})
 
+    def paint(self, verdict: str | None) -> str:
+        return paint(self.navigator.scheme, self.theme, verdict)
+
     def is_ready(self, state: State) -> bool:
         """Whether the slow parts would be quick this time."""
         return False
@@ -115,6 +120,12 @@ class Part:
             if key not in self.results:
                 self.results = dict([*self.results.items(), (key, self.draw(state))][-_KEPT:])
             return self.results[key]
+
+
+def paint(scheme: Scheme, theme: Theme, verdict: str | None) -> str:
+    """The colour of a class."""
+    colour = next((each.colour for each in scheme.buttons if each.name == verdict), "muted")
+    return getattr(theme, colour, colour)
 
 
 def source(*columns: str) -> ColumnDataSource:

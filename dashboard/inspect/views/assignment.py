@@ -13,7 +13,8 @@ _TEMPLATE = """
 <table aria-label="Votes">
   {% for vote in votes %}
   <tr><td>{{ "Your ruling" if vote.action == "settle" else vote.inspector }}</td>
-    <td class="{{ vote.label.verdict }}"><b>{{ vote.label.verdict or "No verdict" }}</b></td>
+    <td style="--verdict: {{ paint(vote.label.verdict) }}">
+      <b>{{ vote.label.verdict or "No verdict" }}</b></td>
     <td class="muted">{{ (vote.label.tags + (vote.label.comment,)) | select | join("; ") }}</td>
   </tr>
   {% endfor %}
@@ -50,6 +51,7 @@ class Assignment(View):
             navigator=navigator,
             campaign=navigator.campaign,
             votes=votes,
+            paint=self.paint,
             ruled=any(vote.action == "settle" for vote in votes),
             agreed=verdicts.pop() if len(verdicts) == 1 else None,
         )

@@ -59,7 +59,8 @@ class Export(View):
     def on_export(self, state: State, what: str, suffix: str) -> Update:
         # These choices fit only the exports of labels, so no other can be asked for here.
         session, campaign = self.navigator.session, self.navigator.campaign
-        whose = {"seen_by": session.inspector, "store": session.store}
+        scheme = self.navigator.scheme.name
+        whose = {"seen_by": session.inspector, "store": session.store, "scheme": scheme}
         return download(
             what, session.workspace, suffix, campaign=campaign and campaign.name, **whose
         )

@@ -7,13 +7,16 @@ from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, draws
 from fiberscope.dashboard.runtime.bridge import Update
+from fiberscope.spectra import KEY
 from fiberscope.viewing.bits import bit_names, magnitude, target_classes
+from fiberscope.workspace.lists import Lists
 
 _TEMPLATE = """
 {% if spectrum %}
 {% set id = spectrum.observation.targetid %}
 <div class="bar names {{ 'quasar' if spectrum.get('MODEL') }}" data-keys="Spectrum">
   <h1 id="targetid" aria-label="TARGETID {{ id }}" title="TARGETID">{{ id }}</h1>
+  {% if spectrum.get("NAME") %}<strong class="name">{{ spectrum.get("NAME") }}</strong>{% endif %}
   <strong>{{ fit }}</strong>
   <span class="muted place">{{ place }}</span>
   <span class="grow"></span>
@@ -49,6 +52,9 @@ _TEMPLATE = """
   {% elif spectrum.get("CANDIDATE") is not none %}<span class="muted">Not a candidate</span>
   {% endif %}
   {% for text in warnings %}<span class="chip warning">{{ text }}</span> {% endfor %}
+  {% for title, text in own %}
+  <span class="chip own">{{ title }} <b>{{ text | truncate(60) }}</b></span>
+  {% endfor %}
 </div>
 {% if cutout and position %}
 <img class="cutout" alt="Legacy Survey image, 34″ wide; it needs the internet"
@@ -57,6 +63,7 @@ _TEMPLATE = """
 {% endif %}
 """
 _LEGACY = "https://www.legacysurvey.org/viewer/"
+_OWN = 3  # of a list's columns stand above the spectrum; Details has all
 _FACTS = {
     **dict.fromkeys(["PRODUCTION", "BATCH", "NIGHT", "EXPID", "TILEID", "PETAL", "FIBER"], "{}"),
     **dict.fromkeys(["SURVEY", "PROGRAM", "ZWARN", "FIBERSTATUS"], "{}"),
@@ -71,10 +78,11 @@ class Heading(View):
     def on_cutout(self, state: State) -> State:
         return state.but(cutout=not state.cutout)
 
-    @draws("current", "cutout")
+    @draws("current", "cutout", "list")
     def heading(self, state: State) -> Update:
         if (spectrum := self.navigator.spectrum(state)) is None:
             return self.fill(_TEMPLATE, spectrum=None)
+        own = _own_columns(spectrum, state.options.get("list"))
         ra, dec = spectrum.get("RA"), spectrum.get("DEC")
         position = None if None in (ra, dec) else f"ra={ra:.6f}&dec={dec:.6f}"
         archives = spectrum.instrument.links(spectrum.row)
@@ -89,7 +97,8 @@ class Heading(View):
             or "No redshift",
             warnings=_warnings(spectrum),
             place=_place(spectrum),
-            facts=_facts(spectrum),
+            facts=_facts(spectrum) | own,
+            own=list(own.items())[:_OWN] if state["list"] else [],
             scores=_scores(spectrum),
             links=links,
             position=position,
@@ -118,7 +127,26 @@ def _warnings(spectrum: LoadedSpectrum) -> list[str]:
         )
         if value
     ]
-    return warnings + ["Continuum not fitted"] * (spectrum.get("FIT_OK") is False)
+    flags = {
+        "Continuum not fitted": spectrum.get("FIT_OK") is False,
+        "Fails the quality cuts: in no rate": spectrum.get("CUT"),
+        "Noise estimated from the flux": spectrum.get("NOISE_ESTIMATED"),
+    }
+    return warnings + [text for text, raised in flags.items() if raised]
+
+
+def _own_columns(spectrum: LoadedSpectrum, name: str | None) -> dict[str, str]:
+    """What the list of that name, or else any list, says of a target."""
+    lists = Lists(spectrum.workspace)
+    if not lists.names():
+        return {}
+    table = lists.rows(name) if name else lists.columns()
+    rows = table[table["TARGETID"] == spectrum.observation.targetid][:1].dropna(axis=1)
+    return {
+        str(title): f"{value:.6g}" if isinstance(value, float) else str(value)
+        for row in rows.drop(columns=KEY, errors="ignore").to_dict("records")
+        for title, value in row.items()
+    }
 
 
 def _place(spectrum: LoadedSpectrum) -> str:

@@ -8,17 +8,9 @@ from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, draws
 from fiberscope.dashboard.runtime.bridge import Update
 from fiberscope.dashboard.runtime.markup import render
-from fiberscope.labels.label import BLANK, CLASSES, MAX_COMMENT, VERDICTS
+from fiberscope.labels.label import BLANK, CLASSES, MAX_COMMENT
+from fiberscope.labels.schemes import DEFAULT
 
-TAG_KEYS = {
-    "arm_step": "q",
-    "z_emission": "w",
-    "negative_blue": "e",
-    "BAL": "b",
-    "DLA": "l",
-    "wrong redshift": "r",
-    "rare object": "o",
-}
 _GRADES = {
     "": "No quality grade",
     "0": "Quality 0: no signal",
@@ -33,12 +25,15 @@ _TEMPLATE = """
   autocomplete="off" {% if name %}data-spectrum="{{ name }}"{% endif %}
   data-inspector="{{ inspector }}">
 <fieldset {{ "disabled" if not name }}>
-  <div class="bar verdicts" data-keys="Label">
-    {% for verdict in verdicts %}
-    <button type="button" class="verdict {{ verdict }}" data-action="label" title="{{ verdict }}"
-      data-verdict="{{ verdict }}" data-key="{{ 'asd'[loop.index0] }}"
-      aria-pressed="{{ (verdict == label.verdict) | lower }}">
-      <kbd aria-hidden="true">{{ "ASD"[loop.index0] }}</kbd>{{ verdict }}</button>
+  <div class="bar verdicts {{ 'many' if scheme.buttons | length > 3 }}" data-keys="Label"
+    data-first>
+    {% for each in scheme.buttons %}
+    <button type="button" class="verdict" style="--verdict: {{ each.css }}" data-action="label"
+      title="{{ each.name }}{{ ': ' ~ each.meaning if each.meaning and not usual }}"
+      data-verdict="{{ each.name }}" data-key="{{ each.key }}"
+      aria-pressed="{{ (each.name == label.verdict) | lower }}">
+      <kbd aria-hidden="true">{{ each.key | upper }}</kbd>
+      {{- each.meaning if each.name == each.key and each.meaning else each.name }}</button>
     {% endfor %}
   </div>
   <textarea name="comment" data-key="c" aria-label="Comment" placeholder="Comment" rows="1"
@@ -55,7 +50,7 @@ _TEMPLATE = """
       {% endfor %}
     </span>
     <input name="own_tags" data-key="t" aria-label="Other tags" placeholder="Other tags"
-      value="{{ label.tags | reject('in', tags) | join(', ') }}" list="known-tags" maxlength="1000">
+      value="{{ own | join(', ') }}" list="known-tags" maxlength="1000">
     <datalist id="known-tags">
       {% for tag in known %}<option>{{ tag }}</option>{% endfor %}
     </datalist>
@@ -71,6 +66,7 @@ _TEMPLATE = """
       <option {{ "selected" if name == label.spectype }}>{{ name }}</option>
       {% endfor %}
     </select>
+    {% if usual %}
     <button type="button" popovertarget="grades" class="{{ 'set' if quality }}"
       title="prospect's grade of the redshift">Quality {{ quality or "▾" }}</button>
     <span id="grades" class="menu" popover role="radiogroup" aria-label="Quality">
@@ -79,6 +75,7 @@ _TEMPLATE = """
         data-key="{{ grade or '-' }}" {{ "checked" if grade == quality }}>{{ hint }}</label>
       {% endfor %}
     </span>
+    {% endif %}
   </div>
   <button hidden></button>
 </fieldset>
@@ -96,6 +93,7 @@ class LabelForm(View):
     frame = """
     <div data-slot="label"></div>
     <div class="bar outcome" data-keys="Label">
+      <span data-slot="scheme-menu"></span>
       <button class="quiet" data-action="undo" data-key="u" title="Undo the last label or note">
         <kbd aria-hidden="true">U</kbd>Undo</button>
       <span class="muted" role="status" aria-label="Last saved" data-slot="status"></span>
@@ -111,7 +109,10 @@ class LabelForm(View):
         spectrum, label = self.navigator.spectrum(state), state.label or BLANK
         # A spectrum that cannot be seen cannot be judged.
         name = token(spectrum.observation) if spectrum and spectrum.spectra is not None else ""
-        kind = spectrum and spectrum.get("KIND")
+        scheme, kind = self.navigator.scheme, spectrum and spectrum.get("KIND")
+        tags = dict(scheme.tags)
+        if kind and scheme is DEFAULT:
+            tags.setdefault(kind, "")
         used = {tag for each in state.labels.of.values() for tag in each.tags}
         return self.fill(
             _TEMPLATE,
@@ -119,10 +120,12 @@ class LabelForm(View):
             identity=hashlib.sha256(name.encode()).hexdigest()[:12],
             inspector=self.navigator.session.inspector,
             label=label,
-            tags=TAG_KEYS | ({kind: ""} if kind and kind not in TAG_KEYS else {}),
+            tags=tags,
+            own=[tag for tag in label.tags if tag not in tags],
             bulk=state.bulk_tags,
-            known=sorted(used - set(TAG_KEYS))[:200],
-            verdicts=VERDICTS,
+            known=sorted(used - set(tags))[:200],
+            scheme=scheme,
+            usual=scheme is DEFAULT,
             classes=CLASSES,
             grades=_GRADES,
             quality="" if label.quality is None else str(label.quality),

@@ -1,5 +1,6 @@
 """The map: datashaded points, with candidates, labels and the current spectrum marked."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from fiberscope.viewing.geometry import nearest, stations
 
 _MARKED = 400  # candidates in view, the worst first; more would hide the map
 _TAP_REACH = 16  # pixels
-_MARKERS = {"Anomaly": "triangle", "Average": "square", "Unsure": "diamond"}
+_MARKERS = "triangle", "square", "inverted_triangle", "star", "plus", "hex"  # for each class
 
 
 class MapView(View):
@@ -102,7 +103,8 @@ class MapView(View):
 
     def on_select(self, state: State, tool: str, corners: list[list[float]]) -> State:
         """A lasso, a box or a path takes everything in it, candidate or not."""
-        cleared = dict.fromkeys([*url.SELECTION, "drawn_on"], "")
+        cleared = dict.fromkeys(url.SELECTION, "")
+        cleared["drawn_on"] = queues.axes_of(state.points, state.options).name
         drawn = {"path" if tool == "path" else "lasso": url.shape_text(np.array(corners, float))}
         shown = {} if queues.is_wide(state.options) else {"show": "all"}
         beside = {"beside": "stack"} if self.navigator.kind == "quasars" else {}
@@ -203,11 +205,12 @@ class MapView(View):
         (x, y), labels = self._places(state), state.labels
         rows = state.points.rows_of(each for each in labels.of if labels.verdict(each))
         verdicts, places = [str(labels.verdict(each)) for each in rows], list(rows.values())
+        markers = dict(zip(self.navigator.scheme.names, cycle(_MARKERS)))
         labelled = {
             "x": x[places].tolist(),
             "y": y[places].tolist(),
-            "colour": [getattr(self.theme, verdict.lower()) for verdict in verdicts],
-            "marker": [_MARKERS[verdict] for verdict in verdicts],
+            "colour": [self.paint(verdict) for verdict in verdicts],
+            "marker": [markers.get(verdict, "diamond") for verdict in verdicts],
         }
         here = list(state.points.rows_of(filter(None, [state.current])).values())
         ring = {"x": x[here].tolist(), "y": y[here].tolist()}

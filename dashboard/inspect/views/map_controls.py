@@ -8,11 +8,11 @@ from fiberscope.dashboard.inspect import options as url
 from fiberscope.dashboard.inspect import queues, raster
 from fiberscope.dashboard.inspect.raster import Colouring
 from fiberscope.dashboard.inspect.state import State
-from fiberscope.dashboard.inspect.view import View, draws
+from fiberscope.dashboard.inspect.view import View, draws, paint
 from fiberscope.dashboard.runtime.bridge import Update
 from fiberscope.dashboard.runtime.markup import render
 from fiberscope.dashboard.runtime.theme import Theme
-from fiberscope.labels.label import VERDICTS
+from fiberscope.selecting.fields import Kind
 
 _USUAL = ("SCORE", "KIND", "SPECTYPE", "Z", "SNR", "NOVELTY", "PETAL")
 _USUAL_FOR_QUASARS = ("BAL_PROBABILITY", "Z", "QSO_SNR", "AI", "LATENT_OUTLIER", "CLUSTER")
@@ -55,7 +55,17 @@ _TEMPLATE = """
       {% for each in choices %}
       <option value="{{ each.name }}" {{ "selected" if each == axes }}>{{ each.title }}</option>
       {% endfor %}
+      {% if axes not in choices %}
+      <option value="{{ axes.name }}" selected>{{ axes.title }}</option>
+      {% endif %}
     </select></label>
+    {% for side, chosen in (("x", axes.x), ("y", axes.y)) %}
+    <label>{{ side }} <select name="{{ side }}" data-action="axis" aria-label="Map {{ side }}">
+      {% for name, title in numbers | dictsort(by="value") %}
+      <option value="{{ name }}" {{ "selected" if name == chosen }}>{{ title }}</option>
+      {% endfor %}
+    </select></label>
+    {% endfor %}
     <button role="menuitem" data-action="whole_map" data-key="X" title="Whole map">
       Whole map <small>or double-click it</small></button>
     <small>Drag to select, click to open, scroll to zoom.</small>
@@ -94,11 +104,14 @@ def colouring_of(state: State, theme: Theme) -> Colouring:
         return raster.by_density(theme)
     if name != "LABEL":
         return raster.by_column(state.points, name, theme)
-    verdicts, shades = list(VERDICTS[::-1]), np.full(len(state.points), np.nan, "f4")
+    verdicts = [each.name for each in reversed(state.labels.scheme.buttons)]
+    shades = np.full(len(state.points), np.nan, "f4")
     for observation, row in state.points.rows_of(state.labels.of).items():
         if verdict := state.labels.verdict(observation):
             shades[row] = verdicts.index(verdict)
-    return Colouring(shades, [getattr(theme, v.lower()) for v in verdicts], verdicts, classes=True)
+    return Colouring(
+        shades, [paint(state.labels.scheme, theme, v) for v in verdicts], verdicts, classes=True
+    )
 
 
 def legend(state: State, colouring: Colouring, *, has_candidates: bool) -> Markup:
@@ -114,15 +127,25 @@ class MapControls(View):
         """The queue stays as it is, so a lasso or a path goes on meaning the old axes."""
         drawn_on = queues.selection_axes(state.points, state.options).name
         options = url.tidy({**state.options, "axes": axes, "drawn_on": drawn_on})
-        return state.but(options=options, window=None)
+        return self.navigator.with_axes(state.but(options=options, window=None))
+
+    def on_axis(self, state: State, x: str = "", y: str = "") -> State:
+        axes = queues.axes_of(state.points, state.options)
+        return self.on_axes(state, f"{x or axes.x},{y or axes.y}")
 
     @draws("points", "axes", "colour", "tool", "show")
     def controls(self, state: State) -> Update:
         tools = {
             n: key for n, key in _TOOLS.items() if n != "path" or self.navigator.kind == "quasars"
         }
+        fields = self.navigator.fields().all() if state.basis else []
         return self.fill(
             _TEMPLATE,
+            numbers={
+                field.name: field.label
+                for field in fields
+                if field.kind in (Kind.NUMBER, Kind.WHOLE) and "," not in field.name
+            },
             tools=tools,
             tool=state["tool"] if state["tool"] in tools else "lasso",
             colours=_usual_colours(state),

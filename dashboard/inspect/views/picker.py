@@ -10,6 +10,7 @@ from fiberscope.dashboard.inspect import queues
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, draws
 from fiberscope.dashboard.runtime.bridge import Update
+from fiberscope.workspace.lists import Lists
 
 _LISTED = 150  # batches on each side of this one; the search box reaches the rest
 
@@ -28,7 +29,9 @@ _TEMPLATE = """
 <div class="bar" data-keys="Map">
   {% if sources %}
   <select class="grow source" name="source" data-action="source" aria-label="Tile or map">
-    {% if here not in sources %}<option value="" selected>Choose a tile</option>{% endif %}
+    {% if here not in sources %}
+    <option value="" selected>{{ "Your search" if state["search"] else "Choose a tile" }}</option>
+    {% endif %}
     {% for value, title in sources.items() %}
     <option value="{{ value }}" {{ "selected" if value == here }}>{{ title }}</option>
     {% endfor %}
@@ -38,6 +41,8 @@ _TEMPLATE = """
   {% else %}
   <h2 class="grow">Latent map <small>{{ state.points | length | thousands }} quasars</small></h2>
   {% endif %}
+  <button class="quiet icon" popovertarget="opening" aria-label="Open a file or a list"
+    title="Open a file of spectra, or a list of targets">+</button>
   <button class="quiet" popovertarget="filters" data-key=";" title="Filter">Filter ▾</button>
   <form id="filters" class="menu" popover data-submit="set" aria-label="Filters" autocomplete="off">
     {% for name, (title, example) in fields.items() %}
@@ -55,6 +60,11 @@ _TEMPLATE = """
   A campaign hides the scores of {{ state.points.withheld | thousands }} of these from you.
   {% elif state.labels.blinding and wide and state["show"] != "all" %}
   Spectra whose scores a campaign hides from you are left out.
+  {% endif %}
+  {% if state.progress %}
+  <span class="scanning">{{ state.progress.text }}
+    <progress {% if state.progress.total %}value="{{ state.progress.done }}"
+      max="{{ state.progress.total }}"{% endif %} aria-label="Scan"></progress></span>
   {% endif %}
   {{ state.left_out }}
   {% if wide and state["everything"] %}Every batch is here, so a spectrum may be here twice.
@@ -84,14 +94,14 @@ class Picker(View):
     area = "map"
 
     def on_source(self, state: State, source: str) -> State:
-        return self.navigator.visit(state, **json.loads(source))
+        return self.navigator.visit(state, **json.loads(source)) if source else state
 
     def on_batch(self, state: State, by: str) -> State:
         batches, place = self._batches(state)
         batch = batches.iloc[0 if place is None else (place + int(by)) % len(batches)]
         return self.navigator.visit(state, batch=batch["BATCH"], production=batch["PRODUCTION"])
 
-    @draws("choice", "points", "basis")
+    @draws("choice", "points", "basis", "progress")
     def picker(self, state: State) -> Update:
         suggestions = {"spectype": ["GALAXY", "QSO", "STAR"], "zwarn": ["0", "flagged"]}
         if "batch" in state.options and state.points.has("KIND"):
@@ -99,6 +109,8 @@ class Picker(View):
         here = _value(batch=state["batch"], production=state["production"])
         if state["map"] or queues.is_wide(state.options):
             here = _value(map=state["map"])
+        elif state["list"]:
+            here = _value(list=state["list"])
         return self.fill(
             _TEMPLATE,
             state=state,
@@ -121,7 +133,10 @@ class Picker(View):
         batches, place = self._batches(state)
         within = queues.is_wide(state.options) and state["production"]
         sources = {_value(map=""): f"All of {within}" if within else "All batches"}
-        sources |= {_value(map=name): f"Map: {name}" for name in self.navigator.workspace.maps()}
+        lists = Lists(self.navigator.workspace).names()
+        maps = set(self.navigator.workspace.maps()) - set(map(Lists.map_name, lists))
+        sources |= {_value(list=name): f"List: {name}" for name in lists}
+        sources |= {_value(map=name): f"Map: {name}" for name in sorted(maps)}
         several = batches["PRODUCTION"].nunique() > 1
         first = max((place or 0) - _LISTED, 0)
         for batch in batches.iloc[first : first + 2 * _LISTED].to_dict("records"):

@@ -18,7 +18,9 @@ _PLACE = """
 <strong role="status" aria-label="Place in the queue">
   {%- if not count %}Empty{% elif state.in_queue %}{{ (state.position + 1) | thousands }} of
   {{ count | thousands }}{% else %}Outside the queue of {{ count | thousands }}{% endif %}</strong>
-{% if not count or done < count %}<span class="muted">{{ done | thousands }} labelled</span>
+{% if not count or done < count %}<span class="muted">
+  {{- "%d labelled" % done if done or not tagged }}{{ ", " if done and tagged }}
+  {{- "%d tagged" % tagged if tagged }}</span>
 {% elif campaign %}
 <a class="chip done" title="See the campaign"
   href="campaigns?campaign={{ campaign.name | urlencode }}">All done</a>
@@ -43,10 +45,11 @@ _ORDER = """
 _THUMBNAILS = """
 <ul class="thumbnails" aria-label="Queue">
 {% for spectrum, id, drawing, caption, verdict, tags, current in cards %}
-<li><button class="thumbnail {{ verdict }}" data-action="show" data-spectrum="{{ spectrum }}"
+<li><button class="thumbnail" data-action="show" data-spectrum="{{ spectrum }}"
   aria-label="TARGETID {{ id }}" title="{{ id }} {{ verdict }} {{ tags | join(', ') }}"
   {% if current %}aria-current="true"{% endif %}>{{ drawing }}
-  <span>{{ caption }}</span><b>{{ verdict or ("tagged" if tags) }}</b></button></li>
+  <span>{{ caption }}</span>
+  <b style="--verdict: {{ paint(verdict) }}">{{ verdict or ("tagged" if tags) }}</b></button></li>
 {% endfor %}
 </ul>
 """
@@ -89,6 +92,7 @@ class QueueView(View):
     @draws("queue", "position", "current", "labels")
     def place(self, state: State) -> Update:
         values = {"count": len(state.queue), "done": int(state.done().sum())}
+        values["tagged"] = int(state.only_tagged().sum())
         return Update(
             html={"place": render(_PLACE, state=state, campaign=self.navigator.campaign, **values)}
         )
@@ -98,7 +102,9 @@ class QueueView(View):
         if self.navigator.campaign:
             return Update()
         order = "labels" if state["order"] == "labels" else queues.order_name(state.options)
-        return Update(html={"order": render(_ORDER, order=order, orders=queues.ORDERS)})
+        return Update(
+            html={"order": render(_ORDER, order=order, orders=queues.orders(state.options))}
+        )
 
     def is_ready(self, state: State) -> bool:
         return self.navigator.spectra.known(state.page)
@@ -125,7 +131,7 @@ class QueueView(View):
             )
             for spectrum in self.navigator.spectra.get_many(state.page)
         ]
-        return self.fill(_THUMBNAILS, cards=cards)
+        return self.fill(_THUMBNAILS, cards=cards, paint=self.paint)
 
     def _caption(self, spectrum: LoadedSpectrum) -> str:
         """Never a bare number, which would be read as a redshift."""

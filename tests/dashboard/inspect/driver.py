@@ -11,6 +11,36 @@ _SETTLED = """() => document.body?.dataset.pending === "0"
 _PLOT = """(root) => Bokeh.index.roots
     .filter((view) => view.el?.closest(`[data-root=${root}]`))
     .flatMap((view) => [view, ...view.child_views]).find((view) => view.frame)"""
+# What sticks out of its panel or the window, is cut short, or lies on other text.
+_FLAWS = """() => {
+    const faults = [];
+    const texts = [];
+    const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+    while (walker.nextNode()) {
+        const node = walker.currentNode, parent = node.parentElement, range = new Range();
+        if (!node.data.trim() || !parent.checkVisibility({ visibilityProperty: true })) continue;
+        if (parent.closest("select, textarea, #tips, .scrolls")) continue;
+        range.selectNode(node);
+        const frame = parent.closest(".thumbnail, .card, header").getBoundingClientRect();
+        for (const box of range.getClientRects()) {
+            const out = box.left < frame.left || box.right > Math.min(frame.right, innerWidth)
+                || box.top < frame.top || box.bottom > Math.min(frame.bottom + 1, innerHeight);
+            if (out) faults.push(`cut: ${node.data}`);
+            const hit = texts.find(([, { left, right, top, bottom }]) =>
+                box.left + 1 < right && left + 1 < box.right
+                && box.top + 3 < bottom && top + 3 < box.bottom);
+            if (hit) faults.push(`${node.data} lies on ${hit[0]}`);
+            texts.push([node.data, box]);
+        }
+    }
+    const whole = "html, main, header, #label :is(input, textarea)";
+    for (const each of document.querySelectorAll(whole)) {
+        if (each.scrollWidth > each.clientWidth + 1 || each.scrollHeight > each.clientHeight + 1) {
+            faults.push(`scrolls: ${each.name ?? each.tagName}`);
+        }
+    }
+    return faults;
+}"""
 
 
 class Screen:
@@ -61,6 +91,9 @@ class Screen:
     def box(self, selector):
         box = self.read(selector, "getBoundingClientRect().toJSON()")
         return [box[name] for name in ("x", "y", "width", "height")]
+
+    def flaws(self):
+        return self.settle().page.evaluate(_FLAWS)
 
     def poll(self):
         """What the page does every few seconds."""

@@ -82,6 +82,8 @@ def work(screen, control):
         for value in values[:-2][:5] + values[-2:]:  # long lists hold columns, all alike
             control.select_option(value)
             assert_sound(screen, f"{name} {value}")
+    elif kind == "file" or control.evaluate("(c) => Boolean(c.closest('.fields'))"):
+        pass  # these change the workspace, and have tests of their own
     elif kind == "range":
         control.fill("2")
     elif kind in ("text", "textarea"):
@@ -90,7 +92,7 @@ def work(screen, control):
     elif action.startswith("export_") or action == "export":
         with page.expect_download():
             control.click()
-    elif action in ("campaign", "theme"):
+    elif action in ("campaign", "theme", "scheme"):
         here = page.url
         with page.expect_navigation():
             control.click()

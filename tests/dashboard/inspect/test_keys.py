@@ -56,7 +56,7 @@ def test_a_list_has_the_keys_only_while_it_is_being_worked(either, served, store
 def test_enter_and_space_do_not_repeat_a_click(either, served, store):
     screen = either.open(served.link("inspect", tile=1000, show="all"))
     first = screen.targetid
-    screen.point(".verdict.Average")
+    screen.point("[data-verdict=Average]")
     second = screen.targetid
     screen.press("Enter", "q", "Enter")
     screen.point("[value=BAL]")

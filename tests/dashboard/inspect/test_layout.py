@@ -3,37 +3,6 @@
 import pytest
 from playwright.sync_api import expect
 
-# What sticks out of its panel or the window, is cut short, or lies on other text.
-_FAULTS = """() => {
-    const faults = [];
-    const texts = [];
-    const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
-    while (walker.nextNode()) {
-        const node = walker.currentNode, parent = node.parentElement, range = new Range();
-        if (!node.data.trim() || !parent.checkVisibility({ visibilityProperty: true })) continue;
-        if (parent.closest("select, textarea, #tips, .scrolls")) continue;
-        range.selectNode(node);
-        const frame = parent.closest(".thumbnail, .card, header").getBoundingClientRect();
-        for (const box of range.getClientRects()) {
-            const out = box.left < frame.left || box.right > Math.min(frame.right, innerWidth)
-                || box.top < frame.top || box.bottom > Math.min(frame.bottom + 1, innerHeight);
-            if (out) faults.push(`cut: ${node.data}`);
-            const hit = texts.find(([, { left, right, top, bottom }]) =>
-                box.left + 1 < right && left + 1 < box.right
-                && box.top + 3 < bottom && top + 3 < box.bottom);
-            if (hit) faults.push(`${node.data} lies on ${hit[0]}`);
-            texts.push([node.data, box]);
-        }
-    }
-    const whole = "html, main, header, #label :is(input, textarea)";
-    for (const each of document.querySelectorAll(whole)) {
-        if (each.scrollWidth > each.clientWidth + 1 || each.scrollHeight > each.clientHeight + 1) {
-            faults.push(`scrolls: ${each.name ?? each.tagName}`);
-        }
-    }
-    return faults;
-}"""
-
 
 def resize(screen, width, height):
     screen.page.set_viewport_size({"width": width, "height": height})
@@ -58,7 +27,7 @@ def test_the_spectrum_gets_the_room_and_nothing_is_cut(screen, served, name):
     page.keyboard.type("A broad bump that no line explains. " * 5)
     screen.press("Enter", "4")
     for size in ((1024, 650), (1366, 650), (1920, 1000)):
-        assert resize(screen, *size).page.evaluate(_FAULTS) == []
+        assert resize(screen, *size).flaws() == []
 
 
 def test_panels_fold_and_space_gives_the_whole_window(screen, served):
