@@ -18,6 +18,7 @@ from .campaigns.samples import random_tile_sample as random_tile_sample
 from .campaigns.samples import selection_sample as selection_sample
 from .campaigns.samples import stratified_sample as stratified_sample
 from .campaigns.samples import tile_sample as tile_sample
+from .dashboard.notebook import show as show
 from .demo import prepare_demo as prepare_demo
 from .errors import InputError as InputError
 from .exports.deltas import export_deltas as export_deltas

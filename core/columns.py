@@ -136,7 +136,7 @@ FROM_SCAN = [
            exports=_SPECTRA, hidden=True, pool="highest"),
     Column("SNR", _F4, "S/N", "Signal to noise of a pixel", exports=_SPECTRA),
     Column("FOF_GROUP", _INT, "Group", "Its friends-of-friends group; 0 is its batch's largest",
-           exports=_SPECTRA, hidden=True),
+           exports=_SPECTRA, hidden=True, pool="class"),
     Column("DESCRIPTION", pa.binary(), "Description",
            "Rest-frame colours and lines, for finding similar objects", pool=None),
     Column("RESIDUAL", pa.binary(), "Residual", "What its model leaves, for finding similar faults",

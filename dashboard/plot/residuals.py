@@ -1,6 +1,6 @@
 """The SpenderQ paper's figures of accuracy, from a `ContinuumComparison`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import holoviews as hv
 import numpy as np
@@ -10,30 +10,30 @@ from fiberscope.dashboard.plot.spectra import FLUX, REST
 from fiberscope.dashboard.plot.style import styled, theme_named
 from fiberscope.dashboard.runtime.theme import Theme
 from fiberscope.errors import InputError
+from fiberscope.quasars.comparison import AFFE_RANGE, ContinuumComparison
 from fiberscope.smoothing import in_pixels, smooth
 
-if TYPE_CHECKING:
-    from fiberscope.quasars.comparison import ContinuumComparison
-
-_EXAMPLES = 4
+_EXAMPLES, _PIXEL_QUASARS = 4, 200
 _FEWEST = 5  # quasars at a wavelength, for its percentiles to be drawn
 _FOREST = 912, 1300  # rest Å
 _RESIDUAL = hv.Dimension("residual", label="Estimate / reference − 1")
 
 
 def continua(
-    comparison: "ContinuumComparison", figure: str = "residuals", *, theme: str = "light"
+    comparison: ContinuumComparison, figure: str = "residuals", *, theme: str = "light"
 ) -> Any:
     """How well continua agree with the true ones or, where those are unknown, picca's with ours.
 
     Args:
         comparison: From `compare_continua`. Its `take` chooses quasars.
         figure: "residuals", their median and 16th to 84th percentiles by wavelength; "affe", the
-            distribution of the error in the forest; or, for the first four quasars, "spectra"
+            distribution of the error in the forest; "pixels", that of the forest's pixels about
+            our continuum, for the first 200 quasars; or, for the first four quasars, "spectra"
             with their continua, or "each" one's residuals.
         theme: "light" or "dark".
     """
-    figures = {"residuals": _residuals, "affe": _affe, "spectra": _spectra, "each": _each}
+    figures = {"residuals": _residuals, "affe": _affe, "pixels": _pixels}
+    figures |= {"spectra": _spectra, "each": _each}
     if figure not in figures:
         raise InputError(f"No figure named {figure!r}; there are: {', '.join(figures)}")
     if comparison.quasars.empty:
@@ -59,7 +59,7 @@ def _zero(theme: Theme) -> Any:
     return hv.HLine(0).opts(backend="bokeh", color=theme.muted, line_width=1, line_dash="dotted")
 
 
-def _residuals(comparison: "ContinuumComparison", theme: Theme) -> Any:
+def _residuals(comparison: ContinuumComparison, theme: Theme) -> Any:
     panels, bands = [], {}
     for method, residuals in comparison.residuals().items():
         table = pd.DataFrame(residuals, columns=comparison.rest_wave)
@@ -83,7 +83,7 @@ def _residuals(comparison: "ContinuumComparison", theme: Theme) -> Any:
     return _layout(panels, 2)
 
 
-def _affe(comparison: "ContinuumComparison", theme: Theme) -> Any:
+def _affe(comparison: ContinuumComparison, theme: Theme) -> Any:
     """As in the paper, on the quasars that every method has."""
     columns = {"fiberscope": "AFFE", "picca": "PICCA_AFFE"}
     columns = {method: name for method, name in columns.items() if name in comparison.quasars}
@@ -103,7 +103,23 @@ def _affe(comparison: "ContinuumComparison", theme: Theme) -> Any:
     return _framed(layers, theme, xlim=(0, edges[-1]), height=280)
 
 
-def _each(comparison: "ContinuumComparison", theme: Theme) -> Any:
+def _pixels(comparison: ContinuumComparison, theme: Theme) -> Any:
+    edges, counts = np.linspace(-5, 10, 76), np.zeros(75, int)
+    for _, rows in comparison.quasars[:_PIXEL_QUASARS].groupby(["PRODUCTION", "BATCH"]):
+        arm = comparison.workspace.load(rows).merged()
+        for at, (row, z) in enumerate(rows["QSO_Z"].items()):
+            rest = arm.wave / (1 + z)
+            fitted = np.interp(rest, comparison.rest_wave, comparison.ours[row])
+            depth = (fitted - arm.flux[at]) * np.sqrt(arm.ivar[at])
+            used = (arm.ivar[at] > 0) & (rest > AFFE_RANGE[0]) & (rest < AFFE_RANGE[1])
+            counts += np.histogram(depth[used], edges)[0]
+    axis = "depth", "(Continuum − flux) / σ, in the Lyα forest"
+    bars = hv.Histogram((edges, counts), kdims=[axis], vdims=["Pixels"])
+    bars.opts(backend="bokeh", color=theme.blue, fill_alpha=0.6, line_alpha=0)
+    return _framed([bars], theme, height=280)
+
+
+def _each(comparison: ContinuumComparison, theme: Theme) -> Any:
     panels = []
     for row in range(min(len(comparison.quasars), _EXAMPLES)):
         one = comparison.take([row])
@@ -116,7 +132,7 @@ def _each(comparison: "ContinuumComparison", theme: Theme) -> Any:
     return _layout(panels, 2)
 
 
-def _spectra(comparison: "ContinuumComparison", theme: Theme) -> Any:
+def _spectra(comparison: ContinuumComparison, theme: Theme) -> Any:
     panels = []
     for row in range(min(len(comparison.quasars), _EXAMPLES)):
         one = comparison.take([row])
@@ -140,7 +156,7 @@ def _spectra(comparison: "ContinuumComparison", theme: Theme) -> Any:
     return _layout(panels, 2)
 
 
-def _title(one: "ContinuumComparison") -> str:
+def _title(one: ContinuumComparison) -> str:
     [quasar] = one.quasars.to_dict("records")
     return f"{quasar['TARGETID']}, z = {quasar['QSO_Z']:.2f}, S/N {quasar['SNR']:.1f}"
 

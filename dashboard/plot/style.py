@@ -14,7 +14,7 @@ from fiberscope.errors import InputError
 if hv.Store.renderers:  # the user has chosen a backend, which stays the current one
     hv.renderer("bokeh")
 else:
-    hv.extension("bokeh", logo=False)
+    hv.extension("bokeh", logo=False, inline=True)  # a notebook may have no internet
 
 DRAWING = threading.Lock()  # HoloViews keeps every figure's options in one global store
 

@@ -1,10 +1,14 @@
 """Saving what the screen shows."""
 
 import io
+import re
+from pathlib import Path
 
+import holoviews as hv
 import numpy as np
 import pandas as pd
 
+import fiberscope
 from fiberscope.campaigns.campaigns import create_campaign
 from fiberscope.campaigns.samples import selection_sample
 
@@ -57,3 +61,18 @@ def test_a_blind_inspectors_figures_do_not_mark_the_fault(screen, served, store)
         picture = saved(screen, figure, "svg")
         assert str(screen.targetid).encode() in picture and suspect not in picture
     assert sorted(saved(screen, "sheet", "csv")["TARGETID"]) == sorted(faulty["TARGETID"])
+
+
+def test_the_docs_recipes_for_both_papers_figures_run(scanned, tmp_path):
+    fiberscope.export_deltas(scanned, tmp_path / "deltas", without_bals=True)
+    others = {"truth": scanned.path.parent / "quasars", "picca": tmp_path / "deltas"}
+    found, faulty = fiberscope.compare_continua(scanned, **others), scanned.table(where="CANDIDATE")
+    names = {"w": scanned, "s": fiberscope.Survey(scanned, "fof"), "c": found, "q": found.quasars}
+    names |= {"T": faulty["TILEID"].max(), "TARGETID": faulty["TARGETID"].max()}
+    page = (Path(__file__).parents[3] / "docs/plots.md").read_text()
+    recipes = re.findall(r"`(\w+\([^`]+\))`", page.partition("## The papers' figures")[2])
+    assert len(recipes) > 20
+    for recipe in recipes:
+        figure = eval(recipe, vars(fiberscope.plot) | names)
+        assert isinstance(figure, hv.core.Dimensioned), recipe
+        assert sum(figure.traverse(len, [hv.Dataset])), recipe
