@@ -19,6 +19,7 @@ class Context(NamedTuple):
     fof_candidate: bool | None = None
 
 
+_REMEMBERED = 500_000
 _COLUMNS = [name.upper() for name in Context._fields]
 _known: WeakKeyDictionary[Workspace, tuple[list[str], dict[Observation, Context]]] = (
     WeakKeyDictionary()
@@ -31,11 +32,16 @@ def contexts(
     """The context of each observation."""
     scans = workspace.batches()["STAMP"].tolist()
     remembered_for, known = _known.get(workspace, (None, {}))
-    if remembered_for != scans:
+    if remembered_for != scans or len(known) > max(_REMEMBERED, 2 * len(observations)):
         known = {}
         _known[workspace] = scans, known
     if missing := [observation for observation in observations if observation not in known]:
-        rows = workspace.lookup(key_frame(missing), columns=[*KEY, *_COLUMNS])
+        keys, columns = key_frame(missing), [*KEY, *_COLUMNS]
+        if len({observation[:2] for observation in missing}) == 1:
+            # A page's next label is mostly in the same batch, and a query costs more than its rows.
+            rows = workspace.table(keys, columns=columns, uncut=True)
+        else:
+            rows = workspace.lookup(keys, columns)
         values = (rows[name].to_numpy(object, na_value=None) for name in _COLUMNS)
         found = dict(zip(observations_of(rows), map(Context, *values), strict=True))
         known.update(dict.fromkeys(missing, Context()) | found)

@@ -14,7 +14,6 @@ from fiberscope.columns import KEY_TYPES, SPECTRA_COLUMNS
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, atomic
 from fiberscope.io.desi_writer import write_coadd
-from fiberscope.io.prospect import to_prospect
 from fiberscope.io.table_writer import write_table
 from fiberscope.labels.consensus import count_votes
 from fiberscope.labels.label import (
@@ -24,6 +23,7 @@ from fiberscope.labels.label import (
     key_frame,
     observations_of,
 )
+from fiberscope.labels.rows import to_prospect
 from fiberscope.labels.schemes import DEFAULT
 from fiberscope.labels.store import LabelStore
 from fiberscope.labels.tally import tally
@@ -153,7 +153,7 @@ def export_prospect(
     choice = _Choice(store, campaign, scheme, where, seen_by)
     entries = [e for e in choice.entries() if e.action == "label"]
     columns = [*KEY, "EXPID", "NIGHT", "TILEID", "SPECTYPE", "Z", "DELTACHI2"]
-    table = to_prospect(_joined(store.workspace, entries, columns))
+    table = to_prospect(_joined(store.workspace, entries, columns), store.scheme(scheme, campaign))
     return write_table(table, out, choice.provenance())
 
 

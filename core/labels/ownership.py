@@ -44,8 +44,10 @@ def open_own(workspace: Workspace, url: sa.URL) -> Database:
         database = on_failure.enter_context(closing(Database(url)))
         with database.read() as connection:
             refuse_moved(connection)
-        if not local:
-            _refuse_mismatch(workspace, database, note)
+        if not (local or _are_paired(folder, database)):
+            cause = _mismatch(workspace, database, note)
+            if cause and not _are_paired(folder, database):  # another process may just have begun
+                raise InputError(cause)
         on_failure.pop_all()
     return database
 
@@ -90,13 +92,16 @@ def refuse_moved(connection: sa.Connection) -> None:
         )
 
 
-def _refuse_mismatch(workspace: Workspace, database: Database, note: dict[str, str]) -> None:
+def _are_paired(folder: Path, database: Database) -> bool:
+    return _note(folder).get("id") in _workspaces(database).values()
+
+
+def _mismatch(workspace: Workspace, database: Database, note: dict[str, str]) -> str | None:
+    """Why an outside database that the workspace has no note of cannot become its own."""
     folder, known = workspace.path, _workspaces(database)
-    if note and note["id"] in known.values():
-        return
     # Whoever can only read a workspace may keep labels of their own on it.
     if os.access(folder, os.W_OK) and (own := note.get("database") or _local_labels(folder)):
-        raise InputError(
+        return (
             f"{folder} keeps its labels in {own}, but DATABASE_URL names {database.name}. Point it "
             f"back; then `fiberscope store move` takes them along. Or leave them with {_ADOPT}"
         )
@@ -104,10 +109,11 @@ def _refuse_mismatch(workspace: Workspace, database: Database, note: dict[str, s
     being_rebuilt = known and workspace.batches().empty
     if elsewhere or not (being_rebuilt or _may_be_about(workspace, database)):
         whose = f"the workspace {min(known)}" if elsewhere else "another workspace"
-        raise InputError(
+        return (
             f"{database.name} holds the labels of {whose}: "
             f"unset DATABASE_URL, or name another database. If they are this one's, run {_ADOPT}"
         )
+    return None
 
 
 def _may_be_about(workspace: Workspace, database: Database) -> bool:

@@ -25,10 +25,20 @@ def read_labels(path: PathLike) -> pd.DataFrame:
     return table.rename(columns={old: new for old, new in _SPELLINGS.items() if new not in table})
 
 
+def to_prospect(labels: pd.DataFrame, scheme: Scheme) -> pd.DataFrame:
+    """As `prospect.to_prospect`. In the scheme of redshift grades, the class is the grade."""
+    if scheme is REDSHIFT:
+        grades = labels["LABEL"].where(labels["LABEL"].isin(scheme.names))
+        labels = labels.assign(QUALITY=grades.astype("Int64"))
+    return prospect.to_prospect(labels)
+
+
 def from_prospect(table: pd.DataFrame, scheme: Scheme) -> pd.DataFrame:
+    """The reverse of `to_prospect`."""
     table = prospect.from_prospect(table, (*scheme.names, UNSURE))
     if scheme is REDSHIFT:
-        table["LABEL"] = table["QUALITY"].astype("string").fillna(table["LABEL"])
+        grades = table.pop("QUALITY").astype("string")
+        table["LABEL"] = grades.fillna(table["LABEL"])
     return table
 
 
@@ -80,6 +90,6 @@ def read_entries(
 
 def through_prospect(entries: list[Entry], scheme: Scheme) -> list[Label]:
     """Each label as it would come back from prospect's CSV, which holds less."""
-    table = prospect.to_prospect(entry_frame(entries)).rename(columns=str.upper)
+    table = to_prospect(entry_frame(entries), scheme).rename(columns=str.upper)
     returned = read_entries(from_prospect(table, scheme), "", "", scheme)
     return [returned[row].label if row in returned else BLANK for row in range(len(entries))]

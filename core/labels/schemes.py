@@ -82,8 +82,6 @@ class Scheme:
         if label.tags:
             own = {tag.name.casefold(): tag.name for tag in self.tags}
             label = replace(label, tags=tuple(sorted(own.get(t.casefold(), t) for t in label.tags)))
-        if self is REDSHIFT and label.verdict in self.names:  # the class is prospect's grade
-            label = replace(label, quality=int(label.verdict))
         return label
 
     def to_dict(self) -> dict[str, Any]:

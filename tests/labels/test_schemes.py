@@ -54,14 +54,16 @@ def test_the_commands_follow_a_scheme_and_give_exact_intervals(command, store, t
 
 def test_a_spectrum_has_a_label_in_each_scheme_and_each_has_its_own_undo(typed):
     typed.add(ONE, "Anomaly", inspector="ana")
-    typed.add(ONE, "3", inspector="ana", scheme="redshift")
+    typed.save(ONE, Label("3"), inspector="ana", scheme="redshift")
     assert typed.own("ana") == {ONE: Label("Anomaly")}
     assert typed.own("ana", scheme="mine")[ONE] == Label("HiBAL")
     assert len(label_table(typed)) == 1
     undone = typed.undo(inspector="ana", scheme="mine")
     assert undone.change.startswith("HiBAL on 5 and LoBAL on 3")
     assert not typed.own("ana", scheme="mine")
-    assert typed.own("ana", scheme="redshift") == {ONE: Label("3", quality=3)}
+    assert typed.own("ana", scheme="redshift") == {ONE: Label("3")}
+    assert typed.undo(inspector="ana", scheme="redshift").change == "3"
+    assert not typed.own("ana", scheme="redshift")
 
 
 def test_many_verdicts_keep_notes_and_are_written_all_or_none(store):

@@ -217,7 +217,7 @@ def test_a_filtered_campaign_in_another_scheme(site, page):
     assert page.evaluate(_CUT) == []
 
 
-def test_an_uploaded_list_is_checked_and_becomes_the_sample(site, page):
+def test_an_uploaded_list_is_checked_and_becomes_the_sample(site, page, tmp_path):
     server, store = site
     wanted = observations_of(store.workspace.table().iloc[[3, 30]])
     open_form(page, server)
@@ -230,7 +230,8 @@ def test_an_uploaded_list_is_checked_and_becomes_the_sample(site, page):
         )
         fill(page, "Name", "listed")
 
-    upload("1" * (20 * 2**20 + 1))
+    (large := tmp_path / "large.csv").write_bytes(bytes(20 * 2**20 + 1))
+    chooser.set_input_files(large)
     assert chooser.evaluate("input => input.validationMessage") == "An upload may have 20 MB"
     upload("TARGETID\n3.96E+16\n")
     click(page, "Start campaign")
