@@ -1,8 +1,8 @@
 """What the Survey screen and the report both show: headline figures, worklists and plots."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
@@ -15,7 +15,7 @@ from fiberscope.auditing.results import PLAIN_SIZE, load_audit
 from fiberscope.dashboard.plot import audit as audit_plots
 from fiberscope.dashboard.plot import style
 from fiberscope.dashboard.plot.marks import Marks
-from fiberscope.dashboard.plot.rates import charts_of
+from fiberscope.dashboard.plot.rates import Chart, charts_of
 from fiberscope.dashboard.runtime.markup import asset, render
 from fiberscope.dashboard.runtime.session import Session
 from fiberscope.dashboard.runtime.theme import LIGHT, Theme
@@ -40,12 +40,13 @@ location.href = `inspect?${query}`
 
 
 class Card(NamedTuple):
-    """A titled plot or text, `width` sixths of a page wide."""
+    """A titled plot or text, `width` sixths of a page wide. `draw` makes the plot's figure anew."""
 
     title: str
     width: int
-    plot: Plot | None = None
     text: Markup = Markup()
+    plot: Any = None
+    draw: Callable[[Theme], Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -96,11 +97,17 @@ class Overview:
         for chart in charts_of(self.survey).values():
             if self.blinding and "FIBER" in chart.picks:
                 continue  # with few tiles, a fiber is one spectrum
-            plot = style.render(chart.draw, Marks(self.survey, self.theme))
+            card = self._plotted(chart.title, chart.width, partial(self._chart, chart))
             if self.session and chart.picks:
-                self._lead_to_inspect(plot, chart.picks)
-            yield Card(chart.title, chart.width, plot)
+                self._lead_to_inspect(card.plot, chart.picks)
+            yield card
         yield from self._audit()
+
+    def _chart(self, chart: Chart, theme: Theme) -> Any:
+        return chart.draw(Marks(self.survey, theme))
+
+    def _plotted(self, title: str, width: int, draw: Callable, legend: bool = False) -> Card:
+        return Card(title, width, plot=style.render(draw, self.theme, legend=legend), draw=draw)
 
     def _changes(self) -> pd.DataFrame | None:
         if (changes := last_comparison(self.survey.workspace)) is None:
@@ -122,15 +129,19 @@ class Overview:
         if audit is None:
             yield Card("What the selections miss", 6, text=text)
             return
-        plot = style.render(audit_plots.draw_completeness, audit, self.theme, legend=True)
-        yield Card("Planted faults that are found", 3, plot)
+        draw = partial(audit_plots.draw_completeness, audit)
+        yield self._plotted("Planted faults that are found", 3, draw, legend=True)
         yield Card("What the selections miss", 3, text=text)
         store = self.session.store if self.session else LabelStore(self.survey.workspace)
         reader = self.session.inspector if self.session else ""
         for campaign, curve, rate in calibrations(store, audit, reader):
-            purity = (
-                style.render(audit_plots.draw_purity, curve, self.theme) if len(curve) else None
-            )
-            if purity or rate:
-                text = render("<p>{{ rate }}</p>", rate=rate) if rate else Markup()
-                yield Card(f"Purity, from the campaign {campaign}", 6, purity, text)
+            title = f"Purity, from the campaign {campaign}"
+            if len(curve):
+                yield self._plotted(
+                    title, 3 if rate else 6, partial(audit_plots.draw_purity, curve)
+                )
+            if rate:
+                text = render("<p>{{ rate }}</p>", rate=rate)
+                yield Card(
+                    f"Fault rate, from the campaign {campaign}", 3 if len(curve) else 6, text
+                )

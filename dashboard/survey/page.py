@@ -16,6 +16,7 @@ from fiberscope.auditing.results import AUDIT_FILE
 from fiberscope.dashboard.runtime.markup import asset, html, notice, render
 from fiberscope.dashboard.runtime.session import Session
 from fiberscope.dashboard.survey.overview import SELECTION_NAMES, Card, Overview
+from fiberscope.dashboard.survey.saver import FigureSaver
 from fiberscope.errors import InputError
 from fiberscope.survey.comparison import comparison_path
 from fiberscope.survey.rates import Survey
@@ -59,7 +60,8 @@ class SurveyScreen:
         header = pn.Row(self._title, *self._menus.values(), **_classed("choices"))
         waiting = notice("Counting", "The first look at a large workspace takes some seconds.")
         self._grid = pn.Column(_text(waiting), **_classed("grid"), margin=5)
-        self.layout = pn.Column(header, self._grid, sizing_mode="stretch_width")
+        self._saver = FigureSaver(**_classed("choices", "saver"))
+        self.layout = pn.Column(header, self._grid, self._saver.layout, sizing_mode="stretch_width")
         self._drawn: Any = None
         self._head_start = _DRAWING.submit(self._draw)  # while the browser loads its scripts
         pn.state.onload(self._start)
@@ -107,6 +109,7 @@ class SurveyScreen:
         survey = drawing.survey
         with pn.io.hold():
             self._offer(drawing)
+            self._saver.offer(drawing.cards)
             title = f"Survey: {survey.title}" if survey else "Survey"
             self._title.object = str(render("<h1>{{ title }}</h1>", title=title))
             self._grid[:] = [_text(drawing.lists), *map(_card, drawing.cards)]

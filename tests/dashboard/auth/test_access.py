@@ -107,6 +107,7 @@ def test_it_works_with_no_flags_through_a_tunnel_and_under_jupyterhubs_prefix(se
     locations = {"/": "$http_host", prefix: "$http_host", "/portless/": "$host"}
     with nginx(port, "".join(f"location {k} {{ {passing} {v}; }}" for k, v in locations.items())):
         comes_alive(page, f"http://localhost:{port}/campaigns?{query}")  # as ssh -L shows it
+        page.goto("about:blank")  # or it would reload by itself once nginx is back
     del locations["/"]  # so that a request that escapes the prefix fails
     with nginx(port, "".join(f"location {k} {{ {passing} {v}; }}" for k, v in locations.items())):
         for path in locations:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -41,7 +42,8 @@ async def send_label(channel, key, label):
     """Whether the server confirmed it."""
     shown = {"spectrum": token(key), "fields": [["comment", label.comment], ["spectype", ""]]}
     reply = await channel.ask("label", {"verdict": label.verdict}, shown)
-    assert reply is None or f"Saved {label.verdict} on {key.targetid}" in reply
+    if reply is not None:  # the verdict may be the one that the spectrum had
+        assert re.search(f"(Saved {label.verdict} on|No change to) {key.targetid}", reply)
     return reply is not None
 
 
@@ -79,7 +81,10 @@ def test_fifty_kills_at_random_moments_lose_no_confirmed_label(workspace, store)
     stored = [(e.observation, e.label) for es in store.histories(store.entries()) for e in es]
     assert len(confirmed) >= 50
     assert len(stored) == len(set(stored))
-    assert set(confirmed) <= set(stored) <= {*confirmed, *in_doubt}
+    assert set(confirmed) <= set(stored)
+    # A comment is saved before its verdict, so it is also stored beside the verdict before.
+    sent = {(key, label.comment) for key, label in (*confirmed, *in_doubt)}
+    assert {(key, label.comment) for key, label in stored} <= sent
     with store.database.read() as connection:
         assert connection.exec_driver_sql("PRAGMA integrity_check").scalar() == "ok"
 
@@ -100,7 +105,7 @@ def test_twenty_signed_in_inspectors_at_once_each_get_their_own_labels(workspace
         await asyncio.gather(*(inspect(*visit) for visit in visits))
 
     with closing(LabelStore(workspace)) as store:
-        for name in team:
+        for name in ("lea", *team):
             Accounts(store.database).add(name, "correct horse")
         keys = start_campaign(store, team)[:5]
         with serving(workspace) as server:
@@ -110,7 +115,7 @@ def test_twenty_signed_in_inspectors_at_once_each_get_their_own_labels(workspace
                 form = {"name": name, "password": "correct horse"}
                 visits.append((name, client, client.post(link, data=form)))
             run(together(visits))
-        assert store.version() == 1 + 20 * 5
+        assert store.version() == 1 + 20 * 5 * 2  # the campaign; each comment and each verdict
         for name in team:
             assert store.own(name, "c") == {key: label_of(name, key) for key in keys}
 

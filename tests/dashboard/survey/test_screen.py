@@ -4,12 +4,14 @@ import re
 from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
 from fiberscope import InputError, LabelStore, Survey, compare
 from fiberscope.auditing.results import AUDIT_FILE, Audit, scan_stamp
 from fiberscope.campaigns import campaigns, samples
+from fiberscope.dashboard.plot.saving import figure_file
 from fiberscope.dashboard.report import write_report
 from fiberscope.dashboard.runtime.session import Session
 from fiberscope.dashboard.runtime.theme import LIGHT
@@ -84,6 +86,14 @@ def test_every_control_of_the_screen(workspace, page):
         page.get_by_text("By class").click()
         expect(page.get_by_role("row", name="GALAXY")).to_contain_text(re.compile(r"30\s*67%"))
 
+        page.get_by_label("Save a figure").select_option("By petal")
+        page.get_by_label("Format").select_option("Its data (CSV)")
+        with page.expect_download() as download:
+            page.get_by_role("button", name="Download").click()
+        assert download.value.suggested_filename == "by-petal.csv"
+        saved = pd.read_csv(download.value.path(), comment="#").dropna(subset="FLAGGED")
+        assert sorted(saved["FLAGGED"]) == sorted(Survey(workspace).petals["FLAGGED"])
+
         whole = page.evaluate(X_RANGE, "Fiber")
         x, y = page.evaluate(FIRST_POINT, "Fiber")
         page.mouse.move(x + 150, y)
@@ -129,6 +139,8 @@ def test_every_control_of_the_screen(workspace, page):
 
 
 def test_a_blind_inspector_sees_nothing_of_single_spectra_and_purity_waits(workspace):
+    rows = workspace.table(workspace.batches(tile=1001))
+    store_rows(workspace, "1001-thru20220102", rows.assign(SCORE=10 * rows["SCORE"]))
     store = LabelStore(workspace)
     sample = samples.random_sample(workspace, 80, samples.Population("all"))
     campaigns.create_campaign(store, "c", sample, lead="lea", inspectors=["ana"], hide_score=True)
@@ -145,6 +157,12 @@ def test_a_blind_inspector_sees_nothing_of_single_spectra_and_purity_waits(works
     for text in (target, "By fiber", "from the campaign c"):
         assert (text in lead, text in inspector) == (True, False)
     assert "from the campaign c" not in report
+
+    campaigns.unblind(store, "c", lead="lea")
+    *_, found, _, purity, rate = Overview(Survey(workspace)).cards()
+    assert "of spectra have a fault" in rate.text
+    for card in (found, purity):
+        assert figure_file(card.draw, LIGHT, suffix="pdf").startswith(b"%PDF")
 
 
 def test_the_report_stands_alone_keeps_text_as_text_and_fits_a_phone(workspace, page, tmp_path):
