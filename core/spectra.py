@@ -136,8 +136,9 @@ class Spectra:
             columns: A value for all, or one for each: `Z=2.3, SPECTYPE="QSO"`. TARGETID, NAME, RA
                 and the other common ones may be in any letter case.
         """
-        if not (np.iterable(wave) and len(wave) and np.iterable(next(iter(wave)))):
+        if not (np.iterable(wave) and np.iterable(next(iter(wave), 0))):
             return cls.from_pixels([clean(wave, flux, ivar)], columns)
+        wave = list(wave)
         ivars = [None] * len(wave) if ivar is None else ivar
         if not len(wave) == len(flux) == len(ivars):
             raise InputError(f"There are {len(wave)} grids, so flux and ivar need as many rows")

@@ -26,7 +26,10 @@ class Reader(Protocol):
     """A module that reads one survey's files."""
 
     INSTRUMENT: Instrument
-    NAME: re.Pattern[str] | None  # of files that are known to be its own without a look inside
+
+    @property
+    def NAME(self) -> re.Pattern[str] | None:
+        """Of the files that are known to be its own without a look inside."""
 
     def holds(self, path: Path) -> bool:
         """Whether the file's content is of its kind."""

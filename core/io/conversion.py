@@ -25,7 +25,7 @@ def as_parts(things: Any) -> list[Spectra]:
     if sparcl.is_result(things):
         return sparcl.from_result(things)
     if isinstance(things, list | tuple) and things:
-        bands = [getattr(thing, "meta", {}).get("band") for thing in things]
+        bands = [str(getattr(thing, "meta", {}).get("band", "")) for thing in things]
         if all(bands) and len(set(bands)) == len(bands):  # how specutils reads a DESI coadd
             parts = [_from_specutils(thing) for thing in things]
             arms = {band.upper(): part.merged() for band, part in zip(bands, parts, strict=True)}
@@ -49,9 +49,7 @@ def joined(parts: Sequence[Spectra]) -> Spectra:
     targets = [part.targets.assign(INSTRUMENT=part.instruments()) for part in parts]
     if len({tuple(part.arms) for part in parts}) > 1:
         parts = [Spectra({ONE_ARM: part.merged()}, part.targets) for part in parts]
-    arms = {
-        name: Arm.stacked([part.arms[name] for part in parts]) for name in parts[0].arms
-    }
+    arms = {name: Arm.stacked([part.arms[name] for part in parts]) for name in parts[0].arms}
     return Spectra(arms, pd.concat(targets, ignore_index=True))
 
 

@@ -83,8 +83,8 @@ def read_text(path: Path) -> list[Spectrum]:
     if found is None:
         raise InputError(f"{path}: not a FITS file, nor a table with wavelength and flux")
     if not found:
-        names = "wave", "flux", "error"
-        columns = dict(zip(names, _bare_numbers(text.splitlines()).T, strict=False))
+        order = "wave", "flux", "error"
+        columns = dict(zip(order, _bare_numbers(text.splitlines()).T, strict=False))
         return _spectra(columns, dict.fromkeys(columns, Column("", "")), air, {}, path)
     names = {role: tables.column_name(column.name) for role, column in found.items()}
     table = tables.read_table(path, [names["wave"], names["flux"]])

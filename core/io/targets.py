@@ -39,7 +39,8 @@ def read_target_rows(
     only: Sequence[Collection[int]] | None = None,
 ) -> Targets:
     """Every row; or, of each batch, `only` those of some TARGETIDs. See `read_batch`."""
-    tables, failures, remarks, files, all_grids = [], [], {}, [], []
+    tables, failures, remarks, all_grids = [], [], {}, []
+    files: list[Path] = []
     for index, batch in enumerate(batches):
         shared: Grids = {}
         for number, path in enumerate(batch.files):

@@ -1,6 +1,7 @@
 """Showing spectra before they are scanned: those of `fiberscope open`, and what a page is given."""
 
 import gzip
+import math
 import re
 import tempfile
 import zlib
@@ -14,6 +15,7 @@ import pandas as pd
 
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, path_list
+from fiberscope.io import fits
 from fiberscope.io.batches import find_batches
 from fiberscope.io.reading import read_batch
 from fiberscope.io.target_lists import read_targets
@@ -56,8 +58,10 @@ def add_file(workspace: Workspace, filename: str, content: bytes) -> pd.DataFram
     """
     refuse_if_busy()
     with tempfile.TemporaryDirectory() as folder:
-        path = _saved(Path(folder, "dropped"), filename, content, MAX_FILE_BYTES)
+        # A made-up TARGETID comes from the folder's name, so this one stands for the content.
+        path = _saved(Path(folder, f"{zlib.crc32(content)}"), filename, content, MAX_FILE_BYTES)
         try:
+            _refuse_huge_images(path)
             batches, problems = find_batches(path)
             if not batches:
                 raise InputError(problems[0] if problems else f"{path}: holds no spectra")
@@ -98,6 +102,15 @@ def add_list(workspace: Workspace, name: str, content: str | bytes, filename: st
     name = Scanner(workspace, **options).preview(paths)["list"]
     scan_behind(paths, workspace, **options)
     return name
+
+
+def _refuse_huge_images(path: Path) -> None:
+    """FITS has a compression of its own."""
+    if fits.is_fits(path):
+        with fits.opened(path) as hdus:
+            shapes = [hdu.get_dims() for hdu in hdus if hdu.get_exttype() == "IMAGE_HDU"]
+        if 4 * sum(math.prod(map(int, shape)) for shape in shapes) > _MAX_UNPACKED:
+            raise InputError(f"{path} unpacks to over {_MAX_UNPACKED >> 20} MB")
 
 
 def _saved(folder: Path, filename: str, content: bytes, limit: int) -> Path:

@@ -148,8 +148,9 @@ class Scanner:
 
     def _find(self, paths: list[Path], seconds: float = math.inf) -> tuple[Listed, ScanReport]:
         """What is wanted under `paths`. If that is nothing, nothing is written."""
+        located: dict[Path, set[int]] = {}
         if self.targets is None:
-            found, located = self.search(paths), {}
+            found = self.search(paths)
             if not (found.batches or found.unreadable or found.problems):
                 raise InputError(_no_spectra(paths))
         else:

@@ -87,7 +87,7 @@ class Options:
     ) -> None:
         if unknown := of_the_map.keys() - set(_OF_THE_MAP):
             raise TypeError(f"scan() got an unexpected keyword argument {min(unknown)!r}")
-        given = of_the_map | {"quasars_only": quasars_only}
+        given: dict[str, Any] = of_the_map | {"quasars_only": quasars_only}
         given = {name: value for name, value in given.items() if value is not None}
         asked = Settings(**given)
         Recipe(asked.recipe, asked.neighbours, asked.min_dist, asked.metric, asked.linking_length)

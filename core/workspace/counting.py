@@ -90,9 +90,9 @@ def _left_out(rivals: list[Any]) -> Iterator[tuple[int, str]]:
     groups = defaultdict(list)
     for batch in rivals:
         groups[batch.NIGHT if batch.NIGHTLY or batch.EXPOSURE else None].append(batch)
-    for night, group in groups.items():
+    for own_night, group in groups.items():
         kept = _coadds_first([batch for batch in group if batch.NIGHTLY] or group)
-        covered = night is None and len(groups) > 1
+        covered = own_night is None and len(groups) > 1
         yield from (
             (batch.Index, "within") for batch in group if covered or batch.Index not in kept
         )

@@ -155,7 +155,12 @@ def test_a_dropped_file_replaces_nothing(production, tmp_path, behind):
     behind[0]()
     assert workspace.lookup(rows)["SCORE"].count() == 2
     assert workspace.lookup(before)["CHECKSUM"].equals(before["CHECKSUM"])
+    fitsio.write(packed := tmp_path / "packed.fits", np.zeros((9, 9), "i4"), compress="RICE")
+    wide = packed.read_bytes().replace(
+        b"ZNAXIS1 =" + b"9".rjust(21), b"ZNAXIS1 =" + b"9000000".rjust(21)
+    )
     for name, content, cause in [
+        ("packed.fits", wide, "unpacks to over"),
         ("notes.csv", b"a,b\n1,2\n", "^notes.csv: not a FITS file, nor a table"),
         ("big.fits", bytes(opening.MAX_FILE_BYTES + 1), "over 20 MB"),
         ("bomb.fits.gz", gzip.compress(bytes(2**20)) * 300, "unpacks to over"),
