@@ -252,12 +252,16 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def withhold(rows: pd.DataFrame, targetids: Collection[int]) -> pd.DataFrame:
-    """`rows`, with `HIDDEN_COLUMNS` null in every observation of those targets."""
+    """`rows`, with `HIDDEN_COLUMNS` null in every observation of those targets, a list's too."""
     if not targetids:
         return rows
     hidden = rows["TARGETID"].isin(targetids)
-    columns = rows[rows.columns.intersection(HIDDEN_COLUMNS)]
+    columns = rows[[name for name in rows if name.removeprefix("LIST_") in HIDDEN_COLUMNS]]
     columns = columns.astype(
-        {name: _NULLABLE.get(COLUMNS[name].type, kind) for name, kind in columns.dtypes.items()}
+        {
+            n: _NULLABLE.get(COLUMNS[n].type, kind)
+            for n, kind in columns.dtypes.items()
+            if n in COLUMNS
+        }
     )
     return rows.assign(**{name: column.mask(hidden) for name, column in columns.items()})

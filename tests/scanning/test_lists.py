@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from fiberscope import InputError, Survey, Workspace, scan
+from fiberscope.columns import withhold
 from fiberscope.io import locating
 from fiberscope.io.desi_writer import write_coadd
 from fiberscope.io.target_lists import read_targets
@@ -144,7 +145,7 @@ def test_a_preview_has_the_scans_keys_and_is_in_no_rate(production, tmp_path, be
     assert Survey(workspace).tiles["SPECTRA"].tolist() == [11] * 3
 
 
-def test_a_dropped_file_replaces_nothing(production, tmp_path, behind):
+def test_a_dropped_file_replaces_nothing(production, tmp_path, behind, monkeypatch):
     scan(production[0] / "tiles/cumulative/1", tmp_path / "w")
     workspace, other = (
         Workspace(tmp_path / "w"),
@@ -155,15 +156,13 @@ def test_a_dropped_file_replaces_nothing(production, tmp_path, behind):
     behind[0]()
     assert workspace.lookup(rows)["SCORE"].count() == 2
     assert workspace.lookup(before)["CHECKSUM"].equals(before["CHECKSUM"])
-    fitsio.write(packed := tmp_path / "packed.fits", np.zeros((9, 9), "i4"), compress="RICE")
-    wide = packed.read_bytes().replace(
-        b"ZNAXIS1 =" + b"9".rjust(21), b"ZNAXIS1 =" + b"9000000".rjust(21)
-    )
+    monkeypatch.setattr(opening, "_MAX_UNPACKED", 2**20)
+    fitsio.write(packed := tmp_path / "packed.fits", np.zeros((600, 600), "i4"), compress="RICE")
     for name, content, cause in [
-        ("packed.fits", wide, "unpacks to over"),
+        ("packed.fits", packed.read_bytes(), "unpacks to over"),
         ("notes.csv", b"a,b\n1,2\n", "^notes.csv: not a FITS file, nor a table"),
         ("big.fits", bytes(opening.MAX_FILE_BYTES + 1), "over 20 MB"),
-        ("bomb.fits.gz", gzip.compress(bytes(2**20)) * 300, "unpacks to over"),
+        ("bomb.fits.gz", gzip.compress(bytes(2**21)), "unpacks to over"),
     ]:
         with pytest.raises(InputError, match=cause):
             opening.add_file(workspace, name, content)
@@ -179,6 +178,11 @@ def test_open_serves_at_once_and_scans_behind(production, tmp_path):
         wait_until(lambda: not read_progress(tmp_path), "the scan to end")
         wait_until(lambda: "holds 33 spectra" in server.log.read_text(), "its report")
     assert Workspace(tmp_path).record("test", "3-thru20220101").settings["seed"] == 3
+
+
+def test_a_list_of_our_own_scores_tells_a_blind_inspector_nothing():
+    rows = pd.DataFrame({"TARGETID": [1, 2], "LIST_SCORE": [0.5, 0.9], "note": "a"})
+    assert withhold(rows, [2]).count().tolist() == [2, 1, 2]
 
 
 def test_arrays_keep_their_own_columns(tmp_path):
