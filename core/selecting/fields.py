@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fiberscope.columns import COLUMNS, FROM_LATENT_MAP, KEY_TYPES
+from fiberscope.columns import COLUMNS, FROM_LATENT_MAP, HIDDEN_COLUMNS, KEY_TYPES
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 from fiberscope.labels.blinding import Blinding
@@ -123,7 +123,7 @@ class Fields:
             yield Field(column.name, _kind(column.type), column.label, read, column.hidden)
         yield from self._selections
         yield from self._labels
-        yield from self._lists
+        yield from self.listed
 
     def _from_latent_map(self, name: str, rows: pd.DataFrame) -> pd.Series:
         """All observations of a quasar have the place of the one that is in the map."""
@@ -167,13 +167,15 @@ class Fields:
         ]
 
     @cached_property
-    def _lists(self) -> list[Field]:
+    def listed(self) -> list[Field]:
         """A list's COMMENT, say, is LIST_COMMENT, as a list's Z is LIST_Z."""
         table, fields = Lists(self.workspace).columns(), []
         taken = {*COLUMNS, *(field.name for field in self._labels)}
         for each in pa.Schema.from_pandas(table.drop(columns="TARGETID"), preserve_index=False):
             name = "LIST_" * (each.name.upper() in taken) + each.name
-            fields.append(Field(name, _kind(each.type), name, partial(aligned, table, each.name)))
+            hidden = name.upper().removeprefix("LIST_") in HIDDEN_COLUMNS  # from our own export
+            read = partial(aligned, table, each.name)
+            fields.append(Field(name, _kind(each.type), name, read, hidden))
         return fields
 
 

@@ -1,10 +1,12 @@
-"""Spectra that the user named one by one: a kept list, or what was typed in the search box."""
+"""Spectra that the user named one by one: a list, a search, or more like this."""
 
 import pandas as pd
 
+from fiberscope.dashboard.inspect.kept_orders import kept
 from fiberscope.dashboard.inspect.options import Options
 from fiberscope.errors import InputError
 from fiberscope.io.target_lists import parse_targets
+from fiberscope.labels.blinding import Blinding
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
 from fiberscope.workspace.lists import Lists, find_targets
@@ -13,8 +15,10 @@ _PLACES = ["UMAP_X", "UMAP_Y"]
 _NAMED = 200  # missing entries
 
 
-def rows(workspace: Workspace, options: Options) -> pd.DataFrame:
+def rows(workspace: Workspace, options: Options, blinding: Blinding) -> pd.DataFrame:
     """Their `KEY` columns in the order given and, for a list, their places on its own map."""
+    if "like" in options:
+        return kept(workspace, options["like"], blinding)
     if "list" not in options:
         if (found := find_targets(workspace, options["search"])).empty:
             raise InputError(f"No scanned spectrum matches {options['search'][:100]}")
@@ -27,10 +31,13 @@ def rows(workspace: Workspace, options: Options) -> pd.DataFrame:
 
 def missing(workspace: Workspace, options: Options) -> str:
     """A sentence that names the entries without a spectrum; empty if there are none."""
+    if "like" in options:
+        return ""
     if "list" in options:
         entries = Lists(workspace).missing(options["list"])["ENTRY"].tolist()
     else:
         typed = parse_targets(options["search"], "The search").table["TARGETID"].dropna()
-        entries = typed[~typed.isin(rows(workspace, options)["TARGETID"])].astype(str).tolist()
+        found = find_targets(workspace, options["search"])["TARGETID"]
+        entries = typed[~typed.isin(found)].astype(str).tolist()
     more = ", …" * (len(entries) > _NAMED)
     return f"{len(entries):,} not found: {', '.join(entries[:_NAMED])}{more}" if entries else ""

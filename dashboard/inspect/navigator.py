@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from fiberscope.campaigns import campaigns
+from fiberscope.dashboard.inspect import asking, queues, rankings
 from fiberscope.dashboard.inspect import options as url
-from fiberscope.dashboard.inspect import queues, rankings
 from fiberscope.dashboard.inspect.queues import Queue
 from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum, SpectrumCache
 from fiberscope.dashboard.inspect.state import State
@@ -166,6 +166,8 @@ class Navigator:
     def requeue(self, state: State) -> State:
         """Make the queue afresh, and go to its first spectrum without a verdict."""
         state = state.but(queue=queues.make_queue(state.points, state.options))
+        if state.options.keys() & {"where", "nearest", "sort"}:
+            state = asking.answered(state, self.fields())
         if state["order"] == "labels":
             state = rankings.ranked(self.workspace, state)
         return self.at(state, int(state.done().argmin()) if len(state.queue) else 0)
@@ -267,8 +269,7 @@ class Navigator:
                     "fiber",
                     "zwarn",
                     "spectype",
-                    "list",
-                    "search",
+                    *url.LISTED,
                     *url.SELECTION,
                 }
                 options["show"] = "all" if narrowed or self.kind == "quasars" else "candidates"

@@ -13,16 +13,17 @@ from fiberscope.viewing.points import Filter
 
 Options = Mapping[str, str]
 
-PLACES = ("campaign", "map", "list", "search", "tile", "batch")  # any one names the spectra
+LISTED = ("list", "search", "like")
+PLACES = ("campaign", "map", *LISTED, "tile", "batch")  # any one names the spectra
 SOURCE = (*PLACES, "conflicts", "production", "everything")
 FILTERS = ("survey", "program", "night", "petal", "fiber", "kind", "spectype", "zwarn")
-SELECTION = ("lasso", "cluster", "path")
-QUEUE = (*FILTERS, *SELECTION, "drawn_on", "show", "order", "ranking")
+SELECTION = ("lasso", "cluster", "path", "where", "nearest")
+QUEUE = (*FILTERS, *SELECTION, "drawn_on", "show", "order", "class", "ranking", "sort")
 SPECTRUM = ("targetid", "slot", "in_batch", "in_production")
 PER_SPECTRUM = ("z", "overlay")
 DISPLAY = (
     *("colour", "tool", "beside", "enlarge", "group", "smooth", "layers", "plot", "theme"),
-    "scheme",
+    *("scheme", "columns", "gallery", "gallery_frame"),
 )
 KNOWN = (*SOURCE, *QUEUE, "axes", *SPECTRUM, *PER_SPECTRUM, *DISPLAY)
 

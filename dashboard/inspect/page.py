@@ -4,8 +4,11 @@ from fiberscope.dashboard.inspect.navigator import Navigator
 from fiberscope.dashboard.inspect.screen import Screen
 from fiberscope.dashboard.inspect.view import View
 from fiberscope.dashboard.inspect.views import compare
+from fiberscope.dashboard.inspect.views.alike import Alike
 from fiberscope.dashboard.inspect.views.assignment import Assignment
 from fiberscope.dashboard.inspect.views.export import Export
+from fiberscope.dashboard.inspect.views.filter_box import FilterBox
+from fiberscope.dashboard.inspect.views.gallery import Gallery
 from fiberscope.dashboard.inspect.views.heading import Heading
 from fiberscope.dashboard.inspect.views.label_form import LabelForm
 from fiberscope.dashboard.inspect.views.map import MapView
@@ -17,11 +20,12 @@ from fiberscope.dashboard.inspect.views.schemes import Schemes
 from fiberscope.dashboard.inspect.views.selection import Selection
 from fiberscope.dashboard.inspect.views.spectrum import SpectrumPlot
 from fiberscope.dashboard.inspect.views.spectrum_controls import SpectrumControls
+from fiberscope.dashboard.inspect.views.table import Table
 from fiberscope.dashboard.inspect.views.tally import TallyView
 from fiberscope.dashboard.runtime.session import Session
 from fiberscope.dashboard.runtime.shell import Layout
 
-MAP_VIEWS: list[type[View]] = [Picker, Opening, MapControls, MapView, Selection]
+MAP_VIEWS: list[type[View]] = [Picker, Opening, MapControls, MapView, Selection, FilterBox, Alike]
 VIEWS: list[type[View]] = [
     QueueView,
     Heading,
@@ -41,6 +45,5 @@ VIEWS: list[type[View]] = [
 def page(session: Session) -> Layout:
     navigator = Navigator(session, "inspect")
     # A map would give the scores away, and invite leaving the sample's random order.
-    return Screen(
-        navigator, [*([Assignment] if navigator.campaign else MAP_VIEWS), *VIEWS]
-    ).layout()
+    views = [Assignment, *VIEWS] if navigator.campaign else [*MAP_VIEWS, *VIEWS, Table]
+    return Screen(navigator, views if navigator.settling else [*views, Gallery]).layout()

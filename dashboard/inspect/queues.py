@@ -85,7 +85,7 @@ def is_wide(options: Options) -> bool:
 
 def is_listed(options: Options) -> bool:
     """Whether the spectra were named one by one, and so have an order of their own."""
-    return "list" in options or "search" in options
+    return any(name in options for name in url.LISTED)
 
 
 def _named(workspace: Workspace, options: Options) -> pd.DataFrame:
@@ -180,7 +180,7 @@ _loading = threading.Lock()  # so that two visitors do not each load ten million
 def load_points(workspace: Workspace, options: Options, blinding: Blinding) -> Points:
     """The spectra on the map as one person may see them, for anything but a campaign."""
     if is_listed(options):
-        return Points(workspace, listed.rows(workspace, options)).seen_through(blinding)
+        return Points(workspace, listed.rows(workspace, options, blinding)).seen_through(blinding)
     if "batch" in options and "map" not in options:
         points = batch_points(workspace, options.get("production", ""), options["batch"])
         return points.seen_through(blinding)
@@ -239,7 +239,7 @@ def selection_axes(points: Points, options: Options) -> Axes:
 def axes_names(options: Options) -> list[str]:
     # Each batch has a UMAP of its own, and they cannot be laid over one another.
     offered = {
-        "umap": not options.keys() & {"campaign", "search"} and not is_wide(options),
+        "umap": not options.keys() & {"campaign", "search", "like"} and not is_wide(options),
         "civ": options.get("map") == QUASAR_MAP and AXES["civ"].x in COLUMNS,
     }
     return [name for name in AXES if offered.get(name, True)]

@@ -37,6 +37,10 @@ _ASSETS = (
     "inspect/notes.js",
     "inspect/panels.js",
     "inspect/opening.js",
+    "inspect/asking.css",
+    "inspect/filter_box.js",
+    "inspect/table.js",
+    "inspect/gallery.js",
 )
 
 WATCHERS: list[Callable[[State], None]] = []  # told of each state that an action leads to

@@ -9,6 +9,7 @@ from fiberscope.columns import COLUMNS
 from fiberscope.dashboard.inspect import queues
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, draws
+from fiberscope.dashboard.inspect.views.filter_box import filter_box
 from fiberscope.dashboard.runtime.bridge import Update
 from fiberscope.workspace.lists import Lists
 
@@ -30,7 +31,8 @@ _TEMPLATE = """
   {% if sources %}
   <select class="grow source" name="source" data-action="source" aria-label="Tile or map">
     {% if here not in sources %}
-    <option value="" selected>{{ "Your search" if state["search"] else "Choose a tile" }}</option>
+    <option value="" selected>{{ "Your search" if state["search"] else
+      "More like this" if state["like"] else "Choose a tile" }}</option>
     {% endif %}
     {% for value, title in sources.items() %}
     <option value="{{ value }}" {{ "selected" if value == here }}>{{ title }}</option>
@@ -44,10 +46,12 @@ _TEMPLATE = """
   <button class="quiet icon" popovertarget="opening" aria-label="Open a file or a list"
     title="Open a file of spectra, or a list of targets">+</button>
   <button class="quiet" popovertarget="filters" data-key=";" title="Filter">Filter ▾</button>
-  <form id="filters" class="menu" popover data-submit="set" aria-label="Filters" autocomplete="off">
+  <form id="filters" class="menu" popover data-submit="filter" aria-label="Filters"
+    autocomplete="off">
+    {{ box }}
     {% for name, (title, example) in fields.items() %}
     <label>{{ title }}<input name="{{ name }}" value="{{ state[name] }}" placeholder="{{ example }}"
-      list="{{ name }}-values" maxlength="60" {{ "autofocus" if loop.first }}></label>
+      list="{{ name }}-values" maxlength="60"></label>
     <datalist id="{{ name }}-values">
       {% for value in suggestions.get(name, []) %}<option>{{ value }}</option>{% endfor %}
     </datalist>
@@ -114,6 +118,7 @@ class Picker(View):
         return self.fill(
             _TEMPLATE,
             state=state,
+            box=filter_box(state),
             sources=self._sources(state) if self.navigator.kind == "inspect" else {},
             here=here,
             wide=queues.is_wide(state.options),

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from fiberscope.dashboard.inspect import options as url
 from fiberscope.dashboard.inspect import queues
 from fiberscope.dashboard.inspect.navigator import token
 from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
@@ -11,8 +10,7 @@ from fiberscope.dashboard.inspect.view import View, draws
 from fiberscope.dashboard.inspect.views.thumbnail import thumbnail
 from fiberscope.dashboard.runtime.bridge import Update
 from fiberscope.dashboard.runtime.markup import render
-from fiberscope.errors import InputError
-from fiberscope.labels.label import ANOMALY, AVERAGE, BLANK
+from fiberscope.labels.label import BLANK
 
 _PLACE = """
 <strong role="status" aria-label="Place in the queue">
@@ -33,12 +31,17 @@ _ORDER = """
 <button class="quiet" popovertarget="orders" title="Sort or re-rank the queue">Order ▾</button>
 <div id="orders" class="menu" popover role="menu" aria-label="Order">
   {% for name, (title, _, _) in orders.items() %}
-  <button role="menuitem" data-action="set" data-order="{{ name }}"
+  <button role="menuitem" data-action="set" data-order="{{ name }}" data-sort=""
     aria-pressed="{{ (name == order) | lower }}">{{ title }}</button>
   {% endfor %}
-  <button role="menuitem" data-action="rerank" data-key="g" title="Re-rank by your labels so far"
-    aria-pressed="{{ (order == 'labels') | lower }}">
-    Re-rank <small>like my Anomalies</small></button>
+  {% for name in classes %}
+  <button role="menuitem" data-action="rerank" data-by="{{ name }}"
+    aria-pressed="{{ (order == 'labels' and name == wanted) | lower }}"
+    {% if name == wanted %}data-key="g" {% endif %}title="Re-rank by your labels so far">
+    Re-rank <small>like my {{ name }} labels</small></button>
+  {% endfor %}
+  <button role="menuitem" data-action="alike" data-key="~"
+    title="More like this, from the whole workspace">More like this spectrum</button>
 </div>
 """
 
@@ -83,12 +86,6 @@ class QueueView(View):
         later = waiting[waiting > state.position]
         return self.navigator.at(state, int(later[0] if len(later) else waiting[0]))
 
-    def on_rerank(self, state: State) -> State:
-        if not any(label.verdict in (ANOMALY, AVERAGE) for label in state.labels.of.values()):
-            raise InputError("Label a few spectra Anomaly or Average first: they set the new order")
-        options = url.tidy({**state.options, "order": "labels", "ranking": ""})
-        return self.navigator.requeue(state.but(options=options))
-
     @draws("queue", "position", "current", "labels")
     def place(self, state: State) -> Update:
         values = {"count": len(state.queue), "done": int(state.done().sum())}
@@ -102,9 +99,13 @@ class QueueView(View):
         if self.navigator.campaign:
             return Update()
         order = "labels" if state["order"] == "labels" else queues.order_name(state.options)
-        return Update(
-            html={"order": render(_ORDER, order=order, orders=queues.orders(state.options))}
-        )
+        if state["sort"] or (state["nearest"] and not state["order"]):
+            order = ""
+        classes = self.navigator.scheme.quoted
+        wanted = state["class"] if state["class"] in classes else classes[0]
+        orders = queues.orders(state.options)
+        menu = render(_ORDER, order=order, orders=orders, classes=classes, wanted=wanted)
+        return Update(html={"order": menu})
 
     def is_ready(self, state: State) -> bool:
         return self.navigator.spectra.known(state.page)

@@ -26,6 +26,13 @@ _TEMPLATE = """
       <button class="primary">Tag all</button>
     </form>
     <small>A bulk tag never counts as inspected.</small>
+    <form class="bar" data-submit="keep" autocomplete="off">
+      <input class="grow" name="name" aria-label="Name for the selection"
+        placeholder="Name, for filters" maxlength="60" required>
+      <button>Keep</button>
+    </form>
+    <button role="menuitem" data-gallery>Gallery</button>
+    <button role="menuitem" data-action="alike" data-of="queue">More like these</button>
     {% for suffix, title in formats.items() %}
     <button role="menuitem" data-action="export_selection" data-suffix="{{ suffix }}">
       Selection as {{ title }}</button>
@@ -42,8 +49,9 @@ class Selection(View):
 
     def on_clear(self, state: State, only: str = "") -> State:
         names = [only] if only else [*url.FILTERS, *url.SELECTION]
-        if "lasso" in names and state["lasso"] and not queues.is_wide(state.options):
-            names.append("show")  # which the lasso had widened
+        widened = any(name in names and state[name] for name in ("lasso", "where"))
+        if widened and not queues.is_wide(state.options):
+            names.append("show")
         return self.navigator.change(state, **dict.fromkeys(names, ""))
 
     def on_campaign(self, state: State) -> Update:
@@ -58,5 +66,7 @@ class Selection(View):
     @draws("queue")
     def selection(self, state: State) -> Update:
         chips = {name: f"{name} {state[name]}" for name in (*url.FILTERS, "cluster") if state[name]}
-        chips |= {name: name for name in ("lasso", "path") if state[name]}
+        chips |= {name: name for name in ("lasso", "path", "nearest") if state[name]}
+        if where := state.options.get("where"):
+            chips["where"] = where if len(where) <= 44 else f"{where[:42]}…"
         return self.fill(_TEMPLATE, chips=chips, count=len(state.queue), formats=FORMATS)
