@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from fiberscope.instruments import DESI, Instrument
+from fiberscope.instruments import Instrument
 
 
 def bit_names(value: int, meanings: Mapping[int, str]) -> list[str]:
@@ -11,7 +11,7 @@ def bit_names(value: int, meanings: Mapping[int, str]) -> list[str]:
     return [meanings.get(bit, f"bit {bit}") for bit in range(64) if int(value) >> bit & 1]
 
 
-def target_classes(bits: int, instrument: Instrument = DESI) -> list[str]:
+def target_classes(bits: int, instrument: Instrument) -> list[str]:
     """The classes for which an object was targeted, from its TARGET_BITS."""
     return [name for bit, name in instrument.target_classes.items() if int(bits) >> bit & 1]
 
