@@ -12,6 +12,7 @@
   // keyboard enters it until Enter or Esc. Nothing that the pointer worked keeps them, or a later
   // Enter or letter would work it again.
   let pointed = null; // the list that the pointer opened
+  const isOpen = (list) => list.matches(":is(:open)"); // :is forgives a browser that lacks :open
   const leave = (field) => {
     field.blur();
     if (!field.form?.matches("[popover]")) field.closest("[popover]")?.hidePopover();
@@ -30,17 +31,17 @@
   }, true);
   // An open list swallows the press that closes it, and lets only the release through.
   document.addEventListener("keyup", ({ key, target }) => {
-    if (["Enter", "Escape"].includes(key) && target.matches("select:not(:open)")) leave(target);
+    if (["Enter", "Escape"].includes(key) && target.matches("select") && !isOpen(target)) leave(target);
   });
 
   const isTyping = (focused) =>
-    focused.matches(TEXT) || (focused.matches("select") && (focused !== pointed || focused.matches(":open")));
+    focused.matches(TEXT) || (focused.matches("select") && (focused !== pointed || isOpen(focused)));
 
   document.addEventListener("keydown", (event) => {
     const focused = origin(event);
     if (isTyping(focused)) {
       const done = event.key === "Escape" || (event.key === "Enter" && focused.matches("select"));
-      if (!done || focused.matches("select:open")) return;
+      if (!done || isOpen(focused)) return;
       if (event.key === "Enter") event.preventDefault();
       return leave(focused);
     }

@@ -35,7 +35,10 @@ class Shown(NamedTuple):
             edits["quality"] = int(values["quality"]) if values["quality"] else None
         if "own_tags" in values:  # it comes whenever a tag is edited, with those that are ticked
             ticked = [text for name, text in self.fields if name == "tag"]
-            edits["tags"] = (*ticked, values["own_tags"].replace(",", ";"))
+            typed = values["own_tags"]
+            for whole in (tag for tag in label.tags if "," in tag and tag in typed):  # imported
+                ticked, typed = [*ticked, whole], typed.replace(whole, "")
+            edits["tags"] = (*ticked, typed.replace(",", ";"))
         if "z" in values:
             try:
                 edits["z"] = url.number(values, "z", -0.1, 20)

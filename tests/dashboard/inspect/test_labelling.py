@@ -9,6 +9,7 @@ import pandas as pd
 from playwright.sync_api import expect
 from scipy.stats import binomtest
 
+from fiberscope.dashboard.inspect.labelling import Shown
 from fiberscope.labels.label import Label
 from fiberscope.labels.store import LabelStore
 from fiberscope.workspace import Workspace
@@ -104,6 +105,12 @@ def test_a_second_tab_does_not_overwrite_notes_that_it_did_not_edit(screen, serv
     other.poll()
     assert screen.labels(store) == {first: Label("Anomaly", ("BAL",), quality=3)}
     assert other.read(".verdict[aria-pressed=true]", "title") == "Anomaly"
+
+
+def test_ticking_a_tag_leaves_an_imported_one_with_a_comma_whole():
+    edit = Shown(None, [("tag", "BAL"), ("own_tags", "lens, maybe, one,two")])
+    label, _ = edit.edit(Label(tags=("lens, maybe",), comment="kept"))
+    assert label.checked() == Label(None, ("BAL", "lens, maybe", "one", "two"), "kept")
 
 
 def test_a_bulk_tag_shows_on_its_spectra_until_undone(screen, served):
