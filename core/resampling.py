@@ -43,7 +43,7 @@ def common_grids(several: Sequence[Grids]) -> Grids:
 
 
 def common_grid(waves: Sequence[np.ndarray]) -> np.ndarray:
-    """The grid that all are stretches of; or else a logarithmic one, at their median step."""
+    """The grid that all are stretches of; or else a logarithmic one, as coarse as they are."""
     grid: np.ndarray | None = waves[0]
     for wave in waves[1:]:
         overlaps = grid is not None and wave[0] <= grid[-1] and grid[0] <= wave[-1]
@@ -51,14 +51,17 @@ def common_grid(waves: Sequence[np.ndarray]) -> np.ndarray:
     if grid is not None:
         return grid
     first, last = min(wave[0] for wave in waves), max(wave[-1] for wave in waves)
-    step = np.median([np.median(np.diff(np.log(wave))) for wave in waves])
-    return np.geomspace(first, last, min(int(np.log(last / first) / step) + 2, MAX_PIXELS))
+    steps = [np.quantile(np.diff(np.log(wave)), 0.95) for wave in waves]
+    step = min(max(steps), 3 * np.median(steps))  # one coarse spectrum may not blur them all
+    return np.geomspace(first, last, np.clip(int(np.log(last / first) / step), 2, MAX_PIXELS))
 
 
 def resample(
     wave: np.ndarray, flux: np.ndarray, ivar: np.ndarray, grid: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Share out each pixel's weight among the new pixels that it overlaps.
+    """Put each pixel, whole, into the nearest new one, so that the noise stays independent.
+
+    Where the new pixels are finer, those in between get a neighbour's flux and no weight.
 
     Args:
         wave: (n,) increasing; it may have gaps.
@@ -68,20 +71,17 @@ def resample(
     Returns:
         (N, m) float32: the weighted mean flux, and the summed weight.
     """
-    steps = np.diff(wave)
-    half = np.minimum(np.r_[steps[0], steps], np.r_[steps, steps[-1]]) / 2
-    knots = np.c_[wave - half, wave + half].ravel()
     middles = (grid[1:] + grid[:-1]) / 2
     edges = np.r_[2 * grid[0] - middles[0], middles, 2 * grid[-1] - middles[-1]]
+    inside = slice(*np.searchsorted(wave, edges[[0, -1]]))
+    into, firsts = np.unique(np.searchsorted(middles, wave[inside]), return_index=True)
 
-    def shared_out(values: np.ndarray) -> np.ndarray:
-        sums = np.r_[0, values.cumsum(dtype="f8")].repeat(2)[1:-1]
-        return np.diff(np.interp(edges, knots, sums))
-
-    new_flux, new_ivar = np.zeros((2, len(flux), len(grid)), "f4")
-    for row in np.flatnonzero(ivar.any(axis=1)):
-        weight = shared_out(ivar[row])
-        good = weight > 1e-6 * np.median(ivar[row][ivar[row] > 0])  # not a rounding's sliver
-        new_flux[row, good] = shared_out(flux[row] * ivar[row].astype("f8"))[good] / weight[good]
-        new_ivar[row, good] = weight[good]
+    nearest, steps = np.searchsorted((wave[1:] + wave[:-1]) / 2, grid), np.diff(wave)
+    widths = np.minimum(np.r_[steps[0], steps], np.r_[steps, steps[-1]])  # none spans a gap
+    new_flux = (flux[:, nearest] * (np.abs(wave[nearest] - grid) < widths[nearest])).astype("f4")
+    new_ivar = np.zeros(new_flux.shape, "f4")
+    if len(into):
+        weight = new_ivar[:, into] = np.add.reduceat(ivar[:, inside], firsts, axis=1)
+        weighted = np.add.reduceat((flux * ivar)[:, inside], firsts, axis=1)
+        new_flux[:, into] = np.divide(weighted, weight, out=new_flux[:, into], where=weight > 0)
     return new_flux, new_ivar

@@ -41,8 +41,18 @@ def test_resampling_keeps_weight_and_level_and_leaves_a_gap_empty(step, shift):
     grid = np.arange(3980 + shift, 4320, step)
     flux, weight = resample(wave, np.full((1, 200), 7.0), ivar, grid)
     assert weight.sum() == pytest.approx(ivar.sum(), rel=1e-4)
-    np.testing.assert_allclose(flux[weight > 0], 7, rtol=1e-5)
-    assert not weight[0, (grid > 4105) & (grid < 4195)].any()
+    np.testing.assert_allclose(flux[0, (weight[0] > 0) | (abs(grid - 4050) < 45)], 7, rtol=1e-5)
+    assert not np.any([flux[0, abs(grid - 4150) < 45], weight[0, abs(grid - 4150) < 45]])
+
+
+def test_resampled_noise_is_what_the_weights_say():
+    waves = [np.arange(4000, 9000, 0.8), np.geomspace(3800, 9200, 3800), np.arange(5000, 7000, 0.3)]
+    noise = [np.random.default_rng(0).normal(0, 1, len(wave)) for wave in waves]
+    arm = Spectra.from_arrays(waves, noise, [np.ones(len(wave)) for wave in waves]).merged()
+    for flux, ivar in zip(arm.flux, arm.ivar, strict=True):
+        assert (np.diff(np.flatnonzero(ivar)) == 1).all()
+        pulls = (flux * np.sqrt(ivar))[ivar > 0]
+        assert [pulls.std(), np.diff(pulls).std()] == pytest.approx([1, 2**0.5], rel=0.05)
 
 
 def test_arrays_with_units_masks_and_any_order():

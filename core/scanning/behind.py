@@ -43,15 +43,16 @@ def scan_behind(paths: list[Path], workspace: Workspace, **options: Any) -> subp
     return process
 
 
-def _end_with_parent() -> None:
+def _end_with_parent(workspace: Workspace) -> None:
     os.read(0, 1)  # nothing more is sent, so this returns when the pipe closes
+    announce(workspace, Progress("Stopping"), os.getpid()).unlink(missing_ok=True)
     os.killpg(0, signal.SIGTERM)  # the workers too
 
 
 def _main() -> None:
     sys.stdout.reconfigure(errors="replace", line_buffering=True)  # type: ignore[union-attr]
     paths, folder, options = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    threading.Thread(target=_end_with_parent, args=[Workspace(folder)], daemon=True).start()
     try:
         for report, when in scans(paths, folder, **options):
             sys.stderr.writelines(f"error: {problem}\n" for problem in report.problems)

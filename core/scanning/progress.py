@@ -12,7 +12,7 @@ from typing import NamedTuple
 from fiberscope.files import PathLike, atomic
 from fiberscope.workspace import Workspace
 
-_SILENCE = 900  # seconds after which a scan on another machine is taken to be dead
+_SILENCE = 900  # seconds after which a scan is taken to be dead
 
 
 class Progress(NamedTuple):
@@ -51,7 +51,6 @@ def read_progress(workspace: PathLike | Workspace) -> Progress | None:
             if host == socket.gethostname():
                 with suppress(PermissionError):  # another user's
                     os.kill(int(process), 0)
-            elif time.time() - said > _SILENCE:
-                continue
-            running.append((said, Progress(*json.loads(path.read_text()))))
+            if time.time() - said < _SILENCE:
+                running.append((said, Progress(*json.loads(path.read_text()))))
     return max(running)[1] if running else None
