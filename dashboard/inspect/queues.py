@@ -197,7 +197,7 @@ def _wide_points(workspace: Workspace, choice: tuple[tuple[str, str], ...], vers
     options = dict(choice)
     if name := options.get("map"):
         if name == QUASAR_MAP and name not in workspace.maps():
-            raise InputError("There is no quasar map yet: scan some quasars with 2.1 < z < 3.5")
+            raise InputError("There is no quasar map yet: scan some quasars")
         points = Points(workspace, workspace.map(name))
         points.fetch("BAL_PROBABILITY" if name == QUASAR_MAP else "SCORE", "CANDIDATE")
         return points

@@ -2,7 +2,7 @@
 
 import math
 
-from fiberscope.columns import COLUMNS
+from fiberscope.columns import COLUMNS, withhold
 from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, draws
@@ -141,7 +141,9 @@ def _own_columns(spectrum: LoadedSpectrum, name: str | None) -> dict[str, str]:
     if not lists.names():
         return {}
     table = lists.rows(name) if name else lists.columns()
-    rows = table[table["TARGETID"] == spectrum.observation.targetid][:1].dropna(axis=1)
+    rows = table[table["TARGETID"] == spectrum.observation.targetid][:1]
+    # A list made from an export has the scores too.
+    rows = withhold(rows, [spectrum.observation.targetid] * spectrum.hidden).dropna(axis=1)
     return {
         str(title): f"{value:.6g}" if isinstance(value, float) else str(value)
         for row in rows.drop(columns=KEY, errors="ignore").to_dict("records")
@@ -165,7 +167,7 @@ def _facts(spectrum: LoadedSpectrum) -> dict[str, str]:
 
 
 def _scores(spectrum: LoadedSpectrum) -> str:
-    quasar = _each(spectrum, BAL_PROBABILITY="BAL {:.0%}")
+    quasar = _each(spectrum, BAL_PROBABILITY=f"{spectrum.get('BAL_TYPE') or 'BAL'} {{:.0%}}")
     if quasar:
         indices = _each(spectrum, BI="BI {:,.0f}", AI="AI {:,.0f}")
         missing = " and ".join(name for name in ("BI", "AI") if spectrum.get(name) is None)

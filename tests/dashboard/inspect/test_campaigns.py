@@ -8,7 +8,9 @@ from playwright.sync_api import expect
 from fiberscope.campaigns import campaigns
 from fiberscope.campaigns.samples import random_sample, selection_sample, tile_sample
 from fiberscope.columns import HIDDEN_COLUMNS
+from fiberscope.io.target_lists import read_targets
 from fiberscope.labels.label import Label
+from fiberscope.workspace.lists import Lists
 
 
 @pytest.fixture
@@ -51,6 +53,8 @@ def test_a_blind_inspector_is_sent_no_score_and_no_other_label(screen, served, s
     screen.press("f", "a")
     assert screen.text("Last saved").endswith("in the campaign dark")
     assert screen.labels(store, "dark")[rows["TARGETID"][0]] == Label("Anomaly")
+    Lists(store.workspace).save(read_targets(rows[["TARGETID", "REASON", "SCORE"]], "exported"))
+    screen.open(served.link("inspect", list="exported"))
     for key, item in (("+", "Selection as Parquet"), ("\\", "Labels as Parquet")):
         screen.press(key)
         table = pd.read_parquet(screen.download(item))

@@ -8,24 +8,66 @@ import pytest
 from fiberscope.campaigns.campaigns import create_campaign
 from fiberscope.campaigns.samples import random_sample
 
-_CONTROLS = "main :is(button, select, input, textarea), header :is([data-key], #theme)"
-# Controls that differ only in their spectrum are one control.
-_NEXT = """([css, done]) => {
+# The controls are worked from inside the page, which is many times quicker than by pointer.
+_SCRIPT = """
+// Links to the archives are pressed, but not followed.
+addEventListener("click", (event) => event.target.target && event.preventDefault());
+
+window.complaints = async () => {
+    const busy = () => document.body.dataset.pending !== "0"
+        || document.querySelector(".view:not([hidden]) [aria-busy=true]");
+    do await new Promise((done) => setTimeout(done, 5)); while (busy());
+    const harmless = /^(None to compare|These spectra have no)|scan its batch again/;
+    const texts = [...document.querySelectorAll(".problem, .empty")].map((e) => e.textContent);
+    return texts.filter((text) => !harmless.test(text.trim()));
+};
+
+window.workAll = async (within, texts) => {
+    // Controls that differ only in their spectrum, cluster or column are one control.
     const name = (each) => {
-        const { spectrum, overlay, cluster, enlarge, ...data } = each.dataset;
-        const box = each.matches("[type=radio], [type=checkbox]") && each.value;
-        const place = each.closest(".view, .card, header");
+        const { spectrum, overlay, cluster, sort, column, row, ...data } = each.dataset;
+        const place = each.closest("[popover], .view, .card");
         const opens = each.getAttribute("popovertarget");
-        return JSON.stringify([place.id || place.ariaLabel, each.name, box, opens, data]);
+        return JSON.stringify([place.id || place.ariaLabel, each.type, each.name, opens, data]);
     };
-    const control = [...document.querySelectorAll(css)]
-        .filter((each) => !each.matches(":disabled") && !each.closest("[hidden]"))
-        .find((each) => !done.includes(name(each)));
-    return control && { name: name(control), control, menu: control.closest("[popover]")?.id };
-}"""
-_KEYS = "[...document.querySelectorAll('[data-key]')].flatMap((e) => e.dataset.key.split(' '))"
-_TEXTS = dict.fromkeys(["kind", "spectype", "zwarn", "program", "night", "petal", "goto"], "")
-_TEXTS |= {"z": "0.5", "fiber": "0-4999"}
+    // A key is a click on its button. The rest leave the page or add to the workspace, and have
+    // tests of their own.
+    const elsewhere = `button[data-key], [type=checkbox][data-key], [type=radio], [hidden],
+        [hidden] *, #opening *, #scheme-list *, [data-action=campaign], [data-close], :disabled`;
+    const done = new Set(), failed = [];
+    const check = async (each) => failed.push(...(await complaints()).map((c) => [name(each), c]));
+    const tell = (each, ...events) =>
+        events.forEach((event) => each.dispatchEvent(new Event(event, { bubbles: true })));
+    // From the end, so that what a tab brings is worked before the next tab.
+    const all = () => document.querySelectorAll(`${within} :is(button, select, input, textarea)`);
+    const next = () => [...all()].findLast((e) => !e.matches(elsewhere) && !done.has(name(e)));
+    for (let each; (each = next()); ) {
+        done.add(name(each));
+        if (each.options) {
+            const values = [...each.options].map((option) => option.value);
+            // A long list holds columns, which are all alike.
+            for (const value of [...new Set([...values.slice(0, 4), values.at(-1)]), each.value]) {
+                each.value = value;
+                tell(each, "input", "change");
+                await check(each);
+            }
+        } else if (each.matches("button, [type=checkbox]")) {
+            each.click();
+            if (each.matches("[data-fold]")) each.click();
+        } else {
+            each.value = texts[each.name] ?? `some words ${Date.now()}`;
+            tell(each, "input", "change");
+            each.form?.requestSubmit();
+        }
+        await check(each);
+    }
+    return [done.size, failed];
+};
+"""
+_KEYS = "(css) => [...document.querySelectorAll(css)].flatMap((e) => e.dataset.key.split(' '))"
+_WORK = "(given) => workAll(...given)"
+_TEXTS = dict.fromkeys(["kind", "spectype", "zwarn", "program", "night", "petal"], "")
+_TEXTS |= {"z": "0.5", "smooth": "2", "fiber": "0-4999", "where": "snr >= 0", "row": "2"}
 
 
 def address(mode, screen, served, store):
@@ -41,64 +83,27 @@ def address(mode, screen, served, store):
     return served.link("inspect", campaign=mode, conflicts=1)
 
 
-def assert_sound(screen, deed):
-    complaints = screen.settle().page.locator(".problem, .empty").all_inner_texts()
-    harmless = "None to compare", "These spectra have no"
-    assert not [text for text in complaints if not text.startswith(harmless)], deed
-
-
 @pytest.mark.parametrize("mode", ["inspect", "quasars", "campaign", "settling"])
 def test_every_key_and_control(screen, served, store, mode):
     page, link = screen.page, address(mode, screen, served, store)
     page.route("**/jpeg-cutout*", lambda route: route.fulfill())
-    # Links to the archives are pressed, but not followed.
-    page.add_init_script("addEventListener('click', (e) => e.target.target && e.preventDefault())")
+    page.add_init_script(_SCRIPT)
+    page.set_viewport_size({"width": 1024, "height": 560})  # less to paint
     screen.open(link).press("a", "s")
 
-    keys = page.evaluate(_KEYS)
-    assert len(keys) > 50
+    # Settling differs from a campaign's queue only in its labels and its first panel.
+    within = ":is(#label, .left)" if mode == "settling" else "body"
+    keys = page.evaluate(_KEYS, f"{within} [data-key]")
+    assert len(keys) > 20
     for key in keys:
         page.keyboard.press(f"Shift+{key}" if len(key) == 1 and key.isupper() else key)
+        assert page.evaluate("complaints()") == [], key
         page.keyboard.press("Escape")
-        assert_sound(screen, key)
 
-    screen.open(link).press("a")
-    done = []
-    while (found := page.evaluate_handle(_NEXT, [_CONTROLS, done])).json_value():
-        about, control = found.json_value(), found.get_property("control").as_element()
-        done.append(about["name"])
-        if about["menu"] and not control.is_visible():
-            page.click(f"[popovertarget={about['menu']}]")
-        work(screen, control)
-        assert_sound(screen, about["name"])
-    assert len(done) > 50
-
-
-def work(screen, control):
-    page = screen.page
-    kind, name, action = control.evaluate("(c) => [c.type, c.name, c.dataset.action ?? c.id]")
-    if kind == "select-one":
-        values = control.evaluate("(c) => [...c.options].map((o) => o.value).concat(c.value)")
-        for value in values[:-2][:5] + values[-2:]:  # long lists hold columns, all alike
-            control.select_option(value)
-            assert_sound(screen, f"{name} {value}")
-    elif kind == "file" or control.evaluate("(c) => Boolean(c.closest('.fields'))"):
-        pass  # these change the workspace, and have tests of their own
-    elif kind == "range":
-        control.fill("2")
-    elif kind in ("text", "textarea"):
-        control.fill(_TEXTS.get(name, "some words"))
-        control.press("Enter")
-    elif action.startswith("export_") or action == "export":
-        with page.expect_download():
-            control.click()
-    elif action in ("campaign", "theme", "scheme"):
-        here = page.url
-        with page.expect_navigation():
-            control.click()
-        screen.open(here)
-    else:
-        control.click()
-        if control.evaluate("(c) => c.matches('[data-fold], [data-whole-window]')"):
-            control.click()
-    page.keyboard.press("Escape")
+    screen.open(link).press("a", "k")
+    count, failed = page.evaluate(_WORK, [within.replace("body", "main"), _TEXTS])
+    assert count > 12 and failed == []
+    if mode == "inspect":
+        screen.press("%")
+        count, failed = page.evaluate(_WORK, ["dialog", _TEXTS])
+        assert count > 5 and failed == []

@@ -50,7 +50,10 @@ def test_a_scheme_made_on_the_page_is_followed_everywhere(screen, served, store)
     export = pd.read_csv(screen.download("Labels as CSV"))
     assert sorted(export["LABEL"]) == ["<b>broad", "<b>broad", "narrow"]
 
-    screen.open(served.link("quasars", scheme="bal-type")).press("1")
+    screen.click("Label scheme")
+    with page.expect_navigation():
+        page.get_by_role("menuitem", name="bal-type").click()
+    screen.settle().press("1")
     for width in (1024, 1366):
         page.set_viewport_size({"width": width, "height": 650})
         assert screen.settle().flaws() == []
