@@ -37,6 +37,7 @@ _LINES = {
         "class_kept": "still GALAXY or STAR at a quasar's redshift (add a SPECTYPE column)",
     },
 }
+NOT_RUN = "not run: "  # begins a key that goes on with a check and why, and counts batches
 
 
 def sentences(account: Mapping[str, int]) -> list[str]:
@@ -45,4 +46,6 @@ def sentences(account: Mapping[str, int]) -> list[str]:
         heading: [f"{account[key]:,} {text}" for key, text in phrases.items() if account.get(key)]
         for heading, phrases in _LINES.items()
     }
+    skipped = sorted((key.removeprefix(NOT_RUN), n) for key, n in account.items() if NOT_RUN in key)
+    lines["Checks not run"] = [f"{what} ({n:,} batch{'es' * (n > 1)})" for what, n in skipped]
     return [f"{heading}: {'; '.join(parts)}." for heading, parts in lines.items() if parts]

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from fiberscope.columns import STORED_SCHEMA, conform, to_frame
 from fiberscope.errors import InputError
 from fiberscope.io import fits
-from fiberscope.io.account import Account
+from fiberscope.io.account import NOT_RUN, Account
 from fiberscope.io.batches import Batch, Problem
 from fiberscope.io.catalogue import load_catalogue
 from fiberscope.io.pixels import row_sums
@@ -56,6 +56,12 @@ class Scores(NamedTuple):
     columns: pd.DataFrame
     findings: str = "[]"
     assessment: dict[str, Any] | None = None
+
+    @property
+    def not_run(self) -> list[str]:
+        """The account's keys for the checks that did not apply."""
+        skipped = (self.assessment or {}).get("skipped", {})
+        return [f"{NOT_RUN}{check}, as {why}" for check, why in skipped.items()]
 
 
 def scan_batch(job: Job, folder: Path) -> tuple[Account | None, list[Problem]]:
@@ -107,7 +113,8 @@ def _scan(job: Job, workspace: Workspace, problems: list[Problem]) -> Account:
     started, account = time.perf_counter(), Account()
     inputs = identify(job.batch.files)  # before reading, so that a change meanwhile forces a rescan
     spectra = read_for_scan(job, workspace, problems, account)
-    scores = score(spectra, workspace, job.settings, account)
+    scores = score(spectra, workspace, job.settings)
+    account.update(scores.not_run)
     table = to_table(spectra.targets.assign(INDEX=np.arange(len(spectra))).join(scores.columns))
     summary = {
         "PART": "quasars" if job.settings.quasars_only else None,
@@ -123,7 +130,7 @@ def _scan(job: Job, workspace: Workspace, problems: list[Problem]) -> Account:
     return account
 
 
-def score(spectra: Spectra, workspace: Workspace, settings: Settings, account: Account) -> Scores:
+def score(spectra: Spectra, workspace: Workspace, settings: Settings) -> Scores:
     """Assess those that pass the cuts, which come first, and reconstruct the quasars."""
     from fiberscope.qa.assess import assess
 

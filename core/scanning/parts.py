@@ -60,7 +60,9 @@ def _store_pool(
     if scored:
         # Fibers of different tiles are no neighbours, and the list has a map of its own.
         apart = Spectra(spectra.arms, rows.assign(PETAL=None, FIBER=None))
-        rows = rows.join(score(apart, workspace, settings, report.account).columns)
+        scores = score(apart, workspace, settings)
+        report.account.update(dict.fromkeys(scores.not_run, len(jobs)))
+        rows = rows.join(scores.columns)
     table = to_table(
         rows.drop(columns=_OF_A_BATCH, errors="ignore").assign(
             INDEX=rows.groupby(KEY[:2]).cumcount()

@@ -17,7 +17,7 @@ RESTRICTED, VARIABLE, BAD_POSITION = 1 << 3, 1 << 20, 1 << 9
 def printed(*arguments):
     result = CliRunner().invoke(app, ["scan", *map(str, arguments)])
     assert result.exit_code == 0, result.exception
-    return [line.strip() for line in result.stdout.splitlines()]
+    return [line.strip() for line in result.stdout.splitlines() if "Checks not run" not in line]
 
 
 def test_the_account_is_the_same_when_a_batch_is_skipped(tmp_path):
