@@ -1,6 +1,6 @@
-"""Filters, sorting and more-like-this among a million; and, on the zoo, how well they find FeLoBALs.
+"""The speed of filters and more-like-this among a million, and how well they find FeLoBALs.
 
-    python -m benchmarks.questions WORKDIR [--yardstick DIR] [--zoo COUNT] [--model FILE]
+python -m benchmarks.questions WORKDIR [--yardstick DIR] [--zoo COUNT] [--model FILE]
 """
 
 import argparse
@@ -55,7 +55,9 @@ def seconds(work, repeats: int = 4) -> dict[str, float]:
         work()
         times.append((time.perf_counter() - wall, time.process_time() - cpu))
     figures = *times[0], *np.median(times[1:], axis=0)
-    return dict(zip(["first", "first_cpu", "again", "again_cpu"], np.round(figures, 3), strict=True))
+    return dict(
+        zip(["first", "first_cpu", "again", "again_cpu"], np.round(figures, 3), strict=True)
+    )
 
 
 def speed(folder: Path) -> dict:
@@ -79,13 +81,16 @@ def speed(folder: Path) -> dict:
     return figures
 
 
-def zoo(folder: Path, yardstick: Path, count: int, model: Path | None, starts: int = 5) -> dict:
-    """A clear quasar has S/N above 2. The searches are over all, clear or not."""
+def zoo(folder: Path, yardstick: Path, count: int, model: Path | None) -> dict:
     if not (folder / "zoo/truth.npz").exists():
         command = [sys.executable, yardstick / "make_zoo.py", folder / "zoo", "--count", str(count)]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     fiberscope.scan(folder / "zoo/healpix", folder / "scanned", model=model, quasars_only=True)
-    workspace, truth = fiberscope.Workspace(folder / "scanned"), np.load(folder / "zoo/truth.npz")
+    return felobals(fiberscope.Workspace(folder / "scanned"), np.load(folder / "zoo/truth.npz"))
+
+
+def felobals(workspace: fiberscope.Workspace, truth, starts: int = 5) -> dict:
+    """A clear quasar has S/N above 2. The searches are over all, clear or not."""
     keys = workspace.table(columns=KEY, uncut=True)
     family = pd.Series(truth["family"].astype(str), truth["targetid"].astype("int64"))
     clear = family.index[(family == "FeLoBAL") & (truth["snr"] > 2)]

@@ -4,7 +4,6 @@ if (document.getElementById("gallery-window")) {
   const marks = new Set();
   const cards = () => [...gallery.querySelectorAll(".thumbnail:enabled")];
   const spectra = (marked) => cards().map((card) => card.dataset.spectrum).filter((each) => marks.has(each) === marked);
-  const isLoading = () => document.body.dataset.pending !== "0" || gallery.querySelector("[aria-busy=true]");
   let size = new URLSearchParams(location.search).get("gallery");
 
   const showMarks = () => {
@@ -38,7 +37,7 @@ if (document.getElementById("gallery-window")) {
   gallery.addEventListener("submit", (event) => {
     event.preventDefault();
     const form = event.target;
-    if (isLoading()) return; // the page on screen is about to change
+    if (gallery.querySelector("[aria-busy=true]")) return; // the page on screen is about to change
     const verdicts = spectra(false).map((each) => [each, form.verdict.value]);
     if (form.exception.value) verdicts.push(...spectra(true).map((each) => [each, form.exception.value]));
     fiberscope.send("label_seen", { verdicts });

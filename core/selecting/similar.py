@@ -1,30 +1,33 @@
 """More like this: the nearest spectra in the whole workspace, found exactly."""
 
-from collections.abc import Collection, Iterable, Iterator
-from functools import lru_cache
-from pathlib import Path
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from fiberscope.columns import SPECTRA_COLUMNS, to_frame
+from fiberscope.columns import KEY_TYPES, SPECTRA_COLUMNS, to_frame
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 from fiberscope.selecting.spaces import DECIDING, SPACES, Group, usual_spaces
+from fiberscope.selecting.vectors import blocks, stored_rows
 from fiberscope.selecting.where import Where
 from fiberscope.spectra import KEY, exact_ids
 from fiberscope.workspace import Workspace
-from fiberscope.workspace.queries import run_sql, sql_columns
 
 MAX_EXAMPLES = 500  # of more, an even sample is used
-_BLOCK = 150_000  # rows read at a time
 _AT_ONCE = 32  # examples
+_MISSED = {
+    "quasar": "Quasars scanned with another model were not searched.",
+    **dict.fromkeys(
+        ["object", "fault"],
+        "Batches that an earlier release scanned were not searched in full: scan them again.",
+    ),
+}
 
 
 class Alike(NamedTuple):
-    """`rows` has the `KEY` columns, DISTANCE and ALIKE_AS; `note` says what could not be searched."""
+    """`rows` has the `KEY` columns, DISTANCE and ALIKE_AS; `note` says what was not searched."""
 
     rows: pd.DataFrame
     note: str
@@ -85,39 +88,25 @@ def nearest(
     names = usual_spaces(to_frame(table.select(DECIDING))) if by is None else by.lower()
     names = np.broadcast_to(names, len(table))
 
-    batches, found, missed = workspace.counted(parts=True).batches, [], set()
+    found, notes = [], []
     for name in np.unique(names).tolist():
         if few := list(SPACES[name].groups(table.filter(names == name))):
-            rows = _search(workspace, batches, name, few, count, unwanted, where, missed)
+            rows, whole = _search(workspace, name, few, count, unwanted, where)
+            notes += [_MISSED[name]] * (not whole)
             # Distances in two spaces do not compare, so their results take turns.
             turn = np.arange(1, len(rows) + 1) / (names == name).sum()
             found.append(rows.assign(ALIKE_AS=name, turn=turn))
     if not found:
-        lack = "a quasar's continuum" if "quasar" in names else "what the search needs"
-        raise InputError(f"This was scanned without {lack}: scan its batch again to search by it")
+        raise InputError(
+            "The example has no quasar continuum, and so no latents"
+            if "quasar" in names
+            else "The example is cut, not scored yet, or was scanned by an earlier release: "
+            "scan its batch again"
+        )
     rows = pd.concat(found).sort_values("turn", kind="stable").drop(columns="turn")
-    notes = {
-        "quasar": "Quasars scanned with another model were not searched.",
-        "object": "Batches scanned by an earlier release were not searched: scan them again.",
-    }
-    sampled = [f"{MAX_EXAMPLES} of the examples were used."] * (len(examples) > MAX_EXAMPLES)
-    note = " ".join([text for name, text in notes.items() if name in missed] + sampled)
+    notes += [f"{MAX_EXAMPLES} of the examples were used."] * (len(examples) > MAX_EXAMPLES)
+    note = " ".join(dict.fromkeys(notes))
     return Alike(rows.drop_duplicates("TARGETID", ignore_index=True)[:count], note)
-
-
-def stored_rows(
-    workspace: Workspace, keys: pd.DataFrame, columns: list[str], *, whole: bool = False
-) -> Iterator[tuple[np.ndarray, pa.Table]]:
-    """Positions among `keys` and their stored columns, in Arrow: by blocks, unless `whole`."""
-    keys = keys[KEY].assign(position=np.arange(len(keys)))
-    batch = keys.groupby(KEY[:2], sort=False).ngroup().to_numpy()
-    blocks = np.zeros(len(keys)) if whole else (np.bincount(batch).cumsum() // _BLOCK)[batch]
-    chosen = sql_columns(list(dict.fromkeys(columns)), "stored.")
-    query = f"SELECT position, {chosen} FROM stored JOIN wanted USING ({', '.join(KEY)})"
-    for _, wanted in keys.groupby(blocks):
-        paths = _paths(workspace, wanted[KEY[:2]].drop_duplicates())
-        table = run_sql(paths, f"{query} ORDER BY position", (), {"wanted": wanted})
-        yield table["position"].to_numpy(), table
 
 
 def _named(workspace: Workspace, targetids: Any) -> pd.DataFrame:
@@ -133,32 +122,26 @@ def _named(workspace: Workspace, targetids: Any) -> pd.DataFrame:
 
 def _search(
     workspace: Workspace,
-    batches: pd.DataFrame,
     name: str,
     examples: list[Group],
     count: int,
     unwanted: np.ndarray,
     where: Where | None,
-    missed: set[str],
-) -> pd.DataFrame:
-    """The nearest in one space. Its name is added to `missed` if some spectra have no place."""
-    best = pd.DataFrame(columns=[*KEY, "DISTANCE"])
-    sizes = batches["QUASARS"] if name == "quasar" else batches[["SPECTRA", "QUASARS"]].max(axis=1)
-    for _, some in batches[sizes > 0].groupby(sizes[sizes > 0].cumsum() // _BLOCK):
-        keys, groups, whole = _block(_paths(workspace, some), tuple(some["STAMP"]), name)
-        squares = np.full(len(keys), np.inf, "f4")
-        for group in groups:
-            squares[group.rows] = _to_nearest(name, examples, group)
-        if not whole or (name == "quasar" and np.isinf(squares).any()):
-            missed.add(name)
-        squares[keys["TARGETID"].isin(unwanted)] = np.inf
-        if where:
-            squares[~where.passing(keys)] = np.inf
-        rows = _least(keys["TARGETID"].to_numpy(), squares, count)
-        found = keys.take(rows).assign(DISTANCE=np.sqrt(squares[rows]))
-        best = pd.concat([best, found]) if len(best) else found
-        best = best.sort_values("DISTANCE", kind="stable").drop_duplicates("TARGETID")[:count]
-    return best
+) -> tuple[pd.DataFrame, bool]:
+    """The nearest in one space, and whether every spectrum there could be compared."""
+    found, whole = [pd.DataFrame(columns=KEY).astype(KEY_TYPES).assign(DISTANCE=0.0)], True
+    for block in blocks(workspace, name):
+        whole &= block.whole
+        for keys, group in block.pieces:
+            squares, ids = _to_nearest(name, examples, group), keys["TARGETID"].to_numpy()
+            whole &= bool(np.isfinite(squares[0]))
+            squares[pd.Series(ids, copy=False).isin(unwanted)] = np.inf
+            if where:
+                squares[~where.passing(keys.to_pandas())] = np.inf
+            rows = _least(ids, squares, count)
+            found.append(keys.take(rows).to_pandas().assign(DISTANCE=np.sqrt(squares[rows])))
+    best = pd.concat(found).sort_values(["DISTANCE", "TARGETID"])
+    return best.drop_duplicates("TARGETID")[:count], whole
 
 
 def _to_nearest(name: str, examples: list[Group], many: Group) -> np.ndarray:
@@ -180,21 +163,3 @@ def _least(ids: np.ndarray, squares: np.ndarray, count: int) -> np.ndarray:
             return np.sort(least)
         size *= 4
     return rows
-
-
-@lru_cache(maxsize=12)
-def _block(
-    paths: tuple[Path, ...], stamps: tuple[str, ...], name: str
-) -> tuple[pd.DataFrame, list[Group], bool]:
-    """Some batches' keys and vectors, and whether all that should have a vector do."""
-    space = SPACES[name]
-    among = "MODEL IS NOT NULL" if name == "quasar" else "SCORE IS NOT NULL"
-    query = f"SELECT {sql_columns([*KEY, *space.columns])} FROM stored WHERE {among}"
-    table = run_sql(paths, query, (), {})
-    groups = list(space.groups(table))
-    return to_frame(table.select(KEY)), groups, sum(len(g.rows) for g in groups) == len(table)
-
-
-def _paths(workspace: Workspace, batches: pd.DataFrame) -> tuple[Path, ...]:
-    paths = (workspace.result_path(*name) for name in batches[KEY[:2]].to_numpy().tolist())
-    return tuple(filter(Path.exists, paths))

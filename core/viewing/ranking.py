@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from fiberscope.columns import to_frame
 from fiberscope.labels.label import ANOMALY, UNSURE, key_frame
-from fiberscope.selecting.similar import stored_rows
 from fiberscope.selecting.spaces import DECIDING, SPACES, Group, Space, usual_spaces
+from fiberscope.selecting.vectors import stored_rows
 from fiberscope.spectra import Observation
 from fiberscope.workspace import Workspace
 
@@ -30,7 +30,9 @@ def _properties(table: pa.Table) -> np.ndarray:
     return np.column_stack([*sizes, flagged]).astype("f4")
 
 
-_SPACES = SPACES | {"scan": Space(("SNR",), "KIND", 4.0, _properties, ("SCORE", "NOVELTY", "ZWARN"))}
+_SPACES = SPACES | {
+    "scan": Space(("SNR",), "KIND", 4.0, _properties, ("SCORE", "NOVELTY", "ZWARN"))
+}
 _COLUMNS = [*DECIDING, *(name for space in _SPACES.values() for name in space.columns)]
 
 

@@ -9,7 +9,7 @@ from fiberscope.cli.similar import similar as command
 from fiberscope.errors import InputError
 from fiberscope.labels.label import observations_of
 from fiberscope.qa.likeness import describe
-from fiberscope.selecting import similar as module
+from fiberscope.selecting import vectors
 from fiberscope.selecting.similar import nearest, similar
 from fiberscope.spectra import KEY, Arm, Spectra
 from fiberscope.viewing.ranking import class_likeness
@@ -22,7 +22,7 @@ IDS = FIRST_ID + np.arange(300)
 @pytest.fixture
 def quasars(tmp_path, monkeypatch):
     """300 quasars in three batches, read in as many blocks, and their latents."""
-    monkeypatch.setattr(module, "_BLOCK", 100)
+    monkeypatch.setattr(vectors, "BLOCK", 100)
     workspace = Workspace(tmp_path / "workspace", create=True)
     latents = np.random.default_rng(0).normal(size=(300, 6)).astype("f4")
     latents[::20, 0] += 6  # a rare family
@@ -47,13 +47,21 @@ def test_the_nearest_are_those_of_a_direct_search(quasars, named):
 def test_a_new_scan_is_searched_but_no_target_twice_nor_another_model(quasars):
     workspace, latents = quasars
     before = similar(workspace, IDS[7], 5)["TARGETID"].tolist()
-    twins = pd.DataFrame({"TARGETID": [1, 1, IDS[7]], "SLOT": [0, 1, 0], "LATENT": [latents[7]] * 3})
+    twins = pd.DataFrame(
+        {"TARGETID": [1, 1, IDS[7]], "SLOT": [0, 1, 0], "LATENT": [latents[7]] * 3}
+    )
     store_rows(workspace, "8-thru20220202", twins.assign(MODEL="one"))
     store_rows(workspace, "0-thru20220101", twins[:1].assign(TARGETID=2, MODEL="one"))
     store_rows(workspace, "9-thru20220202", twins[:1].assign(TARGETID=3, MODEL="2", LATENT=[[0.0]]))
     found = similar(workspace, IDS[7], 6)
     assert found["TARGETID"].tolist() == [1, *before]
     assert "another model" in found.attrs["note"]
+
+    kept = sorted(workspace.path.glob("cache/vectors/quasar/*"))
+    kept[0].write_bytes(b"cut short")
+    workspace.result_path("test", "8-thru20220202").unlink()
+    assert similar(workspace, IDS[7], 5)["TARGETID"].tolist() == before
+    assert len(list(workspace.path.glob("cache/vectors/quasar/*"))) == len(kept)
 
 
 def test_what_is_hidden_is_neither_an_example_nor_found(quasars):
