@@ -20,11 +20,17 @@ _FILE = re.compile(r"(?:coadd|spectra)-(?:\d-(?P<TILEID>\d+)-\w+|[a-z]\w*-\w+-(?
 _UNIQUE_PIXELS = 4 * 64**2  # after DR2, a file's number is this plus its pixel
 _CHUNK = 500_000  # rows of a catalogue in memory at once
 _PLACE = ["TARGETID", "TARGET_RA", "TARGET_DEC"]
+_NO_ROWS = pd.DataFrame({"TARGETID": np.empty(0, "i8"), "RA": np.empty(0), "DEC": np.empty(0)})
 
 
 class Located(NamedTuple):
-    """By file, its listed TARGETIDs; the unreadable files, if any target is missing; and whether
-    there was time to look everywhere."""
+    """Where a list's targets are.
+
+    Attributes:
+        files: By file, its listed TARGETIDs.
+        problems: The unreadable files, if any target is missing.
+        searched: Whether there was time to look everywhere.
+    """
 
     files: dict[Path, set[int]]
     problems: list[Problem]
@@ -47,9 +53,6 @@ def locate(paths: list[Path], targets: TargetList, seconds: float = math.inf) ->
     if search.unfound.size:
         search.look_into(files_under(paths))
     return search.result()
-
-
-_NO_ROWS = pd.DataFrame({"TARGETID": np.empty(0, "i8"), "RA": np.empty(0), "DEC": np.empty(0)})
 
 
 class _Search:

@@ -23,6 +23,7 @@ from fiberscope.io.headers import facts_of, in_air
 from fiberscope.spectra import ONE_ARM, Spectra, invented_ids
 
 INSTRUMENT, NAME = UNKNOWN, None
+BATCH_PREFIX = "files-"
 SUFFIX = re.compile(r"\.(csv|tsv|txt|dat|ascii|ecsv|parquet|asdf)$", re.IGNORECASE)
 
 
@@ -38,7 +39,7 @@ def holds(path: Path) -> bool:
 
 
 def batch_name(path: Path) -> str:
-    return f"files-{path.parent.name}"
+    return f"{BATCH_PREFIX}{path.parent.name}"
 
 
 def companions(path: Path) -> list[Path]:

@@ -18,6 +18,7 @@ from fiberscope.columns import KEY_TYPES, to_frame
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, atomic
 from fiberscope.io.fits import SUFFIX
+from fiberscope.io.loose import BATCH_PREFIX
 from fiberscope.io.outputs import WORKSPACE_MARKER, check_output
 from fiberscope.io.pixels import read_checked
 from fiberscope.migrations.workspace import WORKSPACE
@@ -237,12 +238,13 @@ class Workspace:
 
     def check_output(self, out: PathLike) -> None:
         """Raise if writing to `out` would replace an input, or a file of any workspace."""
-        check_output(out, self._inputs(spectra=bool(SUFFIX.search(Path(out).name))))
+        check_output(out, self._inputs(is_fits=bool(SUFFIX.search(Path(out).name))))
 
-    def _inputs(self, *, spectra: bool) -> Iterator[PathLike]:
+    def _inputs(self, *, is_fits: bool) -> Iterator[PathLike]:
         yield from self.noted_inputs()
-        for name in self.batches()[KEY[:2]].to_numpy().tolist() if spectra else []:
-            yield from self.record(*name).files
+        for production, batch in self.batches()[KEY[:2]].to_numpy().tolist():
+            if is_fits or batch.startswith(BATCH_PREFIX):  # a survey has too many records to read
+                yield from self.record(production, batch).files
 
     def keep(self, folder: str, content: bytes) -> str:
         """Store a model or a catalogue under the hash of its content, and return that."""
