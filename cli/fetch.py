@@ -48,7 +48,7 @@ def targets(
 
     with progress_bar("Downloading") as progress:
         fetched = fetch_targets(listed, out, release=release, progress=progress, **_from(url))
-    console.print(f"{counted(fetched.count, 'spectrum', 'spectra')} in {out}")
+    console.print(f"{counted(fetched.spectra, 'spectrum', 'spectra')} in {out}")
     if len(missing := fetched.missing):
         console.print(f"Not in {release}: {counted(len(missing), 'target')}")
         for targetid, ra, dec in missing.itertuples(index=False):

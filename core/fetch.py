@@ -77,12 +77,12 @@ class Fetched(NamedTuple):
 
     Attributes:
         folder: Ready for `scan`.
-        count: How many spectra of the list it holds.
+        spectra: How many spectra of the list it holds.
         missing: TARGETID, RA and DEC of the entries that the data release does not have.
     """
 
     folder: Path
-    count: int
+    spectra: int
     missing: pd.DataFrame
 
 
@@ -105,6 +105,8 @@ def fetch_targets(
     """
     out = Path(out)
     check_output(out)
+    if out.is_file():
+        raise InputError(f"{out} is a file: name a folder for the spectra")
     listed = read_targets(targets).table[["TARGETID", "RA", "DEC"]]
     if (positions := listed["TARGETID"].isna().sum()) > MAX_POSITIONS:
         raise InputError(
@@ -122,7 +124,7 @@ def fetch_targets(
         if progress:
             progress(start, len(listed))
         records = _look_up(service, listed[start : start + PAGE])
-        found += [record and sparcl.targetid_of(record) for record in records]
+        found += [sparcl.targetid_of(record) if record else None for record in records]
         wanted = {sparcl.targetid_of(record): record for record in records if record}
         if new := [record for targetid, record in wanted.items() if targetid not in have]:
             spectra = service.spectra(new)

@@ -99,14 +99,14 @@ def compare_continua(
     ours = _ours(workspace, quasars)
     true = None if truth is None else np.where(np.isnan(ours), np.nan, _truth(Path(truth), quasars))
     comparison = ContinuumComparison(workspace, quasars, ours, true, None, None)
+    cont, transmission = np.full((2, *ours.shape), np.nan, "f4")
     if regions:
-        cont, transmission = np.full((2, *ours.shape), np.nan, "f4")
         for region in regions:
             _add_picca(region, comparison, cont, transmission)
         if np.isnan(cont).all():
             raise InputError(f"{regions[0][0].parent}: no LOS_ID is a scanned quasar's TARGETID")
         comparison = replace(comparison, picca=cont, transmission=transmission)
-    compared = np.isfinite(comparison.picca if true is None else true).any(axis=1)
+    compared = np.isfinite(cont if true is None else true).any(axis=1)
     return _scored(comparison.take(compared))
 
 

@@ -17,11 +17,13 @@ from fiberscope.dashboard.inspect.views.stack import stacks_shown
 from fiberscope.dashboard.plot import maps, sheets, spectra
 from fiberscope.dashboard.plot.saving import figure_file
 from fiberscope.dashboard.plot.stacks import draw_stacks
-from fiberscope.dashboard.plot.style import DRAWING
 from fiberscope.dashboard.runtime.downloads import written_by
 from fiberscope.dashboard.runtime.theme import LIGHT
 from fiberscope.errors import InputError
 from fiberscope.io.table_writer import write_table
+
+_QUEUED = "In the queue"
+_RINGED = 400  # points of a queue; of a longer one, the rest are grey instead
 
 
 def file_of(
@@ -68,9 +70,16 @@ def _map(state: State) -> Any:
         table[colour] = pd.Series(colouring.shades).map(dict(enumerate(colouring.legend)))
     elif colour not in table:
         table[colour] = points.column(colour)
-    mark = "In the queue" if len(state.queue) < len(points) else None
-    table["In the queue"] = np.isin(np.arange(len(points)), state.queue.rows)
-    window = {"xlim": state.window[:2], "ylim": state.window[2:]} if state.window else {}
+    table[_QUEUED] = np.isin(np.arange(len(points)), state.queue.rows)
+    mark = _QUEUED if len(state.queue) < len(points) else ""
+    if mark and colour not in ("", axes.x, axes.y) and len(state.queue) > _RINGED:
+        table[colour], mark = table[colour].where(table[_QUEUED]), ""
+    window = {}
+    if state.window:
+        window = {"xlim": state.window[:2], "ylim": state.window[2:]}
+        table = table[
+            table[axes.x].between(*window["xlim"]) & table[axes.y].between(*window["ylim"])
+        ]
     return partial(maps.draw_map, table, axes.x, axes.y, colour, mark, LIGHT, **window)
 
 
@@ -81,6 +90,5 @@ def _sheet(navigator: Navigator, state: State, suffix: str) -> bytes:
         return written_by(listing, "sheet.csv")
     sheets.check_size(len(rows), f".{suffix}")
     wanted, rest = state.points.observations(rows), "rest" in state.layers
-    with DRAWING:
-        write = partial(sheets.write_sheet, navigator.spectra, wanted, rest=rest)
-        return written_by(write, f"sheet.{suffix}")
+    write = partial(sheets.write_sheet, navigator.spectra, wanted, rest=rest)
+    return written_by(write, f"sheet.{suffix}")

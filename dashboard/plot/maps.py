@@ -23,7 +23,7 @@ def embedding(
     workspace: Workspace | PathLike | pd.DataFrame,
     *,
     colour: str | None = None,
-    mark: str | None = None,
+    mark: str = "",
     x: str = "UMAP_X",
     y: str = "UMAP_Y",
     theme: str = "light",
@@ -37,19 +37,22 @@ def embedding(
         mark: A column of flags whose spectra get a ring, such as CANDIDATE or FOF_CANDIDATE.
         x, y: Any columns of numbers.
         theme: "light" or "dark".
-        **which: `tile`, `batch` and `production`, or `map` ("quasars", or one that `embed` made).
-            By default, the batch that Inspect opens on.
+        **which: `tile`, `batch` and `production`; `list`; or `map` ("quasars", or one that
+            `embed` made). By default, the batch that Inspect opens on.
     """
-    if unknown := set(which) - {"tile", "batch", "production", "map"}:
-        raise InputError(f"A map is chosen by tile, batch, production or map, not {min(unknown)}")
+    if unknown := set(which) - {"tile", "batch", "production", "list", "map"}:
+        raise InputError(
+            f"A map is chosen by tile, batch, production, list or map, not {min(unknown)}"
+        )
     if colour is None:
         colour = "BAL_PROBABILITY" if which.get("map") == queues.QUASAR_MAP else "SCORE"
         colour *= not isinstance(workspace, pd.DataFrame) or colour in workspace
     if isinstance(workspace, pd.DataFrame):
         table = workspace
     else:
-        x, y, colour, mark = (name and name.upper() for name in (x, y, colour, mark))
-        table = table_of(_points(Workspace(workspace), which), x, y, colour, mark)
+        points = _points(Workspace(workspace), which)
+        x, y, colour, mark = (n if points.has(n) else n.upper() for n in (x, y, colour, mark))
+        table = table_of(points, x, y, colour, mark)
     if absent := [name for name in (x, y, colour, mark) if name and name not in table]:
         raise InputError(f"The table has no column named {absent[0]}")
     if wordy := [name for name in (x, y) if not pd.api.types.is_numeric_dtype(table[name])]:
@@ -57,13 +60,13 @@ def embedding(
     return draw_map(table, x, y, colour, mark, theme_named(theme))
 
 
-def table_of(points: Points, *names: str | None) -> pd.DataFrame:
+def table_of(points: Points, *names: str) -> pd.DataFrame:
     """TARGETID and some columns of `points`."""
     return pd.DataFrame({name: points.column(name) for name in ("TARGETID", *names) if name})
 
 
 def draw_map(
-    table: pd.DataFrame, x: str, y: str, colour: str, mark: str | None, theme: Theme, **options: Any
+    table: pd.DataFrame, x: str, y: str, colour: str, mark: str, theme: Theme, **options: Any
 ) -> hv.Overlay:
     """Points with no value of `colour` are grey. `options` are HoloViews' own."""
     table = table.dropna(subset=[x, y])
@@ -93,9 +96,12 @@ def draw_map(
         if colour in COLUMNS and COLUMNS[colour].pool == "highest":  # lest a rare one be hidden
             rows = rows.sort_values(colour)
         values = rows[colour].to_numpy("f8")
-        scale = {"cmap": theme.ramp, "clim": tuple(np.percentile(values, [1, 99.5]))}
-        bar = {"colorbar": True, "clabel": _dimension(colour).pprint_label}
-        layers.append(points(rows, shades=values, color=colour, **scale, **bar))
+        scale: dict[str, Any] = {
+            "cmap": theme.ramp,
+            "clim": tuple(np.percentile(values, [1, 99.5])),
+        }
+        scale |= {"colorbar": True, "clabel": _dimension(colour).pprint_label}
+        layers.append(points(rows, shades=values, color=colour, **scale))
     if mark and (marked := table[mark].fillna(False).astype(bool)).any():
         ring = {"fill_color": None, "line_color": theme.text, "line_alpha": 0.8, "size": size + 4}
         layers.append(points(table[marked], _dimension(mark).label, **ring))

@@ -21,7 +21,7 @@ _TABULAR = hv.element.Chart, hv.element.Geometry, hv.Labels
 
 def draw_panel(panel: Any, axes: Axes) -> None:
     """Draw an element or an overlay on `axes`."""
-    layers, stated = panel.traverse(specs=[hv.Element]), {}
+    layers, stated = panel.traverse(specs=[hv.Element]), dict[str, Any]()
     for part in (*reversed(layers), panel):
         stated |= part.opts.get("plot", "bokeh", False).kwargs
     frame = {name: stated[name] for name in _FRAME.split() if name in stated}
@@ -65,7 +65,7 @@ def draw_panel(panel: Any, axes: Axes) -> None:
 def _thin_labels(axes: Axes) -> None:
     """Label every second or third of the chosen ticks, if the panel has no room for all."""
     labels = axes.get_xticklabels()
-    inches = axes.get_position().width * axes.figure.get_figwidth()
+    inches = axes.bbox.width / axes.figure.dpi
     needed = len(labels) * _LETTER * max((len(each.get_text()) + 1 for each in labels), default=0)
     for number, label in enumerate(labels):
         label.set_visible(number % int(1 + needed / inches) == 0)

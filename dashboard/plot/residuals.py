@@ -75,7 +75,7 @@ def _residuals(comparison: ContinuumComparison, theme: Theme) -> Any:
                     area = hv.Area(ends, REST, [_RESIDUAL, "high"], group=f"{method} 16–84%")
                     look = {"color": _colour(method, theme), "fill_alpha": 0.25, "line_alpha": 0}
                     layers += [area.opts(backend="bokeh", **look)]
-                    layers += [_curve(run.index, run[0.5], method, look["color"])]
+                    layers += [_curve(run.index, run[0.5], method, _colour(method, theme))]
         if layers:
             panels.append(_framed([*layers, _zero(theme)], theme, ylim=(-reach, reach)))
     if not panels:
@@ -133,7 +133,7 @@ def _each(comparison: ContinuumComparison, theme: Theme) -> Any:
 
 
 def _spectra(comparison: ContinuumComparison, theme: Theme) -> Any:
-    panels = []
+    panels: list[hv.Overlay] = []
     for row in range(min(len(comparison.quasars), _EXAMPLES)):
         one = comparison.take([row])
         arm = one.workspace.load(one.quasars).merged()

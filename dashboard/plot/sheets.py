@@ -1,6 +1,6 @@
 """Contact sheets: many spectra, small, on pages."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum, Spectrum
 from fiberscope.dashboard.inspect.views.curves import FLUX_LABEL
 from fiberscope.dashboard.plot import spectra
 from fiberscope.dashboard.plot.saving import PAGE_WIDTH, draw_page, journal_style
+from fiberscope.dashboard.plot.style import DRAWING
 from fiberscope.dashboard.runtime.theme import LIGHT
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, atomic
@@ -68,17 +69,20 @@ def write_sheet(
 
     check_size(len(wanted), suffix := out.suffix.lower())
 
-    def pages(size: int) -> Iterator[Any]:
+    size = COLUMNS * ROWS if suffix == ".pdf" else len(wanted)
+    with atomic(out) as draft:
+        document = PdfPages(draft) if suffix == ".pdf" else None
         for start in range(0, len(wanted), size):
-            yield _page(cache.get_many(wanted[start : start + size]), rest, smoothing)
-
-    with journal_style(), atomic(out) as draft:
-        if suffix == ".pdf":
-            with PdfPages(draft) as document:
-                for page in pages(COLUMNS * ROWS):
+            loaded = cache.get_many(wanted[start : start + size])
+            with DRAWING, journal_style():  # a page at a time, as other visitors wait for these
+                page = _page(loaded, rest, smoothing)
+                if document is None:
+                    page.savefig(draft, dpi=200)
+                else:
                     document.savefig(page)
-        else:
-            next(pages(len(wanted))).savefig(draft, dpi=200)
+        if document is not None:
+            with DRAWING, journal_style():  # the fonts are written last
+                document.close()
 
 
 def _page(loaded: list[LoadedSpectrum], rest: bool, smoothing: float) -> Any:

@@ -116,7 +116,7 @@ def test_a_fetch_waits_when_told_to_and_resumes_after_a_failure(
     assert len(levels(out)) == 2
     service.requests.clear()
     fetched = fetch_targets(listed, out, url=service.url)
-    assert (fetched.count, len(fetched.missing)) == (5, 0)
+    assert (fetched.spectra, len(fetched.missing)) == (5, 0)
     assert [len(asked) for what, asked in service.requests if what == "spectras"] == [2, 1]
     assert levels(out) == list(zip(IDS, range(1, 6), strict=True))
 

@@ -131,6 +131,7 @@ def test_a_contact_sheet_turns_the_page_when_one_is_full(workspace, tmp_path, mo
     monkeypatch.setattr(sheets, "ROWS", 1)
     sheet = plot.contact_sheet(workspace, workspace.table()[:4], tmp_path / "sheet.pdf")
     assert len(re.findall(rb"/Type /Page\b", sheet.read_bytes())) == 2
+    assert b"/Type3" not in sheet.read_bytes()
 
 
 def test_what_cannot_be_drawn_or_written_is_explained(workspace, tmp_path):
