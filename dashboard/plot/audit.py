@@ -33,7 +33,8 @@ def draw_purity(curve: pd.DataFrame, theme: Theme) -> hv.Overlay:
 
 def _shares(bands: dict[str, tuple[pd.DataFrame, str, str]], x: str, y: str, theme: Theme) -> Any:
     """By name: a table of place, share and its two limits; a colour; a dash."""
-    layers, ticks = [], {}
+    layers: list[Any] = []
+    ticks: dict[float, str] = {}
     for name, (table, colour, dash) in bands.items():
         if (known := table.dropna().astype(float)).empty:
             continue

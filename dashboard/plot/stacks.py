@@ -17,6 +17,7 @@ from fiberscope.workspace import Workspace
 
 _SHOWN = 1020.0, 2050.0  # rest Å, which most of these quasars cover
 _FLOOR = 0.55
+_LOOKS: dict[str, dict] = {"flux": {"line_width": 1.3}, "continuum": {"line_dash": "dashed"}}
 _AXES = [hv.Dimension("wave", label="Rest wavelength", unit="Å"), ("flux", "Relative flux")]
 
 
@@ -54,7 +55,7 @@ def draw_stacks(
     """Three layers, however many stacks there are: fluxes, continua and the lines' names."""
     palette = {name: colours[number % len(colours)] for number, name in enumerate(stacks)}
     layers, top = [], 1.0
-    for part, look in {"flux": {"line_width": 1.3}, "continuum": {"line_dash": "dashed"}}.items():
+    for part, look in _LOOKS.items():
         curves = [
             {
                 "wave": each.rest_wave.astype("f4"),

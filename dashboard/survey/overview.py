@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 import pandas as pd
-from bokeh.models import CustomJS, GlyphRenderer, Plot, TapTool
+from bokeh.models import CustomJS, TapTool
 from markupsafe import Markup
 
 from fiberscope.auditing.purity import calibrations
@@ -115,9 +115,8 @@ class Overview:
         changes = changes[changes["TILEID"].isin(self.survey.batches["TILEID"])]
         return changes[~self.blinding.hidden(changes["TARGETID"])]
 
-    def _lead_to_inspect(self, plot: Plot, columns: tuple[str, ...]) -> None:
-        drawn = plot.select({"type": GlyphRenderer})
-        points = [marks for marks in drawn if "SPECTRA" in marks.data_source.data]
+    def _lead_to_inspect(self, plot: Any, columns: tuple[str, ...]) -> None:
+        points = [marks for marks in plot.renderers if "SPECTRA" in marks.data_source.data]
         plot.add_tools(TapTool(renderers=points, visible=False))
         for source in (marks.data_source for marks in points):
             arguments = {"source": source, "scope": self.query(), "columns": columns}
