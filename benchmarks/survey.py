@@ -46,7 +46,7 @@ def measure(folder: Path, tiles: int) -> dict:
             started = time.perf_counter()
             page.goto(served.link("survey", **query))
             for stage, count in _PLOTS.items():
-                page.wait_for_function(_DRAWN, arg=count, polling=50)
+                page.wait_for_function(_DRAWN, arg=count, polling=200)
                 figures[f"{visit}_{stage}_s"] = round(time.perf_counter() - started, 2)
             others = [each for each in psutil.Process().children(True) if each != server]
             for name, processes in {"server": [server], "browser": others}.items():

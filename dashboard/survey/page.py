@@ -5,6 +5,7 @@ import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from fiberscope.survey.rates import Survey
 
 _log = logging.getLogger(__name__)
 _REFRESH = 5000  # ms between looks for newly scanned tiles
+_FIRST_CARDS = 4  # a first screenful, shown while the rest are drawn
 _DRAWING = ThreadPoolExecutor(1, "survey")  # in turn, so that no table is worked out twice
 _STYLES = [str(asset("survey/survey.css"))]
 # By its name in the URL: a menu's title, its width, and its fixed entries, the default first.
@@ -46,6 +48,7 @@ class _Drawing:
     survey: Survey | None = None
     lists: Markup = field(default_factory=Markup)
     cards: list[Card] = field(default_factory=list)
+    later_cards: Future | None = None
 
 
 class SurveyScreen:
@@ -63,6 +66,7 @@ class SurveyScreen:
         self._saver = FigureSaver(**_classed("choices", "saver"))
         self.layout = pn.Column(header, self._grid, self._saver.layout, sizing_mode="stretch_width")
         self._drawn: Any = None
+        self._shown: _Drawing | None = None
         self._head_start = _DRAWING.submit(self._draw)  # while the browser loads its scripts
         pn.state.onload(self._start)
 
@@ -90,7 +94,10 @@ class SurveyScreen:
             if drawing.survey.tiles.empty:
                 raise InputError("Nothing is scanned: run `fiberscope scan`; this page will follow")
             overview = Overview(drawing.survey, self._session)
-            drawing.lists, drawing.cards = overview.lists(), list(overview.cards())
+            drawing.lists, cards = overview.lists(), overview.cards()
+            # A page that is already full keeps its length, and so the reader's place in it.
+            drawing.cards = list(islice(cards, None if self._drawn else _FIRST_CARDS))
+            drawing.later_cards = _DRAWING.submit(list, cards)
         except InputError as error:
             drawing.lists = notice("Nothing to show", str(error))
         self._drawn = state
@@ -98,21 +105,25 @@ class SurveyScreen:
 
     async def _show(self, pending: Future) -> None:
         try:
-            drawing = await asyncio.wrap_future(pending)
+            if drawing := await asyncio.wrap_future(pending):
+                await self._fill(drawing)
         except Exception:
             _log.exception("Survey could not be drawn")
             self._drawn = None
             self._grid[:] = [_text(notice("Something went wrong", "See the server's log."))]
-            return
-        if drawing is None:
-            return
-        survey = drawing.survey
+
+    async def _fill(self, drawing: _Drawing) -> None:
+        self._shown, survey = drawing, drawing.survey
         with pn.io.hold():
             self._offer(drawing)
-            self._saver.offer(drawing.cards)
             title = f"Survey: {survey.title}" if survey else "Survey"
             self._title.object = str(render("<h1>{{ title }}</h1>", title=title))
             self._grid[:] = [_text(drawing.lists), *map(_card, drawing.cards)]
+        later = await asyncio.wrap_future(drawing.later_cards) if drawing.later_cards else []
+        if self._shown is drawing:
+            with pn.io.hold():
+                self._grid.extend(map(_card, later))
+                self._saver.offer(drawing.cards + later)
 
     def _offer(self, drawing: _Drawing) -> None:
         """Fill the menus from what is scanned, and show those that offer a choice."""
@@ -139,7 +150,7 @@ def _survey(
         selection,
         night=int(night[:18]) if night else None,
         production=production or None,
-        everything=bool(everything),
+        everything=everything == "1",
     )
 
 

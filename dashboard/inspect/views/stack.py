@@ -43,7 +43,8 @@ def stacks_shown(
     chosen[state.queue.rows] = True
     shuffled = points.order("random")
     groups = [shuffled[chosen[shuffled]], shuffled[~chosen[shuffled]]]
-    names = ["Selection" if len(groups[1]) else "All", "Everyone else"]
+    name = f"Cluster {state['cluster']}" if state["cluster"] not in ("", "-1") else "Selection"
+    names = [name if len(groups[1]) else "All", "Everyone else"]
     stacks, colours = {}, []
     for rows, name, colour in zip(groups, names, (theme.red, theme.blue), strict=True):
         if len(rows):
