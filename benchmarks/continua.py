@@ -1,8 +1,9 @@
 """SpenderQ's accuracy, speed and memory, through the commands that users run.
 
 usage: python -m benchmarks.continua WORKDIR [--yardstick DIR] [--data DIR] [--parts NAME...]
-Parts: real and real_trained (need both folders); bundled, trained, opacity and memory (need the
-independent mocks); speed. By default real, bundled, trained and speed, where they can run.
+Parts: real, real_trained and hand (need both folders); bundled, trained, zoo, zoo_trained, opacity
+and memory (need the independent mocks); speed. By default real, bundled, trained and speed, where
+they can run.
 """
 
 import argparse
@@ -22,7 +23,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.model_selection import cross_val_score
 
 from benchmarks.continua_networks import inference_speed, mocks
-from fiberscope.spenderq.absorption.doublets import DOUBLETS
+from fiberscope.transitions import DOUBLETS
 
 _SAME_ABSORBER = 200 / 299_792.458
 
@@ -92,6 +93,35 @@ class Bench:
         fiberscope("export", "absorbers", workspace / "absorbers.parquet", "-w", workspace)
         figures["doublets"] = doublets(truth, pd.read_parquet(workspace / "absorbers.parquet"))
         return figures | {"r2": leakage(truth, workspace / "continua.h5")}
+
+    def hand(self) -> dict:
+        """On the hand-fitted continua that the bundled model never saw, 60 forests each."""
+        folder, shapes = self.workdir / "hand", self.workdir / "held-out.npz"
+        with np.load(self.data / "real/continua/paris2011_hand_fitted.npz") as fitted:
+            np.savez(
+                shapes, rest=fitted["rest"], continuum=np.tile(fitted["continuum"][1::3], (3, 1))
+            )
+        shutil.rmtree(folder, ignore_errors=True)
+        self._script("hand_fitted.py", "make", folder, shapes)
+        found, _ = self._continua("hand", folder / "healpix")
+        return json.loads(self._script("hand_fitted.py", "score", folder, found))
+
+    def _zoo(self) -> Path:
+        if not (self.workdir / "zoo/truth.npz").exists():
+            self._script("make_zoo.py", self.workdir / "zoo")
+        return self.workdir / "zoo"
+
+    def zoo(self, *options) -> dict:
+        found, cost = self._continua("zoo", self._zoo() / "healpix", *options)
+        tables = [found.with_name(f"{what}.parquet") for what in ("quasars", "dlas")]
+        for table in tables:
+            fiberscope("export", table.stem, table, "-w", found.parent)
+        figures = self._script("score_zoo.py", self._zoo() / "truth.npz", found, *tables)
+        return json.loads(figures) | {"scan": cost}
+
+    def zoo_trained(self) -> dict:
+        cost = fiberscope("train", self._zoo() / "healpix", "--out", self.workdir / "model-zoo")
+        return self.zoo("--model", self.workdir / "model-zoo") | {"train": cost}
 
     def opacity(self) -> dict:
         return {opacity: self._train_and_score(opacity) for opacity in (0.75, 1.25)}
@@ -164,7 +194,7 @@ if __name__ == "__main__":
     parser.add_argument("workdir", type=Path)
     parser.add_argument("--yardstick", type=Path)
     parser.add_argument("--data", type=Path)
-    choices = ("real", "real_trained", "bundled", "trained", "opacity", "memory", "speed")
+    choices = [name for name in vars(Bench) if not name.startswith("_")]
     parser.add_argument("--parts", nargs="+", choices=choices)
     given = parser.parse_args()
     given.workdir.mkdir(parents=True, exist_ok=True)

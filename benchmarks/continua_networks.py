@@ -43,6 +43,8 @@ def _infer(files: list[Path], which: str) -> tuple[int, float, float]:
     model = load_model(BUNDLED_MODEL) if which == "default_ensemble" else Model([network])
 
     def run(spectra):
+        if not (inside := spectra.targets["Z"].between(*network.redshifts)).all():
+            spectra = spectra.take(inside.to_numpy())
         if which != "paper_bare":
             return decode(model, reconstruct(model, spectra), std=False)
         # Only the layers: no BAL search, fit quality or uncertainty.
@@ -53,7 +55,7 @@ def _infer(files: list[Path], which: str) -> tuple[int, float, float]:
     count, wall, cpu = 0, time.perf_counter(), time.process_time()
     for spectra in read_quasars(files):
         run(spectra)
-        count += len(spectra)
+        count += spectra.targets["Z"].between(*network.redshifts).sum()
     return count, time.perf_counter() - wall, time.process_time() - cpu
 
 

@@ -44,10 +44,14 @@ def simulate(
         Path | None, typer.Option(help="With --quasars: a folder of published shapes to mix in.")
     ] = None,
     brightness: Annotated[float, typer.Option(help="With --quasars: scales their flux.")] = 1.0,
+    redshifts: Annotated[
+        tuple[float, float] | None,
+        typer.Option(help="With --quasars: the lowest and the highest; 2.1 and 3.5 by default."),
+    ] = None,
 ) -> None:
     """Write mock data in DESI's layout, with the answers beside them."""
     if quasars is not None:
-        from fiberscope.simulate.healpix import simulate_quasars
+        from fiberscope.simulate.healpix import FOREST_REDSHIFTS, simulate_quasars
 
         with progress_bar("Simulating") as progress:
             simulate_quasars(
@@ -56,11 +60,13 @@ def simulate(
                 seed=seed,
                 templates=templates,
                 brightness=brightness,
+                redshifts=redshifts or FOREST_REDSHIFTS,
+                production=production,
                 progress=progress,
             )
         made = counted(quasars, "quasar")
-    elif templates is not None or brightness != 1:
-        raise InputError("--templates and --brightness apply only with --quasars N")
+    elif templates is not None or brightness != 1 or redshifts:
+        raise InputError("--templates, --brightness and --redshifts apply only with --quasars N")
     else:
         from fiberscope.simulate.tiles import simulate_tiles
 

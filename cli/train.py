@@ -16,13 +16,18 @@ def train(
         str, typer.Option(help="default, or paper for the Spender network, which wants a GPU.")
     ] = "default",
     seed: Annotated[int, typer.Option(help="Of the weights and the batches.")] = 0,
-    members: Annotated[int, typer.Option(help="Networks in the ensemble.")] = 5,
+    members: Annotated[
+        int | None, typer.Option(help="Networks in the ensemble: 3, or 5 for the paper network.")
+    ] = None,
     epochs: Annotated[
         int | None, typer.Option(help="In the longest round: 8, or 800 for the paper network.")
     ] = None,
     calibrate: Annotated[
         bool, typer.Option("--calibrate", help="First choose the paper's mask thresholds anew.")
     ] = False,
+    forest_error: Annotated[
+        float, typer.Option(help="Widen the forest's error bars by this fraction of the continuum.")
+    ] = 0.0,
 ) -> None:
     """Train SpenderQ on your own quasars, with no labels. Run it again to resume."""
     from fiberscope.spenderq.training import training
@@ -38,6 +43,7 @@ def train(
             members=members,
             epochs=epochs,
             calibrate=calibrate,
+            forest_error=forest_error,
             progress=progress,
             problems=problems,
         )

@@ -25,6 +25,7 @@ from .exports.deltas import export_deltas as export_deltas
 from .exports.hdf5 import export_tiles as export_tiles
 from .exports.quasars import export_absorbers as export_absorbers
 from .exports.quasars import export_continua as export_continua
+from .exports.quasars import export_dlas as export_dlas
 from .exports.quasars import export_quasars as export_quasars
 from .exports.tables import export_candidates as export_candidates
 from .exports.tables import export_findings as export_findings
@@ -47,9 +48,11 @@ from .labels.schemes import make_scheme as make_scheme
 from .labels.store import LabelStore as LabelStore
 from .labels.tally import tally as tally
 from .qa.assess import assess as assess
+from .quasars.catalogue import describe_clusters as describe_clusters
 from .quasars.catalogue import quasar_catalogue as quasar_catalogue
 from .quasars.comparison import compare_continua as compare_continua
 from .quasars.continua import continua as continua
+from .quasars.continua import reconstruct as reconstruct
 from .scanning.relocation import relocate as relocate
 from .scanning.report import ScanReport as ScanReport
 from .scanning.scanner import scan as scan

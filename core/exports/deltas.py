@@ -4,6 +4,7 @@ import json
 import shutil
 import tempfile
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,8 +13,10 @@ import pandas as pd
 
 from fiberscope.errors import InputError
 from fiberscope.exports.quasars import quasar_provenance
-from fiberscope.files import PathLike
+from fiberscope.files import PathLike, path_list
 from fiberscope.io import picca
+from fiberscope.io.masks import Masks
+from fiberscope.quasars import masking
 from fiberscope.quasars.catalogue import require_one_model, select_quasars
 from fiberscope.quasars.continua import continua
 from fiberscope.spectra import KEY
@@ -40,11 +43,24 @@ class _Part(NamedTuple):
     path: Path
 
 
-def export_deltas(workspace: PathLike | Workspace, out: PathLike, **which: Any) -> int:
+def export_deltas(
+    workspace: PathLike | Workspace,
+    out: PathLike,
+    *,
+    masks: PathLike | Iterable[PathLike] = (),
+    unmasked: bool = False,
+    **which: Any,
+) -> int:
     """Write region A to `out/Delta` and region B to `out/B/Delta`, each with its `Log`.
 
     Each quasar counts once, if the model fits it and its spectrum has no fault.
-    `quasar_catalogue` takes the keywords.
+
+    Args:
+        workspace: What was scanned.
+        out: A folder.
+        masks: Catalogues of more to mask: damped systems, BAL troughs or wavelengths.
+        unmasked: Leave in the sky lines, and the damped systems and BAL troughs that were found.
+        **which: As for `quasar_catalogue`.
 
     Returns:
         The number of forests in region A.
@@ -53,7 +69,8 @@ def export_deltas(workspace: PathLike | Workspace, out: PathLike, **which: Any) 
     workspace.check_output(out)
     if out.exists() and not (out / _MARKER).exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} holds something else: name a new or empty folder")
-    selection = select_quasars(workspace, **which)
+    selection, files = select_quasars(workspace, **which), path_list(masks)
+    theirs = _read_masks(files, selection.rows)
     quasars, left_out = _usable(workspace, selection.rows)
     require_one_model(quasars, "continua")
     blinding = picca.blinding(_last_night(workspace, quasars))
@@ -61,7 +78,7 @@ def export_deltas(workspace: PathLike | Workspace, out: PathLike, **which: Any) 
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=out.parent) as name:
         scratch = Path(name)
         # The mean transmission comes from all forests, so they wait on disk.
-        spooled = _spool(workspace, quasars, scratch)
+        spooled = _spool(workspace, quasars, scratch, theirs, own=not unmasked)
         written = {
             region: _write_region(scratch / "new" / _FOLDERS[region], parts, blinding)
             for region, parts in spooled.items()
@@ -74,8 +91,17 @@ def export_deltas(workspace: PathLike | Workspace, out: PathLike, **which: Any) 
             raise InputError(f"No forest is left to export ({causes or 'no quasar was chosen'})")
         about = quasar_provenance(workspace, selection._replace(rows=quasars), "deltas", which)
         about |= {"forests": written, "quasars_left_out": +left_out, "blinding": blinding}
+        about |= {"masks": files, "unmasked": unmasked}
         _install(scratch, out, json.dumps(about, indent=1, default=str))
     return written["A"]
+
+
+def _read_masks(files: Iterable[PathLike], quasars: pd.DataFrame) -> Masks:
+    masks = Masks()
+    for file in files:
+        if (named := masks.read(file)) and named.isdisjoint(quasars["TARGETID"].tolist()):
+            raise InputError(f"{file}: none of its TARGETIDs is among these quasars")
+    return masks
 
 
 def _usable(workspace: Workspace, quasars: pd.DataFrame) -> tuple[pd.DataFrame, Counter[str]]:
@@ -83,6 +109,7 @@ def _usable(workspace: Workspace, quasars: pd.DataFrame) -> tuple[pd.DataFrame, 
     left_out: Counter[str] = Counter()
     faulty = workspace.lookup(quasars, ["CANDIDATE"])["CANDIDATE"].fillna(False)
     causes = {
+        "no forest in range": quasars["TRANSMISSION"].isna(),
         "no position": quasars[["RA", "DEC"]].isna().any(axis=1),
         "not fitted": ~quasars["FIT_OK"].fillna(False),
         "a fault in the spectrum": faulty,
@@ -107,11 +134,14 @@ def _last_night(workspace: Workspace, quasars: pd.DataFrame) -> int:
     return int(max(nights))
 
 
-def _spool(workspace: Workspace, quasars: pd.DataFrame, scratch: Path) -> dict[str, list[_Part]]:
+def _spool(
+    workspace: Workspace, quasars: pd.DataFrame, scratch: Path, masks: Masks, own: bool
+) -> dict[str, list[_Part]]:
     spooled: dict[str, list[_Part]] = {region: [] for region in REGIONS}
     for number, (_, rows) in enumerate(quasars.groupby(KEY[:2])):
         arm = workspace.load(rows).merged()
         continuum = continua(workspace, rows, std=False).observed(arm.wave)[0]
+        masking.mask_forests(arm, continuum, workspace.lookup(rows, masking.COLUMNS), masks, own)
         for region in REGIONS:
             forests = cut_forests(arm, continuum, rows["Z"].to_numpy(), region).on_grid(arm.wave)
             if (long := np.count_nonzero(forests.ivar, axis=1) >= MIN_PIXELS).any():

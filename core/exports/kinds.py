@@ -15,7 +15,7 @@ EXPORTS: Mapping[str, tuple[str, ...]] = {
     "spectra": (*_BY_BATCH, "only", "hidden"),
     **dict.fromkeys(["candidates", "findings", "tiles"], _BY_BATCH),
     "quasars": (*_BY_QUASAR, "hidden"),
-    **dict.fromkeys(["absorbers", "continua"], _BY_QUASAR),
+    **dict.fromkeys(["absorbers", "dlas", "continua"], _BY_QUASAR),
     "deltas": (*_BY_QUASAR, "masks", "unmasked"),
     **dict.fromkeys(["labels", "prospect", "labelled-spectra"], _BY_CAMPAIGN),
 }

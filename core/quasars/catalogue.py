@@ -7,8 +7,10 @@ import pandas as pd
 
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
+from fiberscope.quasars.clusters import summarise_clusters
 from fiberscope.quasars.latent_map import update_latent_map
 from fiberscope.quasars.observations import quasar_observations
+from fiberscope.selecting.where import Where
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
 from fiberscope.workspace.counting import Counted
@@ -33,6 +35,8 @@ def quasar_catalogue(workspace: PathLike | Workspace, **which: Any) -> pd.DataFr
             cluster: Only this cluster.
             without_cluster: Leave these clusters out.
             only_bals, without_bals: Only, or none of, those with a BAL_PROBABILITY above one half.
+            where: Only those that pass this filter, such as "z > 2.5 and civ_ew < 20".
+            scheme: The label scheme that `where` speaks of.
             model: Only those scanned with this MODEL.
             tile, night, production: As for `Workspace.counted`.
             everything: Every observation in every batch, whether it counts or not.
@@ -49,6 +53,8 @@ def select_quasars(
     without_cluster: Sequence[int] = (),
     only_bals: bool = False,
     without_bals: bool = False,
+    where: str | None = None,
+    scheme: str | None = None,
     model: str | None = None,
     everything: bool = False,
     only: pd.DataFrame | None = None,
@@ -56,7 +62,7 @@ def select_quasars(
 ) -> Selection:
     """See `quasar_catalogue`."""
     everything = everything or only is not None
-    counted = workspace.counted(everything=everything, **batches)
+    counted = workspace.counted(everything=everything, parts=True, **batches)
     rows = quasar_observations(workspace, counted.batches, model=model)
     if rows.empty:
         raise InputError(
@@ -73,7 +79,7 @@ def select_quasars(
         keep &= rows["CLUSTER"] == cluster
     is_bal = rows["BAL_PROBABILITY"] > 0.5
     keep &= (is_bal | (not only_bals)) & ~(is_bal & without_bals)
-    rows = rows[keep].drop(columns=["QUASAR", "BEST"])
+    rows = Where(workspace, where, scheme=scheme).keep(rows[keep].drop(columns=["QUASAR", "BEST"]))
     if only is not None:
         rows = only[KEY].merge(rows, on=KEY)
         counted = counted.among(rows)
@@ -87,6 +93,15 @@ def _with_places(workspace: Workspace, rows: pd.DataFrame) -> pd.DataFrame:
     places = rows[["TARGETID", "QUASAR"]].merge(mapped).drop_duplicates("QUASAR")
     rows = rows.join(places.set_index("QUASAR").drop(columns="TARGETID"), on="QUASAR")
     return rows.assign(CLUSTER=rows["CLUSTER"].fillna(-1).astype("int64"))
+
+
+def describe_clusters(workspace: PathLike | Workspace) -> pd.DataFrame:
+    """A row for each CLUSTER of the latent map, -1 being the quasars in none.
+
+    It has SIZE; BAL_SHARE; the counts HIBAL, LOBAL and FELOBAL; the medians of the members'
+    troughs, lines, slope and redshift; and a DESCRIPTION of a few words.
+    """
+    return summarise_clusters(quasar_catalogue(workspace))
 
 
 def require_one_model(rows: pd.DataFrame, what: str) -> None:

@@ -1,18 +1,21 @@
 """A workspace's quasars: measuring them in a scan, and decoding their continua afterwards."""
 
-from functools import lru_cache
+from collections.abc import Mapping
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from fiberscope.assets import BUNDLED_MODEL
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
-from fiberscope.spectra import Spectra
-from fiberscope.spenderq.absorption.doublets import find_doublets
-from fiberscope.spenderq.absorption.forest import cut_forests
-from fiberscope.spenderq.absorption.troughs import measure_troughs
-from fiberscope.spenderq.inference import Continua, decode, reconstruct
+from fiberscope.io.conversion import as_spectra
+from fiberscope.spectra import KEY, Spectra
+from fiberscope.spenderq import inference
+from fiberscope.spenderq.inference import Continua, decode
+from fiberscope.spenderq.measuring import Absorption, absorption_of, measure
 from fiberscope.spenderq.model import Model, load_model
 from fiberscope.spenderq.threads import one_thread
 from fiberscope.workspace import Workspace
@@ -25,27 +28,26 @@ def _model(folder: Path, name: str) -> Model:
     return load_model(folder / "models" / name)
 
 
+@cache
+def _bundled() -> Model:
+    return load_model(BUNDLED_MODEL)
+
+
 def describe_quasars(workspace: Workspace, model: str, quasars: Spectra) -> pd.DataFrame:
-    """The stored columns of each quasar: its fit, BAL indices, doublets and mean transmission."""
+    """The stored columns of each quasar; all null if the model does not reach its redshift."""
     with one_thread():
         network = _model(workspace.path, model)
-        starts = range(0, len(quasars), _CHUNK)
-        parts = [_describe(network, quasars.take(slice(i, i + _CHUNK))) for i in starts]
-    return pd.concat(parts, ignore_index=True).assign(MODEL=model)
-
-
-def _describe(model: Model, quasars: Spectra) -> pd.DataFrame:
-    arm = quasars.merged()
-    fits = reconstruct(model, Spectra({"merged": arm}, quasars.targets))
-    continuum = decode(model, fits, std=False).observed(arm.wave)[0]
-    z = quasars.targets["Z"].to_numpy(float)
-    pixels = arm.wave, arm.flux, arm.ivar, np.ascontiguousarray(continuum, "f4"), z
-    indices = measure_troughs(*pixels)
-    # Noise can break a trough into runs of pixels too short to count. That is no measurement of 0.
-    indices.loc[(fits["BAL_PROBABILITY"] > 0.5) & ~(indices["AI"] > 0), ["BI", "AI"]] = np.nan
-    return fits.join(indices).assign(
-        ABSORBERS=find_doublets(*pixels), TRANSMISSION=cut_forests(arm, continuum, z).mean()
-    )
+        low, high = network.members[0].redshifts
+        z = quasars.targets["Z"].to_numpy(float)
+        rows = np.flatnonzero((low < z) & (z < high))
+        # In order of redshift, so that a chunk's spectra cover much the same bins.
+        rows = rows[np.argsort(z[rows], kind="stable")] if len(rows) > _CHUNK else rows
+        chunks = (rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK))
+        parts = [
+            measure(network, quasars if len(at) == len(z) else quasars.take(at)).set_axis(at)
+            for at in chunks
+        ]
+    return pd.concat(parts or [pd.DataFrame()]).assign(MODEL=model).reindex(range(len(z)))
 
 
 def continua(workspace: PathLike | Workspace, rows: pd.DataFrame, std: bool = True) -> Continua:
@@ -60,7 +62,7 @@ def continua(workspace: PathLike | Workspace, rows: pd.DataFrame, std: bool = Tr
     if "FIT_STATE" not in rows:
         rows = workspace.lookup(rows)
     if not count or rows["MODEL"].count() != count:
-        raise InputError("Only scanned quasars with 2.1 < z < 3.5 have a continuum")
+        raise InputError("Only scanned quasars in their model's range of redshift have a continuum")
     groups = rows.groupby("MODEL").indices
     parts = [
         decode(_model(workspace.path, name), rows.iloc[at], std) for name, at in groups.items()
@@ -76,8 +78,52 @@ def continua(workspace: PathLike | Workspace, rows: pd.DataFrame, std: bool = Tr
     return Continua(wave, joined("continuum"), joined("std") if std else None, z)
 
 
+def reconstruct(things: Any, model: PathLike | None = None) -> Continua:
+    """The continua of quasars, each at its redshift `Z`, with no workspace.
+
+    Args:
+        things: `Spectra`, a specutils object or a list of them, or a SPARCL result.
+        model: A file from `train`; by default the bundled one.
+    """
+    network = load_model(model) if model else _bundled()
+    with one_thread():
+        return decode(network, inference.reconstruct(network, as_spectra(things)))
+
+
+def absorption(
+    workspace: PathLike | Workspace, row: Mapping[str, Any], wave: np.ndarray
+) -> Absorption:
+    """The model of what absorbs one stored quasar, at observed `wave`; `row` needs the `KEY`."""
+    workspace, keys = Workspace(workspace), pd.DataFrame([{name: row[name] for name in KEY}])
+    found = workspace.lookup(keys, ["MODEL", "QSO_Z", "BAL_STATE", "DLAS"]).dropna(subset="MODEL")
+    if found.empty:
+        return Absorption(np.ones(len(wave)), np.ones(len(wave)))
+    [stored] = found.to_dict("records")
+    return absorption_of(_model(workspace.path, stored["MODEL"]), stored, wave)
+
+
+class Refit(NamedTuple):
+    """One spectrum fitted anew. `row` has the columns that a scan would have stored."""
+
+    continua: Continua
+    absorption: Absorption
+    row: dict[str, Any]
+
+
+def refit(workspace: PathLike | Workspace, spectrum: Spectra, z: float) -> Refit:
+    """Fit one loaded spectrum as a quasar at a trial redshift, with the model that it was scanned
+    with, or else the bundled one. Nothing is stored."""
+    workspace = Workspace(workspace)
+    names = workspace.lookup(spectrum.targets, ["MODEL"])["MODEL"].dropna()
+    model = _model(workspace.path, names.iloc[0]) if len(names) else _bundled()
+    with one_thread():
+        rows = measure(model, Spectra(spectrum.arms, pd.DataFrame({"Z": [z]})))
+    [row] = rows.to_dict("records")
+    return Refit(decode(model, rows), absorption_of(model, row, spectrum.merged().wave), row)
+
+
 def regrid(curves: np.ndarray, wave: np.ndarray, new_wave: np.ndarray) -> np.ndarray:
-    """(N, M) curves on another rest grid, for a workspace scanned with models of both kinds."""
+    """(N, M) curves on another rest grid, for a workspace scanned with several models."""
     if np.array_equal(wave, new_wave):
         return curves
     return np.array([np.interp(new_wave, wave, curve, np.nan, np.nan) for curve in curves], "f4")

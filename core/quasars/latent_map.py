@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from fiberscope.files import PathLike
 from fiberscope.qa.embedding.layout import umap_layout
+from fiberscope.quasars.clusters import SMALLEST, find_clusters
 from fiberscope.quasars.observations import quasar_observations
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
@@ -20,20 +19,19 @@ MAX_FITTED = 10_000  # quasars that shape the map; the rest are placed among the
 _PLACE = ["UMAP_X", "UMAP_Y", "CLUSTER"]
 _NEIGHBOURS = 15
 _LINK = 1.0  # map units, at 10,000 quasars
-_SMALLEST_CLUSTER = 5
 
 
 def embed_latents(latent: np.ndarray, seed: int = 42) -> tuple[np.ndarray, np.ndarray]:
-    """Lay out latents (N, 10) with UMAP, and find the map's islands.
+    """Lay out latents (N, k) with UMAP, and find the clusters within the map's islands.
 
-    Two quasars share a cluster if a chain joins them whose every link is between neighbours in
-    latent space that also lie close on the map.
+    A cluster is a community of the links between neighbours in latent space that also lie close on
+    the map.
 
     Returns:
         Positions (N, 2), and clusters (N,) numbered from 0 by falling size; -1 for none.
     """
     count = len(latent)
-    if count <= _SMALLEST_CLUSTER:
+    if count <= SMALLEST + 1:
         return latent[:, :2].astype("f4"), np.full(count, -1)
     distances, indices = KDTree(latent, 32).query(latent, min(_NEIGHBOURS, count))
     # Among equal latents, a row need not come first in its own list.
@@ -43,11 +41,7 @@ def embed_latents(latent: np.ndarray, seed: int = 42) -> tuple[np.ndarray, np.nd
     xy = umap_layout(indices, distances, min_dist=0.3, seed=seed)
 
     close = np.linalg.norm(xy[indices] - xy[:, None], axis=2) < _LINK * (10_000 / count) ** 0.25
-    links = np.ones(close.sum(), bool), (close.nonzero()[0], indices[close])
-    island = connected_components(sparse.coo_array(links, (count, count)), directed=False)[1]
-    sizes = np.bincount(island)
-    number = np.argsort(np.argsort(-sizes, kind="stable"))
-    return xy, np.where(sizes >= max(_SMALLEST_CLUSTER, count // 200), number, -1)[island]
+    return xy, find_clusters(indices, distances, close)
 
 
 def place_latents(
@@ -75,7 +69,7 @@ def update_latent_map(workspace: PathLike | Workspace, refit: bool = False) -> s
         A sentence on what was done, or "" if there was nothing to do.
     """
     workspace = Workspace(workspace)
-    batches = workspace.counted().batches
+    batches = workspace.counted(parts=True).batches
     stamps = sorted(map(str, batches.loc[batches["QUASARS"] > 0, "STAMP"]))
     state = hashlib.sha256(" ".join(stamps).encode()).hexdigest()
     info: dict[str, Any] = workspace.map_info(NAME) if NAME in workspace.maps() else {}
@@ -88,7 +82,7 @@ def update_latent_map(workspace: PathLike | Workspace, refit: bool = False) -> s
     model = rows["MODEL"].mode()[0] if len(rows) else None
     others = int((rows["MODEL"] != model).sum())
     rows = rows[rows["MODEL"] == model]
-    latent = np.array(rows["LATENT"].tolist(), "f4").reshape(len(rows), 10)
+    latent = np.array(rows["LATENT"].tolist(), "f4").reshape(len(rows), -1 if len(rows) else 2)
     rows = rows[KEY].assign(DIGEST=latent.view("u4").sum(axis=1, dtype="i8"))
 
     place, fitted = np.full((len(rows), 3), np.nan), np.zeros(len(rows), bool)

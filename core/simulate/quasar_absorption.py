@@ -1,5 +1,7 @@
 """What absorbs a quasar's light: the Lyα forest, damped systems, outflows and metal doublets."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import voigt_profile
@@ -16,10 +18,36 @@ _OUTFLOW = [
     ((LYA,), 0.45), ((1031.93, 1037.62), 1.2), ((LYB,), 0.12), ((1117.98, 1128.01), 0.06),
     ((1062.66, 1072.97), 0.06), ((1175.7,), 0.04), ((977.02,), 0.3),
 ]  # fmt: skip
-_LOW_IONS = [((1854.72, 1862.79), 0.15), (DOUBLETS["MgII"], 0.15), ((1334.53,), 0.12)]
+# What a LoBAL adds: Al III, Mg II, C II and Al II.
+_LOW_IONS = [
+    ((1854.72, 1862.79), 0.4), (DOUBLETS["MgII"], 0.45), ((1334.53, 1335.71), 0.25),
+    ((1670.79,), 0.08),
+]  # fmt: skip
+# What a FeLoBAL adds to that: Fe II's multiplets UV1, 2, 3, 62-63, 8 and 38-46, Fe III's UV34 and
+# UV48, and Si II, Ni II, Cr II and Zn II.
+_IRON = [
+    ((2586.65, 2599.15, 2600.17, 2607.87, 2612.65, 2626.45, 2632.11), 0.7),
+    ((2374.46, 2382.76, 2389.36, 2396.36, 2405.62, 2411.25), 0.65),
+    ((2328.11, 2333.52, 2344.21, 2349.02, 2365.55), 0.4),
+    ((2715.22, 2728.35, 2740.36, 2747.79, 2750.13, 2756.55), 0.35),
+    ((1608.45, 1621.69, 1629.16, 1636.33), 0.3), ((1563.79, 1570.24, 1580.63, 1702.05), 0.2),
+    ((1895.46, 1914.06, 1926.30), 0.25), ((2062.21, 2068.90, 2079.65), 0.12),
+    ((1260.42, 1264.74, 1304.37, 1526.71, 1533.43, 1808.01), 0.45),
+    ((1709.60, 1741.55, 1751.91, 2026.14, 2056.26, 2217.17), 0.15),
+]  # fmt: skip
+# The share of each type among BALs. The last two are rarer in nature: these leave enough to study.
+BAL_TYPES = {"HiBAL": 0.78, "LoBAL": 0.14, "FeLoBAL": 0.08}
 _CELL = 25.0  # km/s
 _CELLS = 8192
 _OUTFLOW_SPEED = np.arange(-3000.0, 34000, 50)
+
+
+class Outflow(NamedTuple):
+    """C IV's troughs, in km/s: the span absorbed by over a tenth, mean speed, equivalent width."""
+
+    span: float
+    speed: float
+    ew: float
 
 
 def mean_optical_depth(z: np.ndarray) -> np.ndarray:
@@ -53,27 +81,29 @@ def forest(wave: np.ndarray, z: float, rng: np.random.Generator, opacity: float)
     return np.interp(wave, LYA * (1 + redshift), transmission, right=1.0)
 
 
-def thick_systems(wave: np.ndarray, z: float, rng: np.random.Generator) -> tuple[np.ndarray, float]:
-    """Transmission of damped and Lyman-limit systems, and the highest log N(H I), or 0."""
-    depth, highest = np.zeros(len(wave)), 0.0
+def thick_systems(
+    wave: np.ndarray, z: float, rng: np.random.Generator
+) -> tuple[np.ndarray, list[tuple[float, float]]]:
+    """Transmission of damped and Lyman-limit systems, and each one's redshift and log N(H I)."""
+    depth, systems = np.zeros(len(wave)), []
     nearest = max(1.8, (1 + z) * 800 / LYA - 1)
     path = max(z - nearest, 0) * ((1 + z) / 4) ** 1.3
     for rate, low, high in ((0.22, 20.3, 21.6), (0.45, 19.0, 20.3), (1.0, 17.2, 19.0)):
         for _ in range(rng.poisson(rate * path)):
             log_column = low + (high - low) * rng.beta(1, 2)
-            rest = wave / (1 + rng.uniform(nearest, z))
+            systems.append((rng.uniform(nearest, z), log_column))
+            rest = wave / (1 + systems[-1][0])
             column = 10**log_column
             depth += (rest < LYMAN_LIMIT) * column * 6.3e-18 * (rest / LYMAN_LIMIT) ** 3
             for (line, strength), damping in zip(_LYMAN, (6.06, 1.55), strict=False):
                 near = np.abs(rest / line - 1) < 0.07
                 profile = voigt_profile((rest[near] / line - 1) * LIGHT_SPEED, 18, damping / 1000)
                 depth[near] += 2.654e-15 * column * strength * line * profile
-            highest = max(highest, log_column)
-    return np.exp(-depth), highest
+    return np.exp(-depth), systems
 
 
-def outflow(rest: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
-    """Transmission of a BAL outflow at `rest` Å, and the km/s over which C IV is below 0.9."""
+def outflow(rest: np.ndarray, kind: str, rng: np.random.Generator) -> tuple[np.ndarray, Outflow]:
+    """Transmission at `rest` Å of an outflow of one of the `BAL_TYPES`, and its C IV troughs."""
     speed, depth = _OUTFLOW_SPEED, np.zeros(len(_OUTFLOW_SPEED))
     for trough in range(1 + rng.poisson(0.8)):
         width = np.clip(rng.lognormal(np.log(1800 if trough else 3300), 0.55), 700, 14000)
@@ -85,14 +115,25 @@ def outflow(rest: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, flo
     depth *= np.exp(rng.uniform(0.1, 0.5) * ripples / ripples.std())
     covered = rng.uniform(0.65, 1)
 
+    low_ions = (kind != "HiBAL") * _LOW_IONS + (kind == "FeLoBAL") * _IRON
+    # Low ions need a thick, shielded flow: C IV is then deep, and they favour its slow side.
+    depth *= 1.6 if low_ions else 1
+    slowest = speed[np.argmax(depth > 0.2 * depth.max())]
+    shielded = depth * np.exp(-(speed - slowest).clip(0) / rng.uniform(6000, 30000))
+    shielded *= rng.lognormal(0, 0.35)
+
     total = np.zeros(len(rest))
-    for lines, ratio in _OUTFLOW + (_LOW_IONS if rng.random() < 0.1 else []):
-        ratio *= 1 if lines == DOUBLETS["CIV"] else rng.lognormal(0, 0.5)
-        for line in lines:
-            seen = np.log(line / rest) * LIGHT_SPEED
-            total += ratio / len(lines) * np.interp(seen, speed, depth, left=0, right=0)
-    width = 50.0 * np.sum(covered * -np.expm1(-depth) > 0.1)
-    return 1 + covered * np.expm1(-total), width
+    for species, profile in ((_OUTFLOW, depth), (low_ions, shielded)):
+        for lines, ratio in species:
+            ratio *= 1 if lines == DOUBLETS["CIV"] else rng.lognormal(0, 0.4)
+            for line in lines:
+                seen = np.log(line / rest) * LIGHT_SPEED
+                total += ratio / len(lines) * np.interp(seen, speed, profile, left=0, right=0)
+
+    absorbed, step = covered * -np.expm1(-depth), speed[1] - speed[0]
+    mean_speed = np.average(-LIGHT_SPEED * np.expm1(-speed / LIGHT_SPEED), weights=absorbed)
+    carbon = Outflow(step * np.sum(absorbed > 0.1), mean_speed, step * absorbed.sum())
+    return 1 + covered * np.expm1(-total), carbon
 
 
 def doublets(

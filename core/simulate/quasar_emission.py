@@ -104,8 +104,8 @@ def emission_lines(rng: np.random.Generator) -> np.ndarray:
     return broad + narrow + _gaussians(wave.copy(), width * strength, blend * np.exp(0.1 * breadth))
 
 
-def disk(rng: np.random.Generator) -> np.ndarray:
-    """One quasar's smooth continuum on `REST`, reddened, and 1 at 1700 Å."""
+def disk(rng: np.random.Generator, dusty: bool = False) -> np.ndarray:
+    """One quasar's smooth continuum on `REST`, reddened (more if `dusty`), and 1 at 1700 Å."""
     log_wave = np.log(REST / 1700)
     slope = rng.normal(-1.58, 0.27)
     # The spectrum turns over towards the extreme ultraviolet (Telfer et al. 2002).
@@ -113,7 +113,7 @@ def disk(rng: np.random.Generator) -> np.ndarray:
     log_flux = slope * log_wave + rng.normal(0, 0.1) * log_wave**2
     log_flux -= rng.normal(0.85, 0.4) * 0.04 * np.logaddexp(0, turnover / 0.04)
     log_flux += 0.9 * np.maximum(np.log(REST / 5000), 0)  # hot dust and the host
-    reddening = rng.exponential(0.05 if rng.random() < 0.12 else 0.008)  # E(B-V)
+    reddening = rng.exponential(0.05 if rng.random() < 0.12 or dusty else 0.008)  # E(B-V)
     extinction = 1.39 * (REST / 1e4) ** -1.2  # the SMC's law (Prevot et al. 1984)
     log_flux -= 0.4 * np.log(10) * reddening * extinction
     return np.exp(log_flux - np.interp(1700, REST, log_flux))

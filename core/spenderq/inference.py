@@ -1,18 +1,18 @@
 """The one inference path: from spectra to a few numbers each, and from those to continua."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
 from fiberscope.errors import InputError
 from fiberscope.spectra import Arm, Spectra
-from fiberscope.spenderq.absorption.outflows import against_damped, clear_of_outflows
-from fiberscope.spenderq.fit_quality import judge
+from fiberscope.spenderq.absorption.bal_types import describe_bals
+from fiberscope.spenderq.absorption.outflows import against_damped
+from fiberscope.spenderq.fit_quality import judge_fit
 from fiberscope.spenderq.model import Model
-from fiberscope.spenderq.network import LATENTS, Fit, Network
 from fiberscope.spenderq.rest_frame import to_observed
 
 
@@ -40,35 +40,38 @@ class Continua:
         return continuum, to_observed(self.rest_wave, self.std, self.z, wave)
 
 
-def describe(network: Network, fit: Fit) -> dict[str, Tensor]:
-    """What one network's codes say of the spectra, by column."""
-    inputs, code, outflows, distance = fit
-    residuals = network.residuals(inputs, code)
-    chi2, fitted = judge(residuals, clear_of_outflows(outflows), distance)
-    outflows = against_damped(outflows, residuals)
-    return {
-        "LATENT": network.latents(code, outflows.strength()),
-        "BAL_PROBABILITY": outflows.probability(),
-        "FIT_OK": fitted,
-        "FIT_CHI2": chi2,
-    }
-
-
 def _fit(model: Model, arm: Arm, z: np.ndarray) -> dict[str, np.ndarray]:
     lead, *others = model.members
     inputs, code, *_ = fit = lead.fit(lead.prepare(arm, z).to(lead.device))
+    quality = judge_fit(lead, fit)
+    fit = fit._replace(outflows=against_damped(fit.outflows, fit.residuals))
     scale = torch.where(inputs.weight.any(dim=1), inputs.scale, torch.nan)
-    state = [scale[:, None], lead.spread(inputs, code), code, *(m.encode(inputs) for m in others)]
-    columns = describe(lead, fit) | {"FIT_STATE": torch.cat(state, dim=1)}
-    return {name: value.cpu().numpy() for name, value in columns.items()}
+    spread, codes = lead.spread(inputs, code), [code, *(m.encode(inputs) for m in others)]
+    tensors = {
+        "LATENT": lead.latents(fit),
+        "BAL_PROBABILITY": fit.outflows.probability(),
+        "FIT_OK": quality.fitted,
+        "FIT_CHI2": quality.chi2,
+        "FIT_EVIDENCE": quality.evidence,
+        "FIT_SHIFT": lead.shift(code),
+        "FIT_STATE": torch.cat([scale[:, None], spread, *codes], dim=1),
+    }
+    columns = {name: value.cpu().numpy() for name, value in tensors.items()}
+    columns["BAL_STATE"] = np.full(len(z), None)
+    for row in (fit.outflows.certain() & fit.bal_state.any(dim=1)).nonzero()[:, 0].tolist():
+        columns["BAL_STATE"][row] = fit.bal_state[row].cpu().numpy()
+    return columns | describe_bals(fit.residuals, fit.outflows)
 
 
 def _snr(arm: Arm, z: np.ndarray) -> np.ndarray:
-    """The median S/N of a good pixel at rest 1600-1800 Å."""
+    """The median S/N of a good pixel at rest 1600-1800 Å, or in the 200 Å nearest to that."""
     snr = np.full(len(z), np.nan)
-    for row, (first, last) in enumerate(np.searchsorted(arm.wave, np.outer(1 + z, [1600, 1800]))):
-        ivar = arm.ivar[row, first:last].astype("f8")
-        if (pixels := np.sort((arm.flux[row, first:last] * np.sqrt(ivar))[ivar > 0])).size:
+    start = np.clip(1600 * (1 + z), arm.wave[0], arm.wave[-1] - 200 * (1 + z))
+    ends = np.searchsorted(arm.wave, [start, start + 200 * (1 + z)])
+    for row, (first, last) in enumerate(ends.T.tolist()):
+        ivar = arm.ivar[row, first:last]
+        if (pixels := (arm.flux[row, first:last] * np.sqrt(ivar))[ivar > 0]).size:
+            pixels.partition(len(pixels) // 2)
             snr[row] = pixels[len(pixels) // 2]
     return snr
 
@@ -80,23 +83,29 @@ def reconstruct(model: Model, spectra: Spectra) -> pd.DataFrame:
     Returns:
         A row for each spectrum, with the columns:
 
-        - LATENT: 10 floats.
+        - LATENT: floats, among which a short distance means alike.
         - LATENT_OUTLIER: their Mahalanobis distance from those of the clearest training quasars;
           NaN with a published checkpoint.
-        - BAL_PROBABILITY.
+        - BAL_PROBABILITY, and the columns of `describe_bals`.
         - FIT_OK: False where the model does not describe the spectrum.
         - FIT_CHI2: the reduced chi-squared redward of Lyα.
+        - FIT_EVIDENCE and FIT_SHIFT: see `Quality` and `Network.shift`.
         - QSO_SNR: per pixel, at rest 1600-1800 Å.
-        - FIT_STATE and QSO_Z: what `decode` needs.
+        - FIT_STATE, BAL_STATE and QSO_Z: what `decode` needs.
     """
-    z = spectra.targets["Z"].to_numpy("f8", na_value=np.nan)
-    if not (z > 0).all():
-        raise InputError("every spectrum needs a positive redshift Z to be reconstructed")
+    z = spectra.targets.reindex(columns=["Z"])["Z"].to_numpy("f8", na_value=np.nan)
+    low, high = model.members[0].redshifts
+    if len(outside := z[~((low <= z) & (z <= high))]):
+        raise InputError(
+            f"This model needs a redshift Z between {low} and {high} for every spectrum, and "
+            f"{'one has none' if np.isnan(outside[0]) else f'one is at {outside[0]:g}'}"
+        )
     parts, chunk = [], model.members[0].chunk
     for first in range(0, len(z), chunk):
         rows = slice(first, first + chunk)
         arm = spectra.take(rows).merged()
-        parts.append(_fit(model, arm, z[rows]) | {"QSO_SNR": _snr(arm, z[rows])})
+        with np.errstate(over="ignore"):
+            parts.append(_fit(model, arm, z[rows]) | {"QSO_SNR": _snr(arm, z[rows])})
     if not parts:
         names = "LATENT BAL_PROBABILITY FIT_OK FIT_CHI2 FIT_STATE QSO_SNR LATENT_OUTLIER QSO_Z"
         return pd.DataFrame(columns=names.split())
@@ -109,11 +118,35 @@ def _outlier_score(model: Model, latent: np.ndarray) -> np.ndarray:
     if model.latent_mean is None or model.latent_covariance is None:
         return np.full(len(latent), np.nan, "f4")
     root = np.linalg.cholesky(model.latent_covariance)
-    offset = (latent - model.latent_mean).reshape(-1, LATENTS)
-    return np.linalg.norm(np.linalg.solve(root, offset.T), axis=0).astype("f4")
+    return np.linalg.norm(np.linalg.solve(root, (latent - model.latent_mean).T), axis=0).astype(
+        "f4"
+    )
 
 
 @torch.no_grad()
+def decode_chunks(
+    model: Model, rows: pd.DataFrame, errors: bool, at: slice | np.ndarray = slice(None)
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The continua (n, M) in the bins `at`, and their independent errors (n, k, M), by chunks.
+
+    The errors are the members' differences from their mean and, if `errors`, the first one's own.
+    """
+    lead = model.members[0]
+    sizes = [1, lead.spread_size] + [lead.code_size] * len(model.members)
+    if any(np.size(state) != sum(sizes) for state in rows["FIT_STATE"]):
+        raise InputError("these spectra were not reconstructed by this model: scan them again")
+    states = np.array(rows["FIT_STATE"].tolist(), "f4").reshape(len(rows), sum(sizes))
+    for chunk in torch.from_numpy(states).split(lead.chunk):
+        scale, spread, *codes = chunk.to(lead.device).split(sizes, dim=1)
+        pairs = zip(model.members, codes, strict=True)
+        each = torch.stack([member.decode(code)[:, at] for member, code in pairs], dim=1)
+        mean = each.mean(dim=1)
+        modes = each.sub_(mean[:, None]).mul_(len(codes) ** -0.5)
+        if errors:
+            modes = torch.cat([modes, lead.modes(codes[0], spread, at)], dim=1)
+        yield (scale * mean).cpu().numpy(), modes.mul_(scale[..., None]).cpu().numpy()
+
+
 def decode(model: Model, rows: pd.DataFrame, std: bool = True) -> Continua:
     """The continua of rows that `reconstruct` gave with the same model.
 
@@ -122,20 +155,11 @@ def decode(model: Model, rows: pd.DataFrame, std: bool = True) -> Continua:
         rows: With FIT_STATE and QSO_Z.
         std: Whether to work out the uncertainty too.
     """
-    lead = model.members[0]
-    sizes = [1, lead.spread_size] + [lead.code_size] * len(model.members)
-    if any(np.size(state) != sum(sizes) for state in rows["FIT_STATE"]):
-        raise InputError("these spectra were not reconstructed by this model: scan them again")
-    states = np.array(rows["FIT_STATE"].tolist(), "f4").reshape(len(rows), sum(sizes))
-    continuum = np.empty((len(rows), len(lead.rest_wave)), "f4")
-    deviation = np.empty_like(continuum) if std else None
-    for first in range(0, len(rows), lead.chunk):
-        here = slice(first, first + lead.chunk)
-        scale, spread, *codes = torch.from_numpy(states[here]).to(lead.device).split(sizes, dim=1)
-        each = torch.stack([m.decode(code) for m, code in zip(model.members, codes, strict=True)])
-        mean = each.mean(dim=0)
-        continuum[here] = (scale * mean).cpu().numpy()
-        if deviation is not None:
-            variance = lead.variance(codes[0], spread) + (each - mean).square_().mean(dim=0)
-            deviation[here] = (scale * variance.sqrt()).cpu().numpy()
-    return Continua(lead.rest_wave, continuum, deviation, rows["QSO_Z"].to_numpy("f8"))
+    lead, continua, deviations = model.members[0], [], []
+    for continuum, modes in decode_chunks(model, rows, std):
+        continua.append(continuum)
+        if std:
+            variance = np.einsum("nkm,nkm->nm", modes, modes) + (lead.floor() * continuum) ** 2
+            deviations.append(np.sqrt(variance))
+    z = rows["QSO_Z"].to_numpy("f8")
+    return Continua(lead.rest_wave, np.vstack(continua), np.vstack(deviations) if std else None, z)

@@ -35,12 +35,19 @@ class Inputs(NamedTuple):
         arrays = flux, weight, np.ones_like(flux), z, scale
         return cls(*(torch.from_numpy(np.array(each, "f4")) for each in arrays))
 
+    def take(self, rows: Tensor | np.ndarray) -> "Inputs":
+        return Inputs(*(each[rows] for each in self))
+
+    def first(self, count: int) -> "Inputs":
+        """Only the first `count` elements."""
+        return Inputs(*(each[:, :count] if each.ndim > 1 else each for each in self))
+
     def to(self, device: torch.device) -> "Inputs":
         return Inputs(*(each.to(device) for each in self))
 
 
 class Residuals(NamedTuple):
-    """Spectra over their models on the bins of `rest_frame.WAVE`.
+    """Spectra over their models on the first M bins of `rest_frame.WAVE`.
 
     Attributes:
         excess: (N, M) flux / model - 1, the model including the forest's mean absorption.
@@ -51,3 +58,6 @@ class Residuals(NamedTuple):
     excess: Tensor
     weight: Tensor
     log_model: Tensor
+
+    def take(self, rows: Tensor | np.ndarray) -> "Residuals":
+        return Residuals(*(each[rows] for each in self))

@@ -14,7 +14,7 @@ from fiberscope.errors import InputError
 from fiberscope.files import PathLike, atomic
 from fiberscope.migrations.model import MODEL, StoredModel
 from fiberscope.spenderq.compact.network import CompactNetwork
-from fiberscope.spenderq.network import LATENTS, Network, best_device
+from fiberscope.spenderq.network import Network, best_device
 from fiberscope.spenderq.paper.published import read_checkpoint
 from fiberscope.spenderq.paper.spender import SpenderNetwork
 
@@ -30,8 +30,8 @@ class Model:
 
     Attributes:
         members: The networks.
-        latent_mean: (10,) over the training quasars; None for a published checkpoint.
-        latent_covariance: (10, 10), likewise.
+        latent_mean: (latent_size,) over the training quasars; None for a published checkpoint.
+        latent_covariance: Likewise.
         info: How the model was made.
     """
 
@@ -56,6 +56,7 @@ def save_model(model: Model, path: PathLike) -> None:
         tensors["latent_mean"] = torch.tensor(model.latent_mean)
         tensors["latent_covariance"] = torch.tensor(model.latent_covariance)
     header = {"architecture": model.architecture, "members": len(model.members), "info": model.info}
+    header["sizes"] = model.members[0].sizes
     metadata = {"fiberscope": json.dumps({"format": MODEL.version} | header)}
     with atomic(path) as partial:
         partial.write_bytes(safetensors.torch.save(tensors, metadata))
@@ -73,7 +74,7 @@ def load_model(path: PathLike) -> Model:
     with path.open("rb") as file:
         is_checkpoint = file.read(len(_ZIP)) == _ZIP
     if is_checkpoint:
-        return Model([_member(SpenderNetwork, read_checkpoint(path), path)])
+        return Model([_member(SpenderNetwork, {}, read_checkpoint(path), path)])
 
     try:
         with safetensors.safe_open(path, "np") as file:
@@ -84,22 +85,26 @@ def load_model(path: PathLike) -> Model:
         kind, members = ARCHITECTURES[header["architecture"]], []
         for number in range(max(header["members"], 1)):
             own = [name for name in tensors if name.startswith(f"{number}.")]
-            members.append(_member(kind, {n.split(".", 1)[1]: tensors[n] for n in own}, path))
+            state = {name.split(".", 1)[1]: tensors[name] for name in own}
+            members.append(_member(kind, header["sizes"], state, path))
         model = Model(members, info=header["info"])
         if "latent_mean" in tensors:
-            model.latent_mean = tensors["latent_mean"].numpy().reshape(LATENTS)
-            model.latent_covariance = tensors["latent_covariance"].numpy().reshape(LATENTS, LATENTS)
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+            size = members[0].latent_size
+            model.latent_mean = tensors["latent_mean"].numpy().reshape(size)
+            model.latent_covariance = tensors["latent_covariance"].numpy().reshape(size, size)
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(
             f"{path} is damaged, or is neither a fiberscope model nor a SpenderQ checkpoint"
         ) from error
     return model
 
 
-def _member(kind: type[Network], state: dict[str, torch.Tensor], path: Path) -> Network:
+def _member(
+    kind: type[Network], sizes: dict[str, int], state: dict[str, torch.Tensor], path: Path
+) -> Network:
     """A network with exactly these weights: none missing, none left over."""
     with torch.random.fork_rng(devices=[]):  # reading a file should not use up random numbers
-        network = kind()
+        network = kind(**sizes)
     expected = {name: value.shape for name, value in network.state_dict().items()}
     found = {name: value.shape for name, value in state.items()}
     if wrong := sorted({name for name, _ in expected.items() ^ found.items()}):

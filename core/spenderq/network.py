@@ -11,8 +11,6 @@ from fiberscope.spectra import Arm
 from fiberscope.spenderq.absorption.outflows import Outflows
 from fiberscope.spenderq.inputs import Inputs, Residuals
 
-LATENTS = 10
-
 
 def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -22,16 +20,20 @@ class Fit(NamedTuple):
     """What a network finds in N spectra.
 
     Attributes:
-        inputs: The spectra, with the masks that were found for them.
+        inputs: The spectra, with the masks that were found and their outflows divided out.
         code: (N, code_size).
         outflows: Their broad absorption.
         distance: (N,) from the mean quasar's code in widths of the prior; 0 without a prior.
+        residuals: Of the spectra as they were observed, troughs and all, against the continua.
+        bal_state: (N, k) what `bal_transmission` needs; 0 unless a BAL is certain.
     """
 
     inputs: Inputs
     code: Tensor
     outflows: Outflows
     distance: Tensor
+    residuals: Residuals
+    bal_state: Tensor
 
 
 class Schedule(NamedTuple):
@@ -53,14 +55,19 @@ class Schedule(NamedTuple):
 
 
 class TrainingSet(Protocol):
-    """Training spectra with their current masks."""
+    """Training spectra with their current masks.
+
+    Attributes:
+        coverage: How many spectra have data in each element.
+        forests: By region, the clearest: records of `row` and the pixels' `rest`, `flux`, `ivar`.
+    """
+
+    coverage: np.ndarray
+    forests: dict[str, np.ndarray]
 
     def __len__(self) -> int: ...
 
     def read(self, rows: np.ndarray) -> Inputs: ...
-
-    def brightest_forests(self) -> np.ndarray:
-        """The clearest forests: records of `row` and of the pixels' `rest`, `flux` and `ivar`."""
 
 
 class Network(nn.Module, ABC):
@@ -71,10 +78,19 @@ class Network(nn.Module, ABC):
     """
 
     name: ClassVar[str]
-    rest_wave: ClassVar[np.ndarray]
-    code_size: ClassVar[int]
-    spread_size: ClassVar[int]
+    redshifts: ClassVar[tuple[float, float]]  # between which it works
+    members: ClassVar[int]  # of an ensemble, unless told otherwise
     chunk: ClassVar[int]  # spectra to infer at once
+    rest_wave: np.ndarray
+    code_size: int
+    spread_size: int
+    latent_size: int
+    sizes: dict[str, int]  # the arguments that build one like it
+
+    @classmethod
+    def suited_to(cls, data: TrainingSet) -> "Network":
+        """An untrained one."""
+        return cls()
 
     @property
     def device(self) -> torch.device:
@@ -100,6 +116,9 @@ class Network(nn.Module, ABC):
     def after_step(self, pace: float) -> None:
         """Update what gradients do not; `pace` is the learning rate as a share of its peak."""
 
+    def finish(self, data: TrainingSet) -> None:
+        """After the last round, learn what only an ensemble's first network needs."""
+
     @abstractmethod
     def encode(self, inputs: Inputs) -> Tensor:
         """The codes of spectra under the masks that they come with."""
@@ -116,8 +135,20 @@ class Network(nn.Module, ABC):
     def spread(self, inputs: Inputs, code: Tensor) -> Tensor: ...
 
     @abstractmethod
-    def variance(self, code: Tensor, spread: Tensor) -> Tensor:
-        """(N, len(rest_wave)) variance of the normalised continua."""
+    def modes(self, code: Tensor, spread: Tensor, at: slice | np.ndarray) -> Tensor:
+        """(N, k, len(rest_wave[at])) independent errors of 1σ in the normalised continua."""
+
+    def floor(self) -> np.ndarray:
+        """(len(rest_wave),) the fractional error of a continuum that `modes` leave out."""
+        return np.zeros(len(self.rest_wave), "f4")
+
+    def shift(self, code: Tensor) -> Tensor:
+        """(N,) km/s by which the lines lie redward of where the given redshift puts them."""
+        return code.new_zeros(len(code))
+
+    def bal_transmission(self, bal_state: Tensor) -> Tensor:
+        """(N, len(rest_wave)) the share of the continuum that the outflows let through."""
+        return bal_state.new_ones(len(bal_state), len(self.rest_wave))
 
     @abstractmethod
     def residuals(self, inputs: Inputs, code: Tensor) -> Residuals: ...
@@ -127,5 +158,5 @@ class Network(nn.Module, ABC):
         """The `keep` of these spectra for the next round of training."""
 
     @abstractmethod
-    def latents(self, code: Tensor, outflow: Tensor) -> Tensor:
-        """(N, 10), given the codes and the (N,) strength of broad absorption."""
+    def latents(self, fit: Fit) -> Tensor:
+        """(N, latent_size) in which a short distance means alike."""

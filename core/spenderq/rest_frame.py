@@ -11,7 +11,8 @@ FINE_STEP = 300.0  # km/s
 def _edges() -> np.ndarray:
     """Fine bins from Lyα to O III], where lines and troughs are sharp; coarser ones elsewhere."""
     edges = [912.0]
-    for end, step in ((1180, 3), (1680, 1), (2000, 2), (3170, 3)):
+    blue = (1180, 3), (1680, 1), (2000, 2), (3170, 3)
+    for end, step in (*blue, (4750, 4), (5080, 2), (6350, 8), (6750, 3), (7050, 8)):
         while edges[-1] < end:
             edges.append(edges[-1] * np.exp(step * FINE_STEP / LIGHT_SPEED))
     return np.array(edges)
@@ -21,6 +22,7 @@ def _edges() -> np.ndarray:
 EDGES = _edges()
 WAVE = np.sqrt(EDGES[1:] * EDGES[:-1])  # Å
 WIDTH = np.diff(np.log(EDGES)) * LIGHT_SPEED  # km/s
+FIRST_BINS = int(np.searchsorted(EDGES, 3170))  # every network has these; some have the rest too
 FOREST_BINS = int(np.searchsorted(WAVE, 1225))  # all that the forest can reach
 
 
@@ -77,7 +79,24 @@ def to_observed(
     rest_wave: np.ndarray, values: np.ndarray, z: np.ndarray, wave: np.ndarray
 ) -> np.ndarray:
     """(N, len(wave)) float32: rest-frame rows interpolated at observed `wave`, NaN outside."""
-    result = np.empty((len(z), len(wave)), "f4")
-    for row, redshift in enumerate(z):
-        result[row] = np.interp(wave, rest_wave * (1 + redshift), values[row], np.nan, np.nan)
+    rest_wave, z, wave = (np.array(each, "f8") for each in (rest_wave, z, wave))
+    return _interpolate(rest_wave, np.require(values, "f4", ["C", "W"]), z, wave)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _interpolate(
+    rest: np.ndarray, values: np.ndarray, z: np.ndarray, wave: np.ndarray
+) -> np.ndarray:
+    result, steps = np.empty((len(z), len(wave)), np.float32), 1 / np.diff(rest)
+    for row in range(len(z)):
+        j, shrink = 0, 1 / (1 + z[row])
+        for i in range(len(wave)):
+            at = wave[i] * shrink
+            while j < len(steps) - 1 and rest[j + 1] < at:
+                j += 1
+            while j > 0 and rest[j] > at:  # arms side by side overlap
+                j -= 1
+            along = (at - rest[j]) * steps[j]
+            value = values[row, j] + along * (values[row, j + 1] - values[row, j])
+            result[row, i] = value if -1e-9 <= along <= 1 + 1e-9 else np.nan
     return result

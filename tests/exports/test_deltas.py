@@ -8,7 +8,11 @@ import numpy as np
 import pytest
 
 import fiberscope
+from fiberscope.exports.quasars import export_dlas
+from fiberscope.io.masks import Masks
 from fiberscope.simulate.instrument import WAVE, observe
+from fiberscope.simulate.quasars import quasar_flux
+from fiberscope.spenderq.absorption.damped_systems import damped_transmission
 from fiberscope.spenderq.absorption.forest import implausible
 from tests.spenderq.fixtures import COUNT, write_quasars
 
@@ -108,6 +112,76 @@ def test_a_healpix_coadd_is_blinded_by_its_exposures(few_quasars, tmp_path):
     fiberscope.scan(tmp_path, tmp_path / "w")
     fiberscope.export_deltas(tmp_path / "w", tmp_path / "deltas")
     assert np.isfinite(read(tmp_path / "deltas", "DELTA_BLIND")[2]).any()
+
+
+def weight_at(folder, targetid, wave):
+    grid, quasars, _, weight, _ = read(folder)
+    return np.nan_to_num(
+        weight[quasars["LOS_ID"].tolist().index(targetid), np.searchsorted(grid, wave)]
+    )
+
+
+def test_damped_systems_troughs_and_sky_lines_are_masked(bright_quasars, tmp_path):
+    rng, targets = np.random.default_rng(1), bright_quasars[1][:8].assign(Z=3.7)
+    flux = 12 * quasar_flux(WAVE, targets["Z"].to_numpy(), rng, bal_fraction=0)[0]
+    flux[0] *= damped_transmission(WAVE, 5200 / 1215.67 - 1, 20.8)
+    for line in (1549, 1397, 1240, 1216):
+        flux[1, np.abs(WAVE / (4.7 * line) - 0.95) < 0.01] *= 0.15
+    masked, ids = exported(tmp_path, flux, targets), targets["TARGETID"].tolist()
+    fiberscope.export_deltas(tmp_path / "w", tmp_path / "raw", unmasked=True)
+    for targetid, wave in [(ids[0], 5200), (ids[1], 0.95 * 4.7 * 1240), (ids[2], 5578)]:
+        assert weight_at(masked, targetid, wave) == 0 < weight_at(tmp_path / "raw", targetid, wave)
+    assert weight_at(masked, ids[0], 5578 - 20) > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("dlas.csv", "TARGETID;Z_DLA;NHI\n{id};{z_dla};20,5\n"),
+        ("bals.csv", "TARGETID,VMIN_CIV_450,VMAX_CIV_450\n{id},500 -1,1500 -1\n"),
+        ("lines.csv", "wave_min,wave_max,frame\n1120,1128,rf\n"),
+        ("lines.txt", "# picca's format\nSKY {low} {high} OBS\n"),
+    ],
+)
+def test_a_users_catalogue_is_masked_too(scanned_quasars, tmp_path, name, text):
+    workspace = scanned_quasars[0]
+    quasars = fiberscope.quasar_catalogue(workspace, without_bals=True).query("TILEID == 1")
+    quasar = next(quasars.nlargest(1, "TRANSMISSION").itertuples())
+    wave = 1124 * (1 + quasar.Z)  # P V's trough at 1,000 km/s
+    facts = {"id": quasar.TARGETID, "z_dla": wave / 1215.67 - 1, "low": wave - 5, "high": wave + 5}
+    (tmp_path / name).write_text(text.format(**facts))
+    fiberscope.export_deltas(
+        workspace, tmp_path / "d", masks=tmp_path / name, unmasked=True, tile=1
+    )
+    assert weight_at(tmp_path / "d", quasar.TARGETID, wave) == 0
+    assert weight_at(tmp_path / "d", quasar.TARGETID, wave + 100) > 0
+
+
+@pytest.mark.parametrize("suffix", [".fits", ".csv", ".parquet", ".xlsx"])
+def test_our_own_exports_serve_as_masks(scanned_quasars, tmp_path, suffix):
+    masks = Masks()
+    for export in (fiberscope.export_quasars, export_dlas):
+        count = export(scanned_quasars[0], path := tmp_path / f"{export.__name__}{suffix}")
+        masks.read(path)
+    assert sum(map(len, masks.damped.values())) == count
+    bals = fiberscope.quasar_catalogue(scanned_quasars[0], only_bals=True)
+    assert all(masks.troughs[targetid] for targetid in bals["TARGETID"])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("TARGETID,Z\n1,2\n", "is no mask"),
+        ("TARGETID,Z_DLA,NHI\n1,2,2e20\n", "line 2: NHI '2e20' is no log"),
+        ("TARGETID,Z_DLA,NHI\n1,,20.5\n", "line 2: Z_DLA '' is empty"),
+        ("TARGETID,Z_DLA,NHI\n1,2,20.5\n", "none of its TARGETIDs"),
+        ("WAVE_MIN,WAVE_MAX\n393,394\n", "must be in Å"),
+    ],
+)
+def test_a_bad_mask_is_named(scanned_quasars, tmp_path, text, message):
+    (tmp_path / "mask.csv").write_text(text)
+    with pytest.raises(fiberscope.InputError, match=message):
+        fiberscope.export_deltas(scanned_quasars[0], tmp_path / "d", masks=[tmp_path / "mask.csv"])
 
 
 def test_deltas_do_not_overwrite_someone_elses_folder(scanned_quasars, tmp_path):

@@ -1,4 +1,5 @@
 import json
+from configparser import ConfigParser
 
 import h5py
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import fiberscope
 from fiberscope.assets import BUNDLED_MODEL
+from fiberscope.exports.quasars import export_dlas
 from fiberscope.simulate.instrument import WAVE
 from tests.samples import FORMATS
 from tests.spenderq.fixtures import COUNT, write_quasars
@@ -19,7 +21,7 @@ def test_continua_are_in_the_inputs_units(scanned_quasars, tmp_path):
         found = {name: file[name][:] for name in file}
     for name in ("batch", "targetid", "z", "bal_probability", "cluster"):
         assert found[name].shape == (COUNT + 10,)
-    assert found["latent"].shape == (COUNT + 10, 10) and (found["continuum_std"] > 0).all()
+    assert len(found["latent"]) == COUNT + 10 and (found["continuum_std"] > 0).all()
     assert found["cluster"][:10].tolist() == found["cluster"][COUNT:].tolist()
     for rest in (1100, 1700):
         ratios = [
@@ -39,7 +41,7 @@ def test_a_quasar_seen_twice_is_listed_once_at_its_best(scanned_quasars):
 
 def test_absorbers_are_the_planted_ones(scanned_quasars, tmp_path):
     workspace, targets, truth = scanned_quasars
-    fiberscope.export_absorbers(workspace, tmp_path / "a.parquet", without_bals=True)
+    fiberscope.export_absorbers(workspace, tmp_path / "a.parquet")
     found = pd.read_parquet(tmp_path / "a.parquet")
     planted = {(targets["TARGETID"][row], species, z) for row, species, z, _ in truth.absorbers}
     real = [
@@ -50,6 +52,49 @@ def test_absorbers_are_the_planted_ones(scanned_quasars, tmp_path):
         for row in found.itertuples()
     ]
     assert len(real) > 60 and np.mean(real) > 0.9
+
+
+def test_damped_systems_are_the_planted_ones(scanned_quasars, tmp_path):
+    workspace, targets, truth = scanned_quasars
+    export_dlas(workspace, tmp_path / "d.csv")
+    found = pd.read_csv(tmp_path / "d.csv").query("NHI > 20.3")
+    assert list(found)[:6] == [
+        "TARGETID",
+        "Z_DLA",
+        "Z_DLA_ERROR",
+        "NHI",
+        "NHI_ERROR",
+        "PROBABILITY",
+    ]
+    planted = pd.DataFrame(truth.damped, columns=["row", "z", "nhi"])
+    pairs = found.merge(planted.assign(TARGETID=targets["TARGETID"].to_numpy()[planted["row"]]))
+    pairs = pairs[(pairs["Z_DLA"] - pairs["z"]).abs() < 0.01]
+    assert len(pairs) >= 0.85 * len(found) > 8 and (found["Z_DLA"] < found["Z_QSO"] + 0.03).all()
+    assert (pairs["NHI"] - pairs["nhi"]).abs().median() < 0.1
+    for name in ("none.fits", "none.parquet"):
+        assert export_dlas(workspace, tmp_path / name, where="z > 9") == 0
+
+
+def test_picca_reads_the_troughs_and_the_damped_systems(scanned_quasars, tmp_path):
+    pytest.importorskip("picca")
+    from picca.delta_extraction.masks import bal_mask, dla_mask
+
+    def read(module, kind, export):
+        export(scanned_quasars[0], path := tmp_path / f"{kind}.fits")
+        config = ConfigParser(
+            defaults={name: str(value) for name, value in module.defaults.items()}
+        )
+        config["mask"] = {"filename": str(path), "los_id name": "TARGETID"}
+        return getattr(module, kind)(config["mask"]).los_ids
+
+    assert len(read(dla_mask, "DlaMask", export_dlas)) > 8
+    troughs = read(bal_mask, "BalMask", fiberscope.export_quasars)
+    bals = fiberscope.quasar_catalogue(scanned_quasars[0], only_bals=True)
+    for bal in bals.itertuples():
+        _, ids, *limits = troughs[bal.TARGETID]
+        slow, fast = (each[ids == bal.TARGETID] for each in limits)
+        assert slow[slow > 0].min() < bal.BAL_SPEED < fast.max()
+    assert len(bals) > 8
 
 
 def test_an_earlier_night_counts_only_on_request(quasar_spectra, tmp_path):
@@ -63,7 +108,9 @@ def test_an_earlier_night_counts_only_on_request(quasar_spectra, tmp_path):
         about = json.loads((tmp_path / "q.csv.json").read_text())
         assert ("1 batch of an earlier night" in about["left_out"]) == (not which)
     only = fiberscope.quasar_catalogue(workspace, night=20220101)[:3]
-    fiberscope.export_quasars(workspace, tmp_path / "q.csv", only=only, hidden={only["TARGETID"][0]})
+    fiberscope.export_quasars(
+        workspace, tmp_path / "q.csv", only=only, hidden={only["TARGETID"][0]}
+    )
     assert pd.read_csv(tmp_path / "q.csv")["CLUSTER"].isna().tolist() == [True, False, False]
 
 

@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 from sklearn.manifold import trustworthiness
 
+import fiberscope
 from fiberscope.quasars import latent_map
+from fiberscope.quasars.catalogue import describe_clusters
 from fiberscope.quasars.latent_map import embed_latents, update_latent_map
 from fiberscope.workspace import Workspace
 from tests.samples import store_rows
@@ -27,13 +29,31 @@ def workspace(tmp_path):
     return Workspace(tmp_path / "workspace", create=True)
 
 
-def test_bals_make_a_pure_cluster(mock, fits):
+def test_bals_make_pure_clusters(mock, fits):
     latent, is_bal = np.stack(fits["LATENT"]), mock[1]["bal_width"] > 0
     xy, cluster = embed_latents(latent)
     assert trustworthiness(latent, xy) > 0.8
-    assert is_bal[cluster == 1].mean() > 0.97
-    assert (cluster[is_bal] == 1).mean() > 0.7
+    of_bals = pd.Series(is_bal).groupby(cluster).transform("mean") > 0.5
+    assert is_bal[of_bals].mean() > 0.97
+    assert of_bals[is_bal].mean() > 0.7
     np.testing.assert_array_equal(embed_latents(latent)[0], xy)
+
+
+def test_clusters_are_found_within_one_island():
+    rng = np.random.default_rng(0)
+    side = rng.integers(0, 2, 1000)
+    cluster = embed_latents(rng.normal(size=(1000, 4)) + np.outer(side, [4.5, 0, 0, 0]))[1]
+    leaning = pd.Series(side).groupby(cluster).transform("mean").round()
+    assert (leaning == side).mean() > 0.95 and 2 <= cluster.max() + 1 <= 16
+
+
+def test_seventy_real_quasars_have_clusters_that_are_described(real_data, tmp_path):
+    fiberscope.scan(real_data / "boss", tmp_path, redshifts=real_data / "boss/quasars.csv")
+    clusters = describe_clusters(tmp_path).query("CLUSTER >= 0")
+    assert len(clusters) >= 3 and clusters["SIZE"].max() < 40
+    [bals] = clusters.query("BAL_SHARE > 0.5").itertuples()
+    assert bals.HIBAL + bals.LOBAL + bals.FELOBAL >= 4 and "km/s" in bals.DESCRIPTION
+    assert clusters["DESCRIPTION"].nunique() >= 3
 
 
 def test_new_quasars_are_placed_until_they_double(workspace):
@@ -44,7 +64,8 @@ def test_new_quasars_are_placed_until_they_double(workspace):
     assert add(workspace, "two", range(200, 300)) == "Placed 100 quasars in the latent map."
     after = workspace.map("quasars")
     pd.testing.assert_frame_equal(after[after["BATCH"] == "one"], before)
-    assert (after["CLUSTER"] == (after["TARGETID"] % 5 == 0)).mean() > 0.99
+    kinds = (after["TARGETID"] % 5 == 0).groupby(after["CLUSTER"]).mean()
+    assert set(kinds) == {0, 1}
     assert add(workspace, "three", range(300, 400)).startswith("Refitted the latent map on 400")
     assert update_latent_map(workspace, refit=True).startswith("Refitted")
 

@@ -13,7 +13,7 @@ from fiberscope.simulate.quasars import quasar_flux
 
 
 @settings(max_examples=25)
-@given(st.floats(0.3, 4.5), st.integers(0, 10**6))
+@given(st.floats(0.3, 5), st.integers(0, 10**6))
 def test_absorption_only_takes_light_away(z, seed):
     flux, truth = quasar_flux(WAVE, np.array([z]), np.random.default_rng(seed), bal_fraction=0.5)
     assert np.all((flux >= 0) & (flux <= truth.continuum * 1.0001) & (truth.continuum > 0))
@@ -39,15 +39,32 @@ def test_a_doublet_has_its_stated_equivalent_width():
     assert checked > 10
 
 
+@pytest.mark.parametrize(
+    ("kind", "expected"), [("HiBAL", [1, 0, 0]), ("LoBAL", [1, 1, 0]), ("FeLoBAL", [1, 1, 1])]
+)
+def test_each_type_of_bal_absorbs_in_its_own_lines(kind, expected):
+    rest = np.geomspace(1300, 3000, 5000)
+    through, carbon = absorption.outflow(rest, kind, np.random.default_rng(3))
+    troughs = np.array([1549.5, 1859, 2390]) * (1 - carbon.speed / 299792.458)
+    assert (np.interp(troughs, rest, through) < 0.95).tolist() == expected
+
+
 def test_quasars_vary_and_templates_change_them(real_data):
     z, templates = np.full(150, 2.5), Templates.read(real_data)
     plain, shaped = (
         quasar_flux(WAVE, z, np.random.default_rng(0), templates=each)[1].continuum
         for each in (None, templates)
     )
-    carbon, beside, aluminium = np.searchsorted(WAVE / 3.5, [1549, 1700, 1850])
+    carbon, beside = np.searchsorted(WAVE / 3.5, [1549, 1700])
     assert np.std(np.log(shaped[:, carbon] / shaped[:, beside])) > 0.2
-    assert np.median(shaped[:, aluminium]) > 1.02 * np.median(plain[:, aluminium])
+    # Between C IV and Mg II, the mean takes on the detail of a real composite.
+    rest, real = WAVE / 3.5, np.loadtxt(real_data / "continua/Selsing2015.dat", usecols=(0, 1))
+    ratios = [
+        np.log(each).mean(axis=0) - np.log(np.interp(rest, *real.T)) for each in (plain, shaped)
+    ]
+    at = (rest > 1600) & (rest < 2700)
+    before, after = (np.polyfit(rest[at], each[at], 3, full=True)[1][0] for each in ratios)
+    assert after < 0.7 * before
 
 
 def test_files_match_their_answers(few_quasars, tmp_path):

@@ -61,18 +61,17 @@ def test_uncertainty_grows_with_the_noise(bundled, mock):
     assert np.median(noisy.std[:, carbon] / clear.std[:, carbon]) > 2
 
 
-def test_bals_are_found_and_set_the_last_latent(mock, fits):
+def test_bals_are_found(mock, fits):
     is_bal, sure = mock[1]["bal_width"] > 0, fits["BAL_PROBABILITY"].to_numpy() > 0.995
     assert is_bal[sure].mean() > 0.97
     assert sure[is_bal].mean() > 0.7
-    assert np.all(np.stack(fits["LATENT"])[sure, 9] > 5)
     assert fits["BAL_PROBABILITY"].astype("f4").max() < 1  # so that the strongest can be ranked
 
 
-def test_latents_do_not_tell_redshift(mock, fits):
-    latent = np.column_stack([np.stack(fits["LATENT"]), np.ones(len(fits))])
+def test_emission_latents_do_not_tell_redshift(mock, fits):
+    latent = np.column_stack([np.stack(fits["LATENT"])[:, :12], np.ones(len(fits))])
     z = mock[1]["z"]
-    assert np.linalg.lstsq(latent, z)[1][0] > 0.9 * len(z) * z.var()
+    assert np.linalg.lstsq(latent, z)[1][0] > 0.9 * (len(z) - latent.shape[1]) * z.var()
 
 
 @settings(max_examples=6)
@@ -94,7 +93,7 @@ def test_the_continuum_is_the_mean_of_the_members(bundled, mock, fits):
     few = mock[0].take(np.flatnonzero(fits["BAL_PROBABILITY"] < 1e-4)[:20])
     singles = [continuum_of(Model([member]), few) for member in bundled.members]
     whole = continuum_of(bundled, few)
-    assert len(singles) == 5
+    assert len(singles) == 3
     misses = [np.abs(each / whole - 1).mean() for each in singles]
     assert np.abs(np.mean(singles, axis=0) / whole - 1).mean() < min(misses) / 2
 

@@ -36,6 +36,13 @@ def test_a_format_1_model_still_gives_its_continua():
         np.testing.assert_allclose(continuum, answers["continuum"], rtol=tolerance)
 
 
+def test_a_format_1_model_keeps_its_range_and_its_ten_latents():
+    model = load_model(SAMPLE)
+    rows = reconstruct(model, plain_quasar())
+    assert len(rows["LATENT"][0]) == 10 and np.isfinite(rows["LATENT_OUTLIER"][0])
+    assert decode(model, rows).rest_wave[[0, -1]] == pytest.approx([800, 3170], abs=6)
+
+
 def test_saving_loses_nothing(bundled, tmp_path):
     save_model(bundled, tmp_path / "copy")
     copy = load_model(tmp_path / "copy")

@@ -1,4 +1,4 @@
-"""Damped Lyα systems, which absorb far more than the forest's scatter allows for."""
+"""Keeping damped Lyα systems out of a continuum's fit. `damped_systems` measures them."""
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from fiberscope.transitions import LYA
 
 _SPACING = 600.0  # km/s between trial centres
 # The km/s from the centre at which the damping wing has an optical depth of 1, for log N(H I) of
-# 20.2, 20.6, 21 and 21.4.
+# 20.34, 20.74, 21.14 and 21.54.
 _REACHES = (750, 1200, 1900, 3000)
 RATES = (0.1, 0.06, 0.03, 0.01)  # of each kind per unit of redshift, until training measures them
 _PATH = 3.5 * _SPACING / LIGHT_SPEED  # redshift between trial centres

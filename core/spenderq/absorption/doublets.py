@@ -162,8 +162,8 @@ def _fit(
         The first line's centre, observed equivalent width and its error (Å), and the pair's
         significance, which is 0 if it does not look like a doublet.
     """
-    # Rows: a parabola's three terms, the depth, the depth against a flat continuum, the two lines.
-    rows, pixel = np.zeros((7, len(wave))), wave[1] - wave[0]
+    # Rows: a parabola's three terms, the depth, the depth against a flat continuum.
+    rows, pixel = np.zeros((5, len(wave))), wave[1] - wave[0]
     middle, count = continuum[len(wave) // 2], 0
     for k in range(len(wave)):
         if weight[k] > 0:
@@ -174,6 +174,8 @@ def _fit(
             rows[4, k] = root * (1 - (1 - depth[k]) * continuum[k] / middle)
     for row in range(5):
         _take_off(rows, row)
+    norms = np.sqrt(np.array([_dot(rows, term, term) for term in range(3)]) + 1e-30)
+    roots, products = np.sqrt(weight), np.empty((2, 5))
 
     best, result = 0.0, (0.0, 0.0)
     trials = np.zeros((3, len(_WIDTHS), len(_SHIFTS)))  # gain, area, and its variance
@@ -181,14 +183,21 @@ def _fit(
         for moved, shift in enumerate(_SHIFTS):
             centre = start + shift * pixel
             second, sigma = centre * lines[1] / lines[0], centre * width / LIGHT_SPEED
+            # Each line's products with the rows, and with the lines, less the parabola's part.
+            products[:], aa, ab, bb = 0, 0.0, 0.0, 0.0
             for k in range(len(wave)):
-                for row, at in ((5, centre), (6, second)):
-                    square = ((wave[k] - at) / sigma) ** 2
-                    rows[row, k] = np.sqrt(weight[k]) * np.exp(-square / 2) if square < 16 else 0
-            for row in range(5, 7):
-                _take_off(rows, row)
-            aa, ab, bb = _dot(rows, 5, 5), _dot(rows, 5, 6), _dot(rows, 6, 6)
-            ay, by, determinant = _dot(rows, 5, 3), _dot(rows, 6, 3), aa * bb - ab * ab
+                a, b = ((wave[k] - centre) / sigma) ** 2, ((wave[k] - second) / sigma) ** 2
+                if a < 16 or b < 16:
+                    a = roots[k] * np.exp(-a / 2) if a < 16 else 0.0
+                    b = roots[k] * np.exp(-b / 2) if b < 16 else 0.0
+                    aa, ab, bb = aa + a * a, ab + a * b, bb + b * b
+                    for row in range(5):
+                        products[0, row] += a * rows[row, k]
+                        products[1, row] += b * rows[row, k]
+            for term in range(3):
+                a, b = products[0, term] / norms[term], products[1, term] / norms[term]
+                aa, ab, bb = aa - a * a, ab - a * b, bb - b * b
+            ay, by, determinant = products[0, 3], products[1, 3], aa * bb - ab * ab
             if determinant <= 0:
                 continue
             strong, weak = (ay * bb - by * ab) / determinant, (by * aa - ay * ab) / determinant
@@ -205,7 +214,7 @@ def _fit(
                     # The edge or the ripples of a broad trough leave much unexplained.
                     and _dot(rows, 3, 3) - gain < count + 3 * np.sqrt(2 * count) + 0.1 * gain
                     # A real one is as deep against a flat continuum; a misfitted peak is not.
-                    and 0.6 < (strong * _dot(rows, 5, 4) + weak * _dot(rows, 6, 4)) / gain < 1.4
+                    and 0.6 < (strong * products[0, 4] + weak * products[1, 4]) / gain < 1.4
                 )
                 best, result = gain, (centre, np.sqrt(gain) * is_doublet)
     # The area is averaged over the trials by their likelihood, so its error has the width's too.

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from fiberscope.spectra import Arm
+from fiberscope.transitions import LYA
 
 REGIONS = {"A": (1040.0, 1205.0), "B": (920.0, 1020.0)}  # rest Å
 GRID_STEP = 0.8
@@ -13,6 +14,11 @@ GRID = 3600 + GRID_STEP * np.arange(2716)  # observed Å, as DESI's deltas have 
 _TYPICAL_VARIANCE = 0.06  # of transmission; keeps a bright quasar from outweighing all the rest
 _LEVEL_SCATTER = 0.08  # of a whole forest's mean transmission, the continuum's error included
 _STACK_ERROR = 0.1  # a pixel of the stack that is known better than this is used as it is
+
+
+def usual_depth(wave: np.ndarray, line: float) -> np.ndarray:
+    """The forest's mean optical depth in Lyα or Lyβ at observed `wave` (Kamble et al. 2020)."""
+    return 0.00554 * (wave / line) ** 3.182 * (1 if line == LYA else 1 / 3)
 
 
 class Forests(NamedTuple):

@@ -39,17 +39,21 @@ def measure_troughs(
         pixels = wave, step, flux[row], ivar[row], continuum[row]
         for is_ai, stop in enumerate(stops):
             used, count = _find(*pixels, lines[row], start, stop, is_ai, scratch, found)
-            window = _FASTEST - (0 if is_ai else _BI_SLOWEST)
-            if not used or _median(scratch[_RATIO, :used]) < _median(scratch[_NOISE, :used]):
-                count = 0  # too noisy to tell
-            elif scratch[_SPAN, :used].sum() > _COVERED * window:
-                indices[row, is_ai] = found[:count, 2].sum()
+            if used and _measurable(scratch, used, _FASTEST - (0 if is_ai else _BI_SLOWEST)):
+                indices[row, is_ai] = found[:count, 2].sum() if count else 0
+            else:
+                count = 0
         troughs[row] = [{"v_min": low, "v_max": high} for low, high, _ in found[:count].tolist()]
     return pd.DataFrame({"BI": indices[:, 0], "AI": indices[:, 1], "TROUGHS": troughs})
 
 
-def _median(values: np.ndarray) -> float:
-    return np.partition(values, len(values) // 2)[len(values) // 2]
+@njit(cache=True)
+def _measurable(scratch: np.ndarray, used: int, window: float) -> bool:
+    """Whether the good pixels fill their window, and their median flux is above their noise's."""
+    if scratch[_SPAN, :used].sum() < _COVERED * window:
+        return False
+    noise = np.sort(scratch[_NOISE, :used:4])  # it varies slowly
+    return 2 * (scratch[_RATIO, :used] >= noise[len(noise) // 2]).sum() >= used
 
 
 @njit(cache=True)

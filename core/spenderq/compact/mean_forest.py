@@ -28,12 +28,15 @@ class MeanForest(nn.Module):
     Attributes:
         law: (3,) the depth of Lyα at the absorber's redshift is law · (1, u, u²).
         series: The depth of the higher Lyman lines, as a multiple of the curve of growth's.
+        offset: Added to Lyα's depth before that. The lines' ratio changes as Lyα saturates, so
+            their growth with redshift does not give their level.
         grain: The fractional variance of a bin is grain · depth / width, both in km/s, as for
             independent absorbers.
     """
 
     law: Tensor
     series: Tensor
+    offset: Tensor
     grain: Tensor
     _alpha: Tensor
     _higher: Tensor
@@ -43,6 +46,7 @@ class MeanForest(nn.Module):
         super().__init__()
         self.register_buffer("law", torch.zeros(3))
         self.register_buffer("series", torch.ones(()))
+        self.register_buffer("offset", torch.zeros(()))
         self.register_buffer("grain", torch.tensor(200.0))
         higher = np.sum([share * _terms(line) for line, share in _SERIES], axis=0)
         for name, value in (("_alpha", _terms(LYA)), ("_higher", higher), ("_width", WIDTH)):
@@ -60,6 +64,7 @@ class MeanForest(nn.Module):
     def forward(self, z: Tensor) -> tuple[Tensor, Tensor]:
         """Depth and fractional variance, each (N, FOREST_BINS), for quasars at `z`."""
         depth = (self._powers(z) * self.law) @ (self._alpha + self.series * self._higher)
+        depth = depth + self.offset * self._higher[0]
         return depth, self.grain * depth.clamp(min=0) / self._width
 
     def fit_trend(self, residuals: Residuals, z: Tensor) -> None:
@@ -90,6 +95,13 @@ class MeanForest(nn.Module):
         step = torch.linalg.solve(moments[:3, :3] + prior.diag(), -moments[:3, 3] - prior * offset)
         self.law[1:] += step[:2].float()
         self.series.add_(step[2].float()).clamp_(0, 3)
+
+    def raise_level(self, region: str, log_factor: float) -> None:
+        """Deepen the forest by Lyα's level in region A, or by the higher lines' in region B."""
+        if region == "A":
+            self.law[0] += log_factor
+        else:
+            self.offset += log_factor / self._higher[0, np.searchsorted(_REST, 1000)]
 
     def fit_grain(self, residuals: Residuals, z: Tensor) -> None:
         """Match the scatter of region A in blocks of bins, which takes in its correlations."""

@@ -5,38 +5,51 @@ import torch
 from torch import Tensor, nn
 
 from fiberscope.spectra import Arm
-from fiberscope.spenderq.absorption.damped import RATES, clear_of_damped, measure_rates
+from fiberscope.spenderq.absorption.bal_types import kinematics
+from fiberscope.spenderq.absorption.damped import RATES, clear_of_damped
 from fiberscope.spenderq.absorption.masking import PAPER_THRESHOLDS
 from fiberscope.spenderq.absorption.outflows import (
     Outflows,
     clear_of_outflows,
     find_outflows,
-    measure_ratios,
 )
-from fiberscope.spenderq.compact.decoder import CODE_SIZE, NUISANCES, Absorbed, Decoder
-from fiberscope.spenderq.compact.forest_level import continuum_level
+from fiberscope.spenderq.compact import calibration
+from fiberscope.spenderq.compact.decoder import NUISANCES, SHIFT, Absorbed, Decoder
+from fiberscope.spenderq.compact.leftovers import LEFTOVERS, Leftovers
 from fiberscope.spenderq.compact.mean_forest import MeanForest
+from fiberscope.spenderq.compact.outflow_lines import CELLS, OutflowLines, profile_of
 from fiberscope.spenderq.inputs import Inputs, Residuals
 from fiberscope.spenderq.network import Fit, Network, Schedule, TrainingSet
-from fiberscope.spenderq.rest_frame import EDGES, FOREST_BINS, WAVE, rebin
-from fiberscope.transitions import LYA
+from fiberscope.spenderq.rest_frame import EDGES, FIRST_BINS, FOREST_BINS, WAVE, rebin
+from fiberscope.transitions import QUASAR_REDSHIFTS
 
 _HIDDEN = 64
-_SAMPLE = 6000  # spectra on which the forest and the troughs are measured between rounds
 _FIRST = int(np.searchsorted(WAVE, 1425))
 _TROUGHS = slice(_FIRST, _FIRST + 80)  # blueward of C IV
-_TRIANGLE = tuple(torch.tril_indices(CODE_SIZE, CODE_SIZE))
+_EMISSION, _IONISATION = 12, 4  # latents
+_FEWEST_SEEN = 20  # spectra, for a bin to be learned
 # Below the Lyman limit too little light gets through to learn from: the continuum is held flat.
 _REST_WAVE = np.concatenate([[800], WAVE])
 _STEPS = 8  # of refinement at most; two are usual
 _MASK_PASSES = 3
+_LINE_PASSES = 2
+_SHALLOW = 0.05
 _FEW_BINS = 15  # masked, in a spectrum that needs no second pass
 # Two errors that a code's own uncertainty leaves out: shapes that the decoder lacks, as a multiple
 # of its misfit redward of Lyα, and the forest's level.
 _LACKING = np.interp(_REST_WAVE, [1190, 1240], [1.8, 1])
+_TOLD = np.interp(_REST_WAVE, [1000, 1040, 1200, 1230], [2, 1, 1, 0])
 _LEVEL_ERROR = np.interp(
     _REST_WAVE, [800, 912, 960, 1020, 1040, 1210, 1230], [0.3, 0.03, 0.02, 0.015, 0.004, 0.004, 0]
 )
+_UNSEEN = 0.3  # the error where training had no data
+_NEAR_LYA = int(np.searchsorted(WAVE, 1195))  # redward of this, a damped system is the quasar's own
+# How far apart things lie in the latent space, where the emission latents have a spread of 1.
+_PER_SPEED = 1 / 700  # km/s
+_PER_LOG_WIDTH = 9.0
+_NO_WIDTH = 150.0  # km/s: so small that two BALs are nearer each other than to other quasars
+_PER_IONISATION = (10.0, 10.0, 4.0, 3.0)  # the later factors change a spectrum far less
+_PER_LEFTOVER = 9.0
 
 
 class CompactNetwork(Network):
@@ -45,32 +58,61 @@ class CompactNetwork(Network):
     Attributes:
         ratios: The depth of a BAL trough in each of `outflows.IONS`, relative to C IV.
         misfit: The decoder's rms fractional error redward of Lyα.
+        forest_error: A further one over the forest, which training cannot measure and is told.
         damped_rates: Damped systems of each kind per unit of redshift.
+        seen: (bins,) whether training had data there.
     """
 
     name = "default"
-    rest_wave = _REST_WAVE
-    code_size = CODE_SIZE
-    spread_size = len(_TRIANGLE[0])
+    redshifts = QUASAR_REDSHIFTS
+    members = 3
     chunk = 512
     ratios: Tensor
     misfit: Tensor
+    forest_error: Tensor
     damped_rates: Tensor
+    seen: Tensor
 
-    def __init__(self) -> None:
+    def __init__(
+        self,
+        bins: int = len(WAVE),
+        emission: int = _EMISSION,
+        ionisation: int = _IONISATION,
+        latents: int | None = None,
+    ) -> None:
+        """It has the first `bins` of the rest frame, and gives the first `latents` of `latents`."""
         super().__init__()
+        self.bins, self.rest_wave = bins, _REST_WAVE[: bins + 1]
+        self.code_size = NUISANCES + emission
+        self._triangle = tuple(torch.tril_indices(self.code_size, self.code_size))
+        self.spread_size = len(self._triangle[0])
+        self.latent_size = latents or emission + 6 + ionisation + LEFTOVERS
+        self.sizes = {"bins": bins, "emission": emission, "ionisation": ionisation}
+        self.sizes["latents"] = self.latent_size
         self.encoder = nn.Sequential(
-            nn.Linear(2 * len(WAVE), _HIDDEN),
+            nn.Linear(2 * bins, _HIDDEN),
             nn.SiLU(),
             nn.Linear(_HIDDEN, _HIDDEN),
             nn.SiLU(),
-            nn.Linear(_HIDDEN, CODE_SIZE),
+            nn.Linear(_HIDDEN, self.code_size),
         )
-        self.decoder = Decoder()
+        self.decoder = Decoder(bins, emission)
         self.forest = MeanForest()
+        self.lines = OutflowLines(ionisation)
+        self.leftovers = Leftovers()
         self.register_buffer("ratios", torch.tensor([1, 0.3, 0.3, 0.3, 0.3]))
         self.register_buffer("misfit", torch.tensor(0.02))
+        self.register_buffer("forest_error", torch.tensor(0.0))
         self.register_buffer("damped_rates", torch.tensor(RATES))
+        self.register_buffer("seen", torch.ones(bins, dtype=torch.bool))
+
+    @classmethod
+    def suited_to(cls, data: TrainingSet) -> "CompactNetwork":
+        """One that reaches as far to the red as the data do."""
+        seen = data.coverage >= _FEWEST_SEEN
+        network = cls(max(FIRST_BINS, np.flatnonzero(seen).max(initial=0).item() // 4 * 4 + 4))
+        network.seen = torch.from_numpy(seen[: network.bins])
+        return network
 
     @staticmethod
     def schedule(device: torch.device) -> Schedule:
@@ -79,20 +121,22 @@ class CompactNetwork(Network):
     @staticmethod
     def prepare(arm: Arm, z: np.ndarray) -> Inputs:
         flux, ivar = rebin(arm.wave, arm.flux, arm.ivar, z)
-        # The amplitude of a power law, mostly redward of Lyα; no less than its error.
+        # The amplitude of a power law, mostly from Lyα to 3170 Å; no less than its error.
         shape = (WAVE / 1700) ** -1.5
-        trust = np.where(WAVE > 1275, 1, 1e-3)
+        trust = np.where((WAVE > 1275) & (EDGES[FIRST_BINS] > WAVE), 1, 1e-3)
         total = (ivar @ (trust * shape**2)).clip(min=1e-30)
         scale = np.maximum((ivar.astype("f8") * flux) @ (trust * shape) / total, total**-0.5)
         return Inputs.of(flux, ivar, z, np.where(ivar.any(axis=1), scale, 1))
 
     def _absorbed(self, inputs: Inputs) -> Absorbed:
-        return Absorbed.of(inputs, *self.forest(inputs.z))
+        return Absorbed.of(inputs.first(self.bins), *self.forest(inputs.z))
 
     def _guess(self, spectra: Absorbed) -> Tensor:
         """The encoder's codes. It sees no mask, so it learns to look past absorption."""
         with torch.no_grad():
-            excess, weight, _ = spectra.residuals(self.decoder(spectra.depth.new_zeros(CODE_SIZE)))
+            excess, weight, _ = spectra.residuals(
+                self.decoder(self.misfit.new_zeros(self.code_size))
+            )
             trust = weight / (weight + 10)
             excess *= trust
             excess *= excess.abs().add_(1).rsqrt_()  # strong lines should not drown the rest
@@ -108,53 +152,126 @@ class CompactNetwork(Network):
         return torch.cat([continuum[:, :1], continuum], dim=1)
 
     def spread(self, inputs: Inputs, code: Tensor) -> Tensor:
-        return self.decoder.refine(self._absorbed(inputs), code, 1)[1][:, *_TRIANGLE]
+        # The fit allows each bin a fixed error, to be robust. Here the measured one is wanted.
+        depth, variance = self.forest(inputs.z)
+        spectra = Absorbed.of(inputs.first(self.bins), depth, variance, self.misfit.item())
+        return self.decoder.refine(spectra, code, 1)[1][:, *self._triangle]
 
-    def variance(self, code: Tensor, spread: Tensor) -> Tensor:
-        factor = spread.new_zeros(len(code), CODE_SIZE, CODE_SIZE)
-        factor[:, *_TRIANGLE] = spread
+    def modes(self, code: Tensor, spread: Tensor, at: slice | np.ndarray) -> Tensor:
+        factor = spread.new_zeros(len(code), self.code_size, self.code_size)
+        factor[:, *self._triangle] = spread
         modes = torch.linalg.solve_triangular(factor, self.decoder.jacobian(code).mT, upper=False)
-        variance = (modes @ self.decoder.shapes()).square_().sum(dim=1)
-        variance = torch.cat([variance[:, :1], variance], dim=1)
-        variance += torch.as_tensor((self.misfit.item() * _LACKING) ** 2 + _LEVEL_ERROR**2).to(code)
-        return variance * self.decode(code) ** 2
+        bins = (np.arange(self.bins + 1) - 1).clip(0)[at]
+        return (modes @ self.decoder.shapes()[:, bins]).mul_(self.decode(code)[:, None, at])
+
+    def floor(self) -> np.ndarray:
+        parts = self.misfit.item() * _LACKING, self.forest_error.item() * _TOLD, _LEVEL_ERROR
+        floor = np.linalg.norm(parts, axis=0)[: self.bins + 1]
+        return np.where(np.append(True, self.seen.cpu()), floor, _UNSEEN).astype("f4")
 
     def residuals(self, inputs: Inputs, code: Tensor) -> Residuals:
         return self._absorbed(inputs).residuals(self.decoder(code))
 
     def fit(self, inputs: Inputs) -> Fit:
         """Fit the continuum and find absorption in turn."""
-        spectra = self._absorbed(inputs._replace(keep=torch.ones_like(inputs.keep)))
+        spectra = self._absorbed(inputs._replace(keep=torch.ones_like(inputs.flux)))
         code = self.decoder.refine(spectra, self._guess(spectra), _STEPS)[0]
         keep, code, outflows = self._mask_and_refit(spectra, code)
         # Most spectra have next to nothing masked, and would not change again.
-        rows = (keep.sum(dim=1) < len(WAVE) - _FEW_BINS).nonzero()[:, 0]
+        rows = (keep.sum(dim=1) < self.bins - _FEW_BINS).nonzero()[:, 0]
         # Whether there is a BAL stays settled by the first, unmasked fit. Under a mask the
         # continuum is free to rise, and a false trough would confirm itself.
-        few, log_odds = spectra.take(rows), outflows.log_odds[rows]
+        few = spectra.take(rows)
         for _ in range(_MASK_PASSES - 1 if len(rows) else 0):
-            keep[rows], code[rows], found = self._mask_and_refit(few, code[rows], log_odds)
-            outflows.inside[rows], outflows.depth[rows] = found.inside, found.depth
-        return Fit(inputs._replace(keep=keep), code, outflows, self.decoder.distance(code))
+            keep[rows], code[rows], found = self._mask_and_refit(
+                few, code[rows], outflows.take(rows)
+            )
+            outflows.put(rows, found)
+        inputs = spectra.inputs._replace(keep=keep)
+        state = code.new_zeros(len(code), CELLS + self.sizes["ionisation"])
+        if len(rows := outflows.certain().nonzero()[:, 0]) and self.lines.strengths.any():
+            few, found = spectra.take(rows), outflows.take(rows)
+            inputs = inputs._replace(flux=inputs.flux.clone(), weight=inputs.weight.clone())
+            for _ in range(_LINE_PASSES):
+                cleared, code[rows], found, state[rows] = self._clear(few, code[rows], found)
+            outflows.put(rows, found)
+            for whole, part in zip(inputs[:3], cleared, strict=False):
+                whole[rows] = part
+        residuals = spectra.residuals(self.decoder(code))
+        return Fit(inputs, code, outflows, self.decoder.distance(code), residuals, state)
 
     def _mask_and_refit(
-        self, spectra: Absorbed, code: Tensor, log_odds: Tensor | None = None
+        self, spectra: Absorbed, code: Tensor, settled: Outflows | None = None
     ) -> tuple[Tensor, Tensor, Outflows]:
         residuals = spectra.residuals(self.decoder(code))
-        outflows = find_outflows(residuals, self.ratios, log_odds)
-        keep = clear_of_outflows(outflows)
+        outflows = find_outflows(residuals, self.ratios, settled)
+        keep = self._keep(residuals, outflows)
+        masked = spectra._replace(inputs=spectra.inputs._replace(keep=keep))
+        return keep, self.decoder.refine(masked, code, 3)[0], outflows
+
+    def _keep(self, residuals: Residuals, outflows: Outflows) -> Tensor:
+        keep = clear_of_outflows(outflows, self.bins)
         keep[:, :FOREST_BINS] *= clear_of_damped(residuals, keep, self.damped_rates)
         narrow = residuals.excess * residuals.weight.sqrt() < -PAPER_THRESHOLDS.red
         keep[:, FOREST_BINS:].masked_fill_(narrow[:, FOREST_BINS:], 0)
-        masked = spectra._replace(inputs=spectra.inputs._replace(keep=keep))
-        return keep, self.decoder.refine(masked, code, 3)[0], outflows
+        return keep
+
+    def _clear(
+        self, bals: Absorbed, code: Tensor, settled: Outflows
+    ) -> tuple[Inputs, Tensor, Outflows, Tensor]:
+        """Model the outflows in all their lines, divide them out, and fit the continua again."""
+        log_continuum = self.decoder(code)
+        residuals = bals.residuals(log_continuum)
+        outflows = find_outflows(residuals, self.ratios, settled)
+        amounts = self.lines.amounts(residuals, profile := profile_of(outflows))
+        depth = self.lines.depth(profile, amounts, self.bins)
+        # Masks serve better over the forest, and a shallow trough may well not be there.
+        depth *= (depth > _SHALLOW) & torch.as_tensor(WAVE[: self.bins] > 1250, device=depth.device)
+        weight = bals.inputs.weight * (1 - depth) ** 2
+        # The model of a trough is rough, so the continuum should rest on the bins between them.
+        weight /= 1 + weight * (depth * log_continuum.exp()) ** 2
+        cleared = bals.inputs._replace(flux=bals.inputs.flux / (1 - depth), weight=weight)
+        keep = self._keep(bals._replace(inputs=cleared).residuals(log_continuum), outflows)
+        cleared = cleared._replace(keep=keep)
+        code = self.decoder.refine(bals._replace(inputs=cleared), code, 3)[0]
+        return cleared, code, outflows, torch.cat([profile, amounts], dim=1)
+
+    def shift(self, code: Tensor) -> Tensor:
+        return 1000 * code[:, SHIFT]
+
+    def bal_transmission(self, bal_state: Tensor) -> Tensor:
+        depth = self.lines.depth(bal_state[:, :CELLS], bal_state[:, CELLS:], self.bins)
+        return 1 - torch.cat([depth[:, :1], depth], dim=1)
 
     def mask(self, inputs: Inputs) -> Tensor:
         return self.fit(inputs).inputs.keep
 
-    def latents(self, code: Tensor, outflow: Tensor) -> Tensor:
-        """The emission latents, whose prior is a unit Gaussian, then broad absorption."""
-        return torch.cat([code[:, NUISANCES:], outflow[:, None]], dim=1)
+    def latents(self, fit: Fit) -> Tensor:
+        """Emission; whether a BAL; colour; a BAL's motion and ionisation; what is left over."""
+        width, speed, spread = kinematics(fit.outflows.depth)
+        amounts = fit.bal_state[:, CELLS:]
+        motion = [
+            _PER_SPEED * (speed - 8000),
+            _PER_SPEED * (spread - 2000) / 2,
+            _PER_LOG_WIDTH * (width.clamp(min=400) / _NO_WIDTH).log(),
+        ]
+        parts = [
+            fit.code[:, NUISANCES:],
+            fit.outflows.strength()[:, None],
+            self.decoder.colours(fit.code),
+            torch.stack(motion, dim=1) * fit.outflows.certain()[:, None],
+            amounts * amounts.new_tensor(_PER_IONISATION[: amounts.shape[1]]),
+            _PER_LEFTOVER * self.leftovers(*self.unexplained(fit)),
+        ]
+        return torch.cat(parts, dim=1)[:, : self.latent_size]
+
+    def unexplained(self, fit: Fit) -> tuple[Tensor, Tensor]:
+        """The excess and its weight, outside certain BALs' troughs and damped systems."""
+        excess, weight, _ = self.residuals(fit.inputs, fit.code)
+        inside = fit.outflows.inside * fit.outflows.certain()[:, None]
+        keep = clear_of_outflows(fit.outflows._replace(inside=inside), self.bins)
+        keep[:, :_NEAR_LYA] = fit.inputs.keep[:, :_NEAR_LYA]
+        return excess, weight * keep
 
     def loss(self, inputs: Inputs, epoch: int, epochs: int, count: int) -> Tensor:
         """The fidelity loss over each code's posterior, and the encoder's distance from it."""
@@ -185,67 +302,8 @@ class CompactNetwork(Network):
     def after_step(self, pace: float) -> None:
         self.decoder.update_prior(self._draws, 0.05 * pace)
 
-    @torch.no_grad()
     def start_round(self, number: int, data: TrainingSet) -> None:
-        """Measure the forest and the troughs against the continua as they now stand."""
-        sample = data.read(torch.randperm(len(data))[:_SAMPLE].numpy()).to(self.device)
-        if number == 0:
-            self._start_from_stack(sample)
-            return
-        code = self.encode(sample)
-        residuals = self.residuals(sample, code)
-        outflows = find_outflows(residuals, self.ratios)
-        self.ratios = measure_ratios(residuals, outflows, self.ratios)
-        self.damped_rates = measure_rates(residuals, clear_of_outflows(outflows))
-        self.forest.fit_grain(residuals._replace(weight=residuals.weight * sample.keep), sample.z)
-        self._fit_trend(sample)
-        self._fit_level(sample, data)
-        # Bins two apart share the continuum's error, but neither noise nor narrow absorbers.
-        red = slice(FOREST_BINS, int(np.searchsorted(WAVE, 2000)))
-        weight = (residuals.weight * sample.keep)[:, red]
-        pull = weight.sqrt() * (weight.sqrt() * residuals.excess[:, red]).clamp(-3, 3)
-        shared = (pull[:, 2:] * pull[:, :-2]).sum() / (1 + (weight[:, 2:] * weight[:, :-2]).sum())
-        self.misfit = shared.clamp(min=0.002**2).sqrt()
+        calibration.start_round(self, number, data)
 
-    def _start_from_stack(self, sample: Inputs) -> None:
-        """Begin with the mean spectrum, and a forest that would vanish at low redshift."""
-        code = sample.flux.new_zeros(len(sample.z), CODE_SIZE)
-        for _ in range(3):
-            self.forest.fit_trend(self.residuals(sample, code), sample.z)
-            excess, weight, _ = self.residuals(sample, code)
-            weight = weight / (1 + 0.1 * weight)
-            stack = (weight * excess.clamp(-20, 20)).sum(dim=0) / (weight.sum(dim=0) + 10)
-            self.decoder.mean.add_(stack.clamp(min=-0.8).log1p())
-
-    def _fit_trend(self, sample: Inputs) -> None:
-        red = sample.keep.clone()
-        red[:, :FOREST_BINS] = 0
-        residuals = self.residuals(sample, self.encode(sample._replace(keep=red)))
-        before = self.forest(sample.z)[0]
-        self.forest.fit_trend(residuals._replace(weight=residuals.weight * sample.keep), sample.z)
-        self._keep_mean_flux(sample, before)
-
-    def _fit_level(self, sample: Inputs, data: TrainingSet) -> None:
-        pixels = data.brightest_forests()
-        inputs = data.read(pixels["row"]).to(self.device)
-        continua = (self.decode(self.encode(inputs)) * inputs.scale[:, None]).cpu().numpy()
-        rest = pixels["rest"]
-        continuum = np.array(
-            [np.interp(r, _REST_WAVE, c) for r, c in zip(rest, continua, strict=True)]
-        )
-        keep = np.take_along_axis(inputs.keep.cpu().numpy(), np.searchsorted(EDGES, rest) - 1, 1)
-        z = rest * (1 + inputs.z.cpu().numpy()[:, None]) / LYA - 1
-        with np.errstate(divide="ignore"):
-            noise = 1 / (np.sqrt(pixels["ivar"] * (keep > 0.5)) * continuum)
-        level = continuum_level(pixels["flux"] / continuum, noise, z)
-        if level is not None:
-            before = self.forest(sample.z)[0]
-            self.forest.law[0] += np.log(level)
-            self._keep_mean_flux(sample, before)
-
-    def _keep_mean_flux(self, sample: Inputs, old_depth: Tensor) -> None:
-        """After the forest's law has changed, move the continuum so that the flux stays put."""
-        weight = sample.weight[:, :FOREST_BINS]
-        weight = weight / (weight + 10) + 1e-6
-        change = self.forest(sample.z)[0] - old_depth
-        self.decoder.mean[:FOREST_BINS] += (weight * change).sum(dim=0) / weight.sum(dim=0)
+    def finish(self, data: TrainingSet) -> None:
+        calibration.finish(self, data)

@@ -11,9 +11,10 @@ from fiberscope.spenderq import rest_frame
 from fiberscope.spenderq.absorption.masking import PAPER_THRESHOLDS, Thresholds, absorption_mask
 from fiberscope.spenderq.absorption.outflows import find_outflows
 from fiberscope.spenderq.inputs import Inputs, Residuals
-from fiberscope.spenderq.network import LATENTS, Fit, Network, Schedule, TrainingSet
+from fiberscope.spenderq.network import Fit, Network, Schedule, TrainingSet
 from fiberscope.spenderq.paper import losses
 
+LATENTS = 10
 PIXEL = 0.8  # Å
 OBSERVED = 3600 + PIXEL * np.arange(7781)
 REST = np.linspace(3600 / 4.5, 9824 / 3.1, 9780)
@@ -72,14 +73,16 @@ class SpenderNetwork(Network):
     """A convolutional encoder of the observed flux, and a dense decoder to the rest frame."""
 
     name = "paper"
+    redshifts = 2.1, 3.5
+    members = 5
     rest_wave = REST
-    code_size = LATENTS
+    code_size = latent_size = LATENTS
     spread_size = _NOISY_COPIES * LATENTS + 1
     chunk = 64
 
     def __init__(self, thresholds: Thresholds = PAPER_THRESHOLDS) -> None:
         super().__init__()
-        self.thresholds = thresholds
+        self.thresholds, self.sizes = thresholds, {}
         self.encoder, self.decoder = self._fresh()
 
     @staticmethod
@@ -133,8 +136,8 @@ class SpenderNetwork(Network):
         """One pass: the encoder sees no weights, so a mask could not change the continuum."""
         code = self.encode(inputs)
         ratios = code.new_tensor([1, 0.3, 0.3, 0, 0])
-        outflows = find_outflows(self.residuals(inputs, code), ratios)
-        return Fit(inputs, code, outflows, code.new_zeros(len(code)))
+        residuals, zeros = self.residuals(inputs, code), code.new_zeros(len(code))
+        return Fit(inputs, code, find_outflows(residuals, ratios), zeros, residuals, code[:, :0])
 
     def decode(self, code: Tensor) -> Tensor:
         return self.decoder["mlp"](code)
@@ -176,10 +179,11 @@ class SpenderNetwork(Network):
         median_error = 1.25 * (inputs.weight * window).sum(dim=1).clamp(min=1).rsqrt()
         return torch.cat([*moves, median_error[:, None]], dim=1)
 
-    def variance(self, code: Tensor, spread: Tensor) -> Tensor:
-        continuum = self.decode(code)
-        moved = self.decode(code[:, None] + spread[:, :-1].unflatten(1, (-1, LATENTS)))
-        return ((moved - continuum[:, None]) ** 2).mean(dim=1) + (spread[:, -1:] * continuum) ** 2
+    def modes(self, code: Tensor, spread: Tensor, at: slice | np.ndarray) -> Tensor:
+        continuum = self.decode(code)[:, None, at]
+        moved = self.decode(code[:, None] + spread[:, :-1].unflatten(1, (-1, LATENTS)))[..., at]
+        noise = (moved - continuum) / _NOISY_COPIES**0.5
+        return torch.cat([noise, spread[:, -1:, None] * continuum], dim=1)
 
     def arrays(
         self, inputs: Inputs, code: Tensor
@@ -197,12 +201,12 @@ class SpenderNetwork(Network):
         weight /= 1 + weight * 0.02**2
         weight[:, : rest_frame.FOREST_BINS] = 0  # this network knows nothing of the mean forest
         arrays = flux / model - 1, weight, np.log(model)
-        return Residuals(*(torch.from_numpy(each).to(code) for each in arrays))
+        return Residuals(*(torch.tensor(a[:, : rest_frame.FIRST_BINS]).to(code) for a in arrays))
 
     def mask(self, inputs: Inputs) -> Tensor:
         arrays = self.arrays(inputs, self.encode(inputs))
         absorbed = absorption_mask(OBSERVED, *arrays, thresholds=self.thresholds)
         return inputs.keep * torch.from_numpy(~absorbed).to(inputs.keep)
 
-    def latents(self, code: Tensor, outflow: Tensor) -> Tensor:
-        return code
+    def latents(self, fit: Fit) -> Tensor:
+        return fit.code

@@ -50,8 +50,8 @@ class Trainer:
         self.steps = sum(self._epochs) * self._epoch_steps
         self._saved_at = time.monotonic()
 
-    def run(self, report: Callable[[int], None]) -> Network:
-        """Train to the end, telling `report` the number of steps done."""
+    def run(self, report: Callable[[int], None], lead: bool) -> Network:
+        """Train to the end, telling `report` the steps done. `lead`: it is an ensemble's first."""
         state = self._folder / "state.pt"
         saved: dict = {"round": 0, "step": 0}
         if state.exists():
@@ -65,6 +65,9 @@ class Trainer:
             self._save({"round": number + 1, "step": 0})
             (self._folder / f"masks-{number}").unlink(missing_ok=True)
         self._data.masks = None
+        if lead:
+            _seed(*self._seed, len(self._epochs))
+            self.network.finish(self._data)
         report(self.steps)
         return self.network.eval()
 

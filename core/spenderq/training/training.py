@@ -21,9 +21,8 @@ from fiberscope.io.batches import Problem, find_batches, reader_of
 from fiberscope.io.outputs import check_output
 from fiberscope.io.reading import read_quasars
 from fiberscope.migrations.model import MODEL
-from fiberscope.spenderq.inference import describe
 from fiberscope.spenderq.model import ARCHITECTURES, Model, load_model, save_model
-from fiberscope.spenderq.network import LATENTS, Network
+from fiberscope.spenderq.network import Network
 from fiberscope.spenderq.paper.spender import SpenderNetwork
 from fiberscope.spenderq.paper.thresholds import CANDIDATES, calibrate_thresholds
 from fiberscope.spenderq.threads import one_thread
@@ -40,13 +39,14 @@ def train(
     redshifts: PathLike | None = None,
     architecture: str = "default",
     seed: int = 0,
-    members: int = 5,
+    members: int | None = None,
     epochs: int | None = None,
     calibrate: bool = False,
+    forest_error: float = 0.0,
     progress: Callable[[int, int], None] | None = None,
     problems: list[Problem] | None = None,
 ) -> Model:
-    """Train an ensemble on the quasars with 2.1 < z < 3.5 under `paths`, and write it to `out`.
+    """Train an ensemble on the quasars under `paths`, and write it to `out`.
 
     The work so far is kept in a hidden folder beside `out`. After an interruption the same call
     goes on from there, and gives the model that an unbroken run would have. A GPU is used if there
@@ -58,10 +58,12 @@ def train(
         redshifts: A catalogue whose redshifts overrule the files' own.
         architecture: "default", or "paper" for the Spender network, which wants a GPU.
         seed: Of the weights and the batches.
-        members: Networks in the ensemble.
+        members: Networks in the ensemble; by default 3, or the paper's 5 for its network.
         epochs: In the longest round of training; by default 8 (more for a small set), or the
             paper's 800 for its network.
         calibrate: Choose the paper's mask thresholds for these data first, as its appendix does.
+        forest_error: A fractional error to add to continua over the forest, for a model that is to
+            be used on quasars unlike those that it learns from.
         progress: Called with the steps done and their total, which is 0 while spectra are read.
         problems: If given, an unreadable file is noted here and training goes on without it.
 
@@ -74,8 +76,11 @@ def train(
         raise InputError(f"the architecture must be default or paper, not {architecture!r}")
     if calibrate and kind is not SpenderNetwork:
         raise InputError("only the paper architecture has mask thresholds to calibrate")
+    members = kind.members if members is None else members
     if members < 1 or seed < 0 or (epochs is not None and epochs < 1):
         raise InputError("members and epochs must be at least 1, and the seed at least 0")
+    if not 0 <= forest_error < 1 or (forest_error and kind is SpenderNetwork):
+        raise InputError("the forest's error is a fraction below 1, for the default network")
     check_output(out, [] if redshifts is None else [redshifts])
     _check_replaceable(out)
     report = progress or (lambda done, total: None)
@@ -96,22 +101,25 @@ def train(
             shutil.rmtree(folder)
             cause = problems[0] if problems else "give --redshifts if the files have no redshifts"
             raise InputError(
-                f"training needs at least {MIN_QUASARS} usable quasars with 2.1 < z < 3.5, and "
-                f"thousands to do well, but found {len(data)} ({cause})"
+                f"training needs at least {MIN_QUASARS} usable quasars with "
+                f"{kind.redshifts[0]} < z < {kind.redshifts[1]}, and thousands to do well, "
+                f"but found {len(data)} ({cause})"
             )
         runs, begun = members + calibrate * len(CANDIDATES), 0
 
-        def run(build: Callable[[], Network]) -> Network:
+        def run(build: Callable[[], Network], lead: bool = False) -> Network:
             nonlocal begun
             trainer = Trainer(build, data, folder / str(begun), (seed, begun), epochs)
             earlier, begun = begun * trainer.steps, begun + 1
-            return trainer.run(lambda step: report(earlier + step, runs * trainer.steps))
+            return trainer.run(lambda step: report(earlier + step, runs * trainer.steps), lead)
 
-        build: Callable[[], Network] = kind
+        build: Callable[[], Network] = partial(kind.suited_to, data)
         if calibrate:
             info["thresholds"] = calibrate_thresholds(run, data)
             build = partial(SpenderNetwork, info["thresholds"])
-        networks = [run(build) for _ in range(members)]
+        networks = [run(build, lead=number == 0) for number in range(members)]
+        if forest_error:
+            networks[0].get_buffer("forest_error").fill_(forest_error)
         model = Model(networks, *_latent_moments(networks[0], data), info | {"quasars": len(data)})
         save_model(model, out)
     return model
@@ -170,11 +178,13 @@ def _work_folder(out: Path, settings: list) -> Iterator[Path]:
 @torch.no_grad()
 def _latent_moments(network: Network, data: DiskSet) -> tuple[np.ndarray, np.ndarray]:
     # Of the clearest spectra, as noise draws the others' latents towards the mean.
-    rows, latents = data.brightest_forests()["row"], []
+    rows, latents = data.clearest, []
     for first in range(0, len(rows), network.chunk):
         inputs = data.read(rows[first : first + network.chunk]).to(network.device)
-        latents.append(describe(network, network.fit(inputs))["LATENT"].cpu().numpy())
+        latents.append(network.latents(network.fit(inputs)).cpu().numpy())
     latent = np.concatenate(latents).astype("f8")
     covariance = np.cov(latent.T)
     # A latent that never varied in training, such as absorption without BALs, still needs a width.
-    return latent.mean(axis=0), covariance + (1e-3 * covariance.trace() + 1e-12) * np.eye(LATENTS)
+    return latent.mean(axis=0), covariance + np.eye(len(covariance)) * (
+        1e-2 * covariance.diagonal().mean() + 1e-12
+    )

@@ -12,30 +12,34 @@ from fiberscope.spectra import Arm, Spectra
 from fiberscope.spenderq.inputs import Inputs
 from fiberscope.spenderq.network import Network
 
-_FOREST = (1045.0, 1185.0)  # rest Å
+_REGIONS = {"A": (1045.0, 1185.0), "B": (976.0, 1016.0)}  # rest Å; B has Lyβ and no higher line
+_THICK = 3.8  # beyond this redshift, too little flux reaches the continuum to show its level
 _FORESTS_KEPT = 1500
-_FOREST_PIXELS = 800
+_FOREST_PIXELS, _FEWEST_PIXELS = 800, 120
 _FOREST_RECORD = np.dtype(
     [("row", "i8"), ("snr", "f4")]
     + [(name, "f4", _FOREST_PIXELS) for name in ("rest", "flux", "ivar")]
 )
 
 
-def _forests(arm: Arm, z: np.ndarray, first_row: int) -> np.ndarray:
+def _forests(arm: Arm, z: np.ndarray, first_row: int, ends: tuple[float, float]) -> np.ndarray:
     """The pixels of each spectrum's forest, padded with pixels of no weight."""
     records = np.zeros(len(z), _FOREST_RECORD)
-    pixel = np.searchsorted(arm.wave, _FOREST[0] * (1 + z))[:, None] + np.arange(_FOREST_PIXELS)
+    pixel = np.searchsorted(arm.wave, ends[0] * (1 + z))[:, None] + np.arange(_FOREST_PIXELS)
     rest = np.append(arm.wave, np.inf)[pixel.clip(max=len(arm.wave))] / (1 + z[:, None])
     pixel = pixel.clip(max=len(arm.wave) - 1)
     records["row"] = first_row + np.arange(len(z))
-    records["rest"] = rest.clip(*_FOREST)
+    records["rest"] = rest.clip(*ends)
     records["flux"] = np.take_along_axis(arm.flux, pixel, 1)
-    records["ivar"] = np.take_along_axis(arm.ivar, pixel, 1) * (rest < _FOREST[1])
+    records["ivar"] = np.take_along_axis(arm.ivar, pixel, 1) * (rest < ends[1])
     # Judged by the flux outside the forest, or the most transparent forests would be chosen.
     red = np.abs(arm.wave[::8] / (1 + z[:, None]) - 1390) < 110
     weight = arm.ivar[:, ::8] * red
     level = (weight * arm.flux[:, ::8]).sum(axis=1) / weight.sum(axis=1).clip(1e-30)
-    records["snr"] = level * np.sqrt(np.quantile(records["ivar"], 0.8, axis=1))
+    records["snr"] = level * np.sqrt(
+        np.partition(records["ivar"], -_FEWEST_PIXELS)[:, -_FEWEST_PIXELS]
+    )
+    records["snr"][z > _THICK] *= 1e-3  # a last resort
     return records
 
 
@@ -50,13 +54,17 @@ def _read_rows(path: Path, rows: np.ndarray, dtype: str, width: int) -> np.ndarr
 
 
 class DiskSet:
-    """Rows of flux, weight, z and scale in one file; `masks` names a file of their `keep`."""
+    """Rows of flux, weight, z and scale in one file; `masks` names a file of their `keep`.
+
+    `clearest` has the rows of the highest S/N.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / "spectra.f4"
         with np.load(folder / "index.npz") as index:
-            self._count, self._width = int(index["count"]), int(index["width"])
-            self._forests = index["forests"]
+            self._count, self._width = int(index["count"]), len(index["coverage"])
+            self.forests = {region: index[region] for region in _REGIONS}
+            self.coverage, self.clearest = index["coverage"], index["clearest"]
         self.masks: Path | None = None
 
     @classmethod
@@ -64,7 +72,8 @@ class DiskSet:
         """Prepare the spectra for a kind of network, unless the folder has them already."""
         if (folder / "index.npz").exists():
             return cls(folder)
-        count, width, forests = 0, 0, np.zeros(0, _FOREST_RECORD)
+        count, coverage, clarity = 0, np.zeros(1, int), [np.zeros(0, "f4")]
+        forests = dict.fromkeys(_REGIONS, np.zeros(0, _FOREST_RECORD))
         with atomic(folder / "spectra.f4") as partial, partial.open("wb") as file:
             for spectra in batches:
                 arm, z = spectra.merged(), spectra.targets["Z"].to_numpy("f8")
@@ -72,12 +81,20 @@ class DiskSet:
                 table = torch.cat([flux, weight, redshift[:, None], scale[:, None]], dim=1)
                 # A spectrum with next to no signal is all noise once it is normalised.
                 usable = (table.isfinite().all(dim=1) & (weight.sum(dim=1) > 30)).numpy()
+                usable &= (kind.redshifts[0] < z) & (z < kind.redshifts[1])
+                coverage = coverage + (weight.numpy()[usable] > 0).sum(axis=0)
+                clarity.append(weight.numpy()[usable].sum(axis=1))
                 file.write(table.numpy()[usable].tobytes())
-                forests = np.concatenate([forests, _forests(arm.take(usable), z[usable], count)])
-                forests = forests[np.argsort(-forests["snr"], kind="stable")[:_FORESTS_KEPT]]
-                count, width = count + int(usable.sum()), flux.shape[1]
+                arm = arm if usable.all() else arm.take(usable)
+                for region, ends in _REGIONS.items():
+                    both = np.concatenate([forests[region], _forests(arm, z[usable], count, ends)])
+                    forests[region] = both[np.argsort(-both["snr"], kind="stable")[:_FORESTS_KEPT]]
+                count += int(usable.sum())
         index = io.BytesIO()
-        np.savez(index, count=count, width=width, forests=forests)
+        clearest = np.argsort(-np.concatenate(clarity), kind="stable")[:_FORESTS_KEPT]
+        np.savez(
+            index, allow_pickle=False, count=count, coverage=coverage, clearest=clearest, **forests
+        )
         with atomic(folder / "index.npz") as partial:
             partial.write_bytes(index.getbuffer())
         return cls(folder)
@@ -90,11 +107,9 @@ class DiskSet:
         flux, weight = (each.contiguous() for each in table[:, :-2].chunk(2, dim=1))
         keep = torch.ones_like(flux)
         if self.masks is not None:
-            keep = torch.from_numpy(_read_rows(self.masks, rows, "u1", self._width)) / 255
+            width = self.masks.stat().st_size // self._count  # a network may use fewer elements
+            keep = torch.from_numpy(_read_rows(self.masks, rows, "u1", width)) / 255
         return Inputs(flux, weight, keep, table[:, -2].clone(), table[:, -1].clone())
-
-    def brightest_forests(self) -> np.ndarray:
-        return self._forests
 
     def write_masks(self, path: Path, masks: Iterable[torch.Tensor]) -> None:
         """Store the `keep` of all rows, given in order, and use it from now on."""

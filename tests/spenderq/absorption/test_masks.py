@@ -21,7 +21,7 @@ from fiberscope.spenderq.rest_frame import EDGES, FOREST_BINS, WAVE, rebin
 
 
 @settings(max_examples=15)
-@given(st.floats(2.1, 3.5), st.integers(0, 1000), st.booleans())
+@given(st.floats(0.5, 5), st.integers(0, 1000), st.booleans())
 def test_rebin_is_scipys_weighted_mean(z, seed, logarithmic):
     rng = np.random.default_rng(seed)
     wave = np.geomspace(3560, 10400, 4600) if logarithmic else OBSERVED
@@ -113,7 +113,7 @@ def absorbed(low, high, depth, sigma=0.05):
 def test_only_a_broad_trough_is_a_bal(high, is_bal):
     found = outflows.find_outflows(absorbed(1480, high, 0.7), torch.tensor([1, 0.3, 0.3, 0.3, 0.3]))
     assert found.probability().item() == pytest.approx(is_bal, abs=0.01)
-    keep = outflows.clear_of_outflows(found)[0].numpy()
+    keep = outflows.clear_of_outflows(found, len(WAVE))[0].numpy()
     carbon, silicon, clear = np.interp([1490, 1343, 1450], WAVE, keep)
     assert (carbon, silicon, clear) == pytest.approx((1 - is_bal, 1 - is_bal, 1), abs=0.01)
 

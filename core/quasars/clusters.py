@@ -1,0 +1,116 @@
+"""Clusters of quasars in the latent space, and what each one's members have in common."""
+
+import numpy as np
+import pandas as pd
+from numba import njit
+from scipy import sparse
+
+COLUMNS = [
+    *("BAL_PROBABILITY", "BAL_TYPE", "BAL_SPEED", "BAL_WIDTH"),
+    *("CIV_EW", "CIV_BLUESHIFT", "CIV_FWHM", "MGII_EW", "SLOPE", "QSO_Z", "LATENT_OUTLIER"),
+]
+_TYPES = "HiBAL", "LoBAL", "FeLoBAL"
+# What to call a cluster whose median lies far below, or far above, that of all quasars.
+_TRAITS = {
+    "CIV_EW": ("weak C IV", "strong C IV"),
+    "CIV_BLUESHIFT": ("C IV at rest", "blueshifted C IV"),
+    "CIV_FWHM": ("narrow C IV", "broad C IV"),
+    "MGII_EW": ("weak Mg II", "strong Mg II"),
+    "SLOPE": ("blue", "red"),
+    "QSO_Z": ("low redshift", "high redshift"),
+    "LATENT_OUTLIER": ("", "unusual"),
+}
+_FAR = 0.27  # from the middle rank
+_RESOLUTION = 0.8  # of the modularity: higher gives more clusters
+SMALLEST = 4
+
+
+def find_clusters(indices: np.ndarray, distances: np.ndarray, linked: np.ndarray) -> np.ndarray:
+    """(N,) communities of a neighbour graph by Louvain's method, from 0 by falling size; -1: none.
+
+    Args:
+        indices, distances: (N, k) each row's nearest neighbours, itself first.
+        linked: (N, k) which of those links may join two quasars.
+    """
+    count, reach = len(indices), distances[:, : max(indices.shape[1] // 2, 2)].max(axis=1) + 1e-9
+    # A link out of a small, tight group counts for little, though its members have no nearer.
+    weight = np.exp(-(distances**2) / (reach[:, None] * reach[indices])) * linked
+    graph = sparse.csr_array(
+        (
+            weight[:, 1:].ravel(),
+            (np.arange(count).repeat(indices.shape[1] - 1), indices[:, 1:].ravel()),
+        ),
+        (count, count),
+    )
+    graph, cluster = (graph + graph.T).tocsr(), np.arange(count)
+    while True:
+        moved = _move(
+            graph.indptr.astype("i8"), graph.indices.astype("i8"), graph.data.astype("f8")
+        )
+        names, moved = np.unique(moved, return_inverse=True)
+        if len(names) == len(moved):
+            break
+        members = sparse.csr_array((np.ones(len(moved)), (np.arange(len(moved)), moved)))
+        graph, cluster = (members.T @ graph @ members).tocsr(), moved[cluster]
+    sizes = np.bincount(cluster)
+    return np.where(sizes >= SMALLEST, np.argsort(np.argsort(-sizes, kind="stable")), -1)[cluster]
+
+
+@njit(cache=True)
+def _move(starts: np.ndarray, others: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Move nodes, each alone at first, to the group nearby that most raises the modularity."""
+    count = len(starts) - 1
+    group, degree, links = np.arange(count), np.zeros(count), np.zeros(count)
+    for node in range(count):
+        degree[node] = weights[starts[node] : starts[node + 1]].sum()
+    totals, charge, moves = degree.copy(), _RESOLUTION / (degree.sum() + 1e-30), 1
+    while moves:
+        moves = 0
+        for node in range(count):
+            edges, own = range(starts[node], starts[node + 1]), group[node]
+            for edge in edges:
+                links[group[others[edge]]] += weights[edge] * (others[edge] != node)
+            totals[own] -= degree[node]
+            best, gain = own, links[own] - charge * degree[node] * totals[own] + 1e-9
+            for edge in edges:
+                other = group[others[edge]]
+                if (
+                    links[other] - charge * degree[node] * totals[other] > gain
+                    and weights[edge] > 0
+                ):
+                    best, gain = other, links[other] - charge * degree[node] * totals[other]
+            for edge in edges:
+                links[group[others[edge]]] = 0
+            group[node], moves = best, moves + (best != own)
+            totals[best] += degree[node]
+    return group
+
+
+def summarise_clusters(quasars: pd.DataFrame) -> pd.DataFrame:
+    """A row for each CLUSTER among quasars with the `COLUMNS`: see `describe_clusters`."""
+    cluster = quasars["CLUSTER"]
+    numbers = quasars[[name for name in COLUMNS if name != "BAL_TYPE"]].astype("f8")
+    is_bal = numbers.pop("BAL_PROBABILITY") > 0.5
+    table = is_bal.groupby(cluster).agg(SIZE="size", BAL_SHARE="mean")
+    for kind in _TYPES:
+        table[kind.upper()] = quasars["BAL_TYPE"].isin([kind]).groupby(cluster).sum()
+    table = table.join(numbers.groupby(cluster).median())
+    ranks = numbers[list(_TRAITS)].rank(pct=True).groupby(cluster)
+    # A trait that most of the members were not measured for says little of them.
+    ranks = (ranks.median() - 0.5).where(ranks.count().gt(table["SIZE"] / 2, axis=0), 0)
+    words = [_words(table.loc[name], ranks.loc[name]) for name in table.index]
+    return table.assign(DESCRIPTION=words).reset_index()
+
+
+def _words(cluster: pd.Series, ranks: pd.Series) -> str:
+    if cluster["BAL_SHARE"] > 0.5:
+        kinds = [kind for kind in _TYPES if cluster[kind.upper()] >= cluster["SIZE"] / 4]
+        name, (speed, width) = (
+            " and ".join(kinds) or "BAL",
+            cluster[["BAL_SPEED", "BAL_WIDTH"]].round(-2),
+        )
+        return name if np.isnan(speed) else f"{name} at {speed:,.0f} km/s, {width:,.0f} wide"
+    far = ranks[ranks.abs() > _FAR].abs().nlargest(3).index
+    return (
+        ", ".join(filter(None, (_TRAITS[name][int(ranks[name] > 0)] for name in far))) or "typical"
+    )
