@@ -9,9 +9,8 @@ import pandas as pd
 
 from fiberscope.auditing.results import PLAIN_SIZE, Audit
 from fiberscope.labels.campaign import Campaign
-from fiberscope.labels.consensus import TIED
 from fiberscope.labels.estimates import Share, Unit, weighted_share
-from fiberscope.labels.label import ANOMALY
+from fiberscope.labels.label import ANOMALY, DEFAULT_SCHEME, TIED
 from fiberscope.labels.store import LabelStore
 from fiberscope.labels.tally import seen_spectra
 from fiberscope.spectra import KEY
@@ -58,10 +57,14 @@ class Calibration(NamedTuple):
 def calibrations(
     store: LabelStore, audit: Audit | None, seen_by: str | None = None
 ) -> list[Calibration]:
-    """One for each campaign that is finished, is no hand-picked list, and is open to `seen_by`."""
+    """One for each campaign that is finished and open to `seen_by`.
+
+    A list, a filtered sample or a scheme of other classes says nothing of purity.
+    """
     found = []
     for campaign in store.campaigns():
-        if campaign.design.method != "list" and campaign.open_to(seen_by):
+        drawn = campaign.design.method != "list" and not campaign.design.where
+        if drawn and campaign.scheme == DEFAULT_SCHEME and campaign.open_to(seen_by):
             sample = _verdicts(store, campaign)
             if len(sample):
                 found.append(_calibrate(store, campaign, sample, audit))
@@ -113,13 +116,16 @@ def _calibrate(
     design, workspace = campaign.design, store.workspace
     column = "FOF_CANDIDATE" if design.population == "fof" else "CANDIDATE"
     scope = {name: value for name in ("program", "survey") if (value := getattr(design, name))}
+    counted = workspace.counted(
+        production=design.production, night=design.night, everything=design.everything
+    )
     reaching = ", ".join(f'count(*) FILTER (SCORE >= {at}) AS "{at}"' for at in THRESHOLDS)
     where = " AND ".join(["true", *(f"lower({name}) = ?" for name in scope)])
     counts = workspace.sql(
         f"SELECT avg(coalesce({column}, false)::INT) AS share, {reaching}, "
         f"max(SCORE) FILTER (NOT CANDIDATE) AS below FROM spectra WHERE {where}",
         [value.lower() for value in scope.values()],
-        workspace.counted().batches,
+        counted.batches,
     ).iloc[0]
 
     # A sample speaks for a threshold only if all that reach it could have been drawn.

@@ -1,26 +1,17 @@
 """The quality assessment of one batch: its map, and its faults."""
 
-from typing import NamedTuple
+from typing import Any
 
-import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from fiberscope.io.conversion import as_spectra
 from fiberscope.qa.embedding.recipes import Recipe
 from fiberscope.qa.embedding.selection import embed_flux
-from fiberscope.qa.faults.detector import detect
-from fiberscope.qa.faults.findings import Finding
-from fiberscope.spectra import Spectra
-
-
-class Assessment(NamedTuple):
-    """A row for each spectrum, and the faults that a petal or a run of fibers shares."""
-
-    table: pd.DataFrame
-    findings: list[Finding]
+from fiberscope.qa.faults.detector import Assessment, detect
 
 
 def assess(
-    spectra: Spectra,
+    spectra: Any,
     *,
     recipe: str = "default",
     seed: int = 42,
@@ -32,7 +23,8 @@ def assess(
     """Embed and score one batch.
 
     Args:
-        spectra: Spectra observed together, after the cuts. Any number, with any arms.
+        spectra: Observed together, after the cuts: any number, with any arms. `Spectra`, or
+            whatever else `as_spectra` takes.
         recipe: "default", or "paper" for the DR2 paper's Table 1 on umap-learn's own layout.
         seed: Of the map. The scores depend neither on it nor on what follows.
         neighbours, min_dist, metric: UMAP's. The metric is "cosine", "euclidean" or "braycurtis".
@@ -43,9 +35,10 @@ def assess(
         small to embed); SIMILAR (positions of up to 10 nearest neighbours); SCORE and CANDIDATE;
         KIND, WAVE_MIN, WAVE_MAX and REASON (null unless CANDIDATE); NOVELTY; SNR.
     """
+    spectra = as_spectra(spectra)
     settings = Recipe(recipe, neighbours, min_dist, metric, linking_length)
     # BLAS rounds differently on several threads, and a layout magnifies any difference.
     with threadpool_limits(1, "blas"):
         layout = embed_flux([arm.flux for arm in spectra.arms.values()], settings, seed=seed)
-        scores, findings = detect(spectra)
-    return Assessment(layout.join(scores), findings)
+        found = detect(spectra)
+    return found._replace(table=layout.join(found.table))

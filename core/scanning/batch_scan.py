@@ -133,6 +133,7 @@ def _scan(job: Job, workspace: Workspace, problems: list[Problem]) -> Account:
 def score(spectra: Spectra, workspace: Workspace, settings: Settings) -> Scores:
     """Assess those that pass the cuts, which come first, and reconstruct the quasars."""
     from fiberscope.qa.assess import assess
+    from fiberscope.qa.faults.constants import CONSTANTS
 
     if not (passed := int((~spectra.targets["CUT"]).sum())):
         return Scores(_quasar_columns(spectra, workspace, settings.model))
@@ -144,6 +145,7 @@ def score(spectra: Spectra, workspace: Workspace, settings: Settings) -> Scores:
     return Scores(
         assessment.table.join(quasars, how="outer"),
         json.dumps(findings, default=lambda number: number.item()),
+        {"constants": CONSTANTS.to_dict(), "skipped": assessment.skipped},
     )
 
 

@@ -1,8 +1,11 @@
-"""Real DESI spectra, set among mock ones."""
+"""Real DESI spectra: set among mock ones, or given faults."""
+
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
 
+from fiberscope.auditing.planting import draw_shape
 from fiberscope.io.batches import find_batches
 from fiberscope.io.catalogue import read_catalogue
 from fiberscope.io.reading import read_batch
@@ -29,3 +32,22 @@ def real_desi(real_data):
     real = plant(*parts)
     usable = real.take(real.arms["R"].ivar.any(axis=1))
     return Spectra(usable.arms, usable.targets.assign(PETAL=pd.NA, FIBER=pd.NA))
+
+
+# How many times the usual size each kind gets, so that a narrow one is as plain as a broad one.
+STAR_FAULTS = {"bump": 1, "dip": 1, "step": 1, "ripple": 1, "excess_noise": 1}
+STAR_FAULTS |= {"false_line": 3, "spike": 5}
+
+
+def spoil_stars(stars, rows, seed):
+    """A copy with FAULT in `rows`: as high as 30% of the flux or 1.5 to 3 σ, whichever is more."""
+    stars, rng = stars.take(np.arange(len(stars))), np.random.default_rng(seed)
+    arm = stars.arms["B"]
+    faults = dict(zip(rows[arm.ivar[rows].any(axis=1)], cycle(STAR_FAULTS)))
+    for row, kind in faults.items():
+        shape = draw_shape(stars, row, kind, rng)[1]
+        shape /= shape[shape != 0].std() if kind == "excess_noise" else np.abs(shape).max()
+        noise = np.median(arm.ivar[row][arm.ivar[row] > 0]) ** -0.5
+        size = max(0.3 * np.median(arm.flux[row]), noise * rng.uniform(1.5, 3))
+        arm.flux[row] += STAR_FAULTS[kind] * size * shape
+    return Spectra(stars.arms, stars.targets.assign(FAULT=pd.Series(faults)))

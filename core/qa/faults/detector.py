@@ -1,81 +1,122 @@
-"""SCORE, CANDIDATE and KIND: every check run on a batch, and the results weighed."""
+"""SCORE, CANDIDATE, KIND and NOVELTY: every check run on a batch, and the results weighed."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from fiberscope.qa import likeness
+from fiberscope.qa.faults import lines
 from fiberscope.qa.faults.checks import (
     arm_step,
-    emission,
+    broad,
+    narrow,
     negative_flux,
     noise,
     ripple,
     sky_residual,
-    unevenness,
-    unexplained,
 )
-from fiberscope.qa.faults.evidence import CheckResult, Evidence
+from fiberscope.qa.faults.constants import CONSTANTS
+from fiberscope.qa.faults.evidence import Evidence
 from fiberscope.qa.faults.findings import Finding, shared_faults
+from fiberscope.qa.faults.peaks import highest_by_row
+from fiberscope.qa.faults.results import CheckResult, NotApplicableError
 from fiberscope.spectra import Spectra
-
-THRESHOLD = 5.5
-SUSPECT = 3.0  # enough to count toward a fault shared with neighbouring fibers
 
 # One fault often trips several checks. The first that is clearly tripped names it, so the more
 # specific come first.
-CHECKS: tuple[Callable[[Evidence], Iterator[CheckResult]], ...] = (
-    noise.check,
-    sky_residual.check,
-    negative_flux.blue,
-    arm_step.check,
-    ripple.check,
-    emission.check,
-    negative_flux.elsewhere,
-    unexplained.check,
-    unevenness.check,
-)
-_CLEARLY = 0.4  # of the highest significance
+CHECKS: dict[str, Callable[[Evidence], Iterator[CheckResult]]] = {
+    "noise": noise.check,
+    "sky_residual": sky_residual.check,
+    "negative_blue": negative_flux.blue,
+    "arm_step": arm_step.check,
+    "ripple": ripple.check,
+    "narrow": narrow.check,
+    "negative_flux": negative_flux.elsewhere,
+    "broad": broad.check,
+}
+_DESCRIBED = {"KIND": "str", "WAVE_MIN": "f4", "WAVE_MAX": "f4", "REASON": "str"}
 
 
-def detect(spectra: Spectra) -> tuple[pd.DataFrame, list[Finding]]:
-    """Score a batch. No seed is involved.
+class Assessment(NamedTuple):
+    """What a batch was found to hold.
 
-    Returns:
-        A row a spectrum (SCORE, CANDIDATE, KIND, WAVE_MIN, WAVE_MAX, REASON, NOVELTY, SNR), and
-        the faults that a petal or a run of fibers shares.
+    Attributes:
+        table: A row for each spectrum.
+        findings: The faults that a petal or a run of fibers shares.
+        skipped: By name, each check that does not apply to the batch, and why.
     """
+
+    table: pd.DataFrame
+    findings: list[Finding]
+    skipped: dict[str, str]
+
+
+def detect(spectra: Spectra) -> Assessment:
+    """A batch's SCORE, CANDIDATE, KIND, WAVE_MIN, WAVE_MAX, REASON, NOVELTY and SNR."""
     evidence = Evidence(spectra)
-    score, snr = np.zeros((2, len(spectra)))
-    novelty = np.full(len(spectra), np.nan)
-    types = {"KIND": "str", "WAVE_MIN": "f4", "WAVE_MAX": "f4", "REASON": "str"}
+    by_check, skipped = run_checks(evidence)
+    results = [result for each in by_check.values() for result in each]
+    scores = np.nan_to_num([result.score for result in results]).reshape(len(results), len(spectra))
+    score = scores.max(axis=0, initial=0).astype("f4")
     described = {}
-    if evidence.arms:
-        results = [result for check in CHECKS for result in check(evidence)]
-        significance = np.nan_to_num([result.significance for result in results])
-        score, snr = significance.max(axis=0), evidence.snr
-        novelty = np.hypot(evidence.fit.misfit.clip(0), evidence.fit.rarity)
-        for row in np.flatnonzero(score >= SUSPECT).tolist():
-            result = _naming(results, significance[:, row], row)
-            described[row] = (result.kind, *result.describe(row))
-    suspects = pd.DataFrame(list(described.values()), list(described), list(types)).astype(types)
+    for row in np.flatnonzero(score >= CONSTANTS.suspect).tolist():
+        result = _naming(results, scores[:, row], row)
+        described[row] = (result.kind, *result.describe(row))
+    suspects = pd.DataFrame(list(described.values()), list(described), list(_DESCRIBED))
+    suspects = suspects.astype(_DESCRIBED)
 
     findings = []
     for finding, rows, place in shared_faults(spectra.targets, suspects):
         # Weak evidence is enough where the neighbours have the same fault.
-        score[rows] = np.maximum(score[rows], THRESHOLD)
+        score[rows] = np.maximum(score[rows], CONSTANTS.threshold)
         suspects.loc[rows, "REASON"] += f" Shared across {place}."
         findings.append(finding)
-    candidate = score >= THRESHOLD
-    table = pd.DataFrame({"SCORE": score.astype("f4"), "CANDIDATE": candidate})
+    candidate = score >= CONSTANTS.threshold
+    table = pd.DataFrame({"SCORE": score, "CANDIDATE": candidate})
     table = table.join(suspects[candidate[suspects.index.to_numpy(int)]])
-    novelty = np.where(candidate, 0, novelty)
-    return table.assign(NOVELTY=novelty.astype("f4"), SNR=snr.astype("f4")), findings
+    table = table.assign(NOVELTY=np.float32("nan"), SNR=np.float32(0))
+    if evidence.arms:
+        table["NOVELTY"] = np.where(candidate, 0, _novelty(evidence)).astype("f4")
+        table["SNR"] = evidence.snr.astype("f4")
+        z = np.where(evidence.models.kind < 0, evidence.z, evidence.models.z)
+        table = table.assign(
+            **likeness.describe(spectra, *evidence.bins[:3], evidence.models.flux, z)
+        )
+    return Assessment(table, findings, skipped)
 
 
-def _naming(results: list[CheckResult], significance: np.ndarray, row: int) -> CheckResult:
-    """The result that names one spectrum's fault, from each result's `significance` there."""
-    highest = significance.max()
-    bar = max(_CLEARLY * highest, THRESHOLD if highest >= THRESHOLD else SUSPECT)
-    kind = results[np.argmax(significance >= bar)].kind
-    return max((each for each in results if each.kind == kind), key=lambda v: v.significance[row])
+def run_checks(evidence: Evidence) -> tuple[dict[str, list[CheckResult]], dict[str, str]]:
+    """By name, the results of each check that applies, and why each of the others does not."""
+    if not evidence.arms:
+        return {}, dict.fromkeys(CHECKS, "no arm has enough good pixels")
+    results, skipped = {}, {}
+    for name, check in CHECKS.items():
+        try:
+            results[name] = list(check(evidence))
+        except NotApplicableError as reason:
+            skipped[name] = str(reason)
+    return results, skipped
+
+
+def _naming(results: list[CheckResult], scores: np.ndarray, row: int) -> CheckResult:
+    """The result that names one spectrum's fault, from each result's score there."""
+    least = CONSTANTS.threshold if scores.max() >= CONSTANTS.threshold else CONSTANTS.suspect
+    bar = min(max(CONSTANTS.naming * scores.max(), least), scores.max())
+    kind = results[np.argmax(scores >= bar)].kind
+    return max((each for each in results if each.kind == kind), key=lambda each: each.score[row])
+
+
+def _novelty(evidence: Evidence) -> np.ndarray:
+    """(N,) misfit, rarity and uncommon lines, each in σ, in quadrature; NaN with none of them."""
+    peaks, models = evidence.peaks.query("expected"), evidence.models
+    rows, height = peaks["row"].to_numpy(), peaks["height"].to_numpy()
+    rest = peaks["wave"].to_numpy() / (1 + evidence.z[rows])
+    common = np.r_[lines.NEBULAR, lines.BALMER, lines.QUASAR]
+    uncommon = lines.speed_to(rest, common) > CONSTANTS.line_zone / 2
+    # Any bright nebula has faint lines: they are news only if they rival its strongest.
+    usual = peaks["variance"] + (CONSTANTS.least_share * highest_by_row(rows, height)) ** 2
+    squared = np.bincount(rows, uncommon * height**2 / usual, evidence.count)
+    modelled = models.misfit.clip(0) ** 2 + models.rarity**2
+    return np.sqrt(np.where(squared > 0, squared + np.nan_to_num(modelled), modelled))

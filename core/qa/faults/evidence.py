@@ -1,207 +1,201 @@
-"""What a check is given, and what it hands back."""
+"""A batch as the checks see it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
-from fiberscope.qa.faults import features
-from fiberscope.qa.faults.cells import BLOCK, Binned, bin_arm
-from fiberscope.qa.faults.population import Fit, fit_population
-from fiberscope.spectra import Spectra
-
-# Scales the significance of a check that real, healthy spectra trip more often than noise would.
-HEAVY_TAILS = 0.83
-_MIN_CALIBRATORS = 100
+from fiberscope.qa.faults.binning import BLOCK, TINY, Binned, banded, bin_arm
+from fiberscope.qa.faults.constants import CONSTANTS
+from fiberscope.qa.faults.model import GALAXY, MAX_REDSHIFT, QSO, Models, fit_models
+from fiberscope.qa.faults.peaks import find_peaks, on_lines
+from fiberscope.qa.faults.scatter import Peers, nearest_in_class, nearest_in_rank
+from fiberscope.spectra import CLASSES, Spectra
 
 
-class Description(NamedTuple):
-    """What is wrong with one spectrum: where (observed Å), and a sentence that says how."""
+class Bins(NamedTuple):
+    """All arms in n bins even in log wavelength. Those with a narrow peak have no weight."""
 
-    wave_min: float
-    wave_max: float
-    reason: str
+    wave: np.ndarray  # (n,)
+    flux: np.ndarray  # (N, n), as are the rest
+    weight: np.ndarray
+    noise: np.ndarray  # of a pixel
 
-
-@dataclass(frozen=True)
-class CheckResult:
-    """One check's result for one kind of fault.
-
-    Attributes:
-        kind: The fault's name, as it goes into KIND.
-        significance: (N,) in standard deviations of what healthy spectra show.
-        describe: Describes the fault in the spectrum at a position. It is called only for the few
-            that stand out, so it need not be fast.
-    """
-
-    kind: str
-    significance: np.ndarray
-    describe: Callable[[int], Description]
+    def index(self, wave: np.ndarray) -> np.ndarray:
+        """The bins that hold `wave`."""
+        place = np.rint(np.log(wave / self.wave[0]) / CONSTANTS.bin_width)
+        return place.astype(int).clip(0, len(self.wave) - 1)
 
 
 class Evidence:
-    """A batch as the checks see it. What is costly is worked out once, when first asked for.
+    """What is costly is worked out once, when a check first asks for it.
 
     Attributes:
-        arms: By name, bluest first; an arm with no good pixel is left out.
-        kind: (N,) the catalogue's class as an index of `features.CLASSES`; -1 if it gives none.
+        arms: By name, bluest first; an arm with no good pixel, or of very few, is left out.
+        kind: (N,) the catalogue's class as an index of `CLASSES`; -1 if it gives none.
         z: (N,) the catalogue's redshift; 0 where `kind` is -1.
     """
 
     def __init__(self, spectra: Spectra) -> None:
-        self.count = len(spectra)
+        self.count, self.instrument = len(spectra), spectra.instrument
         self.arms: dict[str, Binned] = {
             name: bin_arm(arm)
             for name, arm in spectra.arms.items()
             if len(arm.wave) >= 4 * BLOCK and any(row.any() for row in arm.ivar)
         }
-        targets = spectra.targets.reindex(columns=["Z", "SPECTYPE"])
+        targets = spectra.targets.reindex(columns=["Z", "SPECTYPE", "PETAL"])
         z = targets["Z"].to_numpy("f8", na_value=np.nan)
-        kind = pd.Index(features.CLASSES).get_indexer(targets["SPECTYPE"].astype(object))
+        kind = pd.Index(CLASSES).get_indexer(targets["SPECTYPE"].astype(object))
         # A redshift with no class comes from a catalogue of quasars, if no galaxy could have it.
-        kind[(kind < 0) & (z > features.MAX_REDSHIFT[features.GALAXY])] = features.QSO
-        possible = (z > -0.01) & (z <= np.take(features.MAX_REDSHIFT, kind))
-        self.kind = np.where(possible, kind, -1)
+        kind[(kind < 0) & (z > MAX_REDSHIFT[GALAXY])] = QSO
+        self.kind = np.where((z > -0.01) & (z <= np.take(MAX_REDSHIFT, kind)), kind, -1)
         self.z = np.where(self.kind >= 0, z, 0)
-
-    @cached_property
-    def peaks(self) -> pd.DataFrame:
-        """The narrow peaks of all arms, with the arm's name in `arm`."""
-        tables = [arm.peaks.assign(arm=name) for name, arm in self.arms.items()]
-        return pd.concat(tables, ignore_index=True)
-
-    @cached_property
-    def line_support(self) -> np.ndarray:
-        """(N,) the significance of the strongest leading line at the catalogue's redshift."""
-        peaks = self.peaks[self.peaks["height"] > 0]
-        rows = peaks["row"].to_numpy()
-        rest = peaks["wave"].to_numpy() / (1 + self.z[rows])
-        galaxy = features.velocity_to(rest, features.LEADING_LINES) < 200
-        star = features.velocity_to(rest, features.BALMER[:2]) < 300
-        matched = np.choose(self.kind[rows] + 1, [False, galaxy, False, star])
-        support = np.zeros(self.count)
-        np.maximum.at(support, rows[matched], peaks["snr"].to_numpy()[matched])
-        return support
-
-    @cached_property
-    def stray_peaks(self) -> pd.DataFrame:
-        """The clear peaks that are no narrow line at the catalogue's redshift."""
-        peaks = self.peaks[self.peaks["snr"] > 5]
-        rows = peaks["row"].to_numpy()
-        rest = peaks["wave"].to_numpy() / (1 + self.z[rows])
-        by_class = [
-            features.at_galaxy_line(peaks, self.z[rows], self.line_support[rows]),
-            # A quasar's redshift comes from its broad lines, and its narrow ones lie some way off.
-            features.velocity_to(rest, features.STRONG_LINES) < 700,
-            features.velocity_to(rest, features.STELLAR_EMISSION) < 400,
-        ]
-        expected = np.select([self.kind[rows] == index for index in range(3)], by_class, False)
-        return peaks[~expected | (peaks["height"] < 0)]
-
-    @cached_property
-    def fit(self) -> Fit:
-        """Each spectrum's model, learned from the batch."""
-        sure = self.line_support > 6
-        return fit_population(list(self.arms.values()), self.kind, self.z, sure)
-
-    @cached_property
-    def confirmed(self) -> np.ndarray:
-        """(N,) whether lines or the continuum's features bear out the catalogue's redshift."""
-        fit = self.fit
-        smooth = uniform_filter1d(fit.model, 41, axis=1)
-        shape, data = fit.model - smooth, fit.flux - uniform_filter1d(fit.flux, 41, axis=1)
-        weight = shape * fit.weight / (1 + fit.weight * (0.03 * fit.level[:, None]) ** 2)
-        expected = np.einsum("ij,ij->i", weight, shape) + 1e-9
-        found = np.einsum("ij,ij->i", weight, data)
-        continuum = ~self.guessed & (found > 5 * np.sqrt(expected)) & (found > 0.6 * expected)
-        continuum &= fit.misfit < 3 * found / np.sqrt(expected)
-        return (self.line_support > 5) | continuum
-
-    @cached_property
-    def guessed(self) -> np.ndarray:
-        """(N,) whether the model has another class or redshift than the catalogue."""
-        return (self.fit.kind != self.kind) | (np.abs(self.fit.z - self.z) > 0.01)
-
-    @cached_property
-    def roughest_class(self) -> np.ndarray:
-        """(N,) the class whose variety to allow for: a star's, the greatest, if in any doubt."""
-        doubtful = self.fit.class_in_doubt | (~self.confirmed & (self.snr > 4))
-        return np.where(doubtful, features.STAR, self.fit.kind)
-
-    @cached_property
-    def ill_modelled(self) -> np.ndarray:
-        """(N,) whether the model may be of another kind of object, and so wrong all along."""
-        fit = self.fit
-        rare = (fit.rarity > 4) & (self.snr > 4) | (fit.kind == features.STAR) & (fit.misfit > 40)
-        return self.guessed | rare | (self.roughest_class != fit.kind)
-
-    @cached_property
-    def residuals(self) -> dict[str, np.ndarray]:
-        """By arm, the cells less the model (N, C); the cells themselves where there is none."""
-        return {name: self.fit.residual(arm) for name, arm in self.arms.items()}
+        # Peers come from other petals if there are any, so that a bad one is not its own norm.
+        petal = targets["PETAL"].to_numpy("f8", na_value=np.nan)
+        several = targets["PETAL"].nunique() > 2
+        self._group = np.where(several & (petal >= 0), petal, -1 - np.arange(self.count))
 
     @cached_property
     def snr(self) -> np.ndarray:
         """(N,) a pixel's signal-to-noise ratio, as a median over blocks; 0 with no good pixel."""
-        flux = np.hstack([arm.block_flux for arm in self.arms.values()])
-        weight = np.hstack([arm.block_weight for arm in self.arms.values()])
+        flux = np.hstack([arm.flux for arm in self.arms.values()])
+        weight = np.hstack([arm.weight for arm in self.arms.values()])
         ratio = np.sort(np.where(weight > 0, flux * np.sqrt(weight / BLOCK), np.inf), axis=1)
         good = np.count_nonzero(weight, axis=1)
         return np.where(good > 0, ratio[np.arange(self.count), good // 2], 0)
 
+    @cached_property
+    def noise(self) -> dict[str, np.ndarray]:
+        """By arm, (N, B) a pixel's noise, by the best block nearby: a gap does not raise it."""
+        return {
+            name: np.sqrt(BLOCK / (maximum_filter1d(arm.weight, 3, axis=1) + TINY))
+            for name, arm in self.arms.items()
+        }
 
-def pedestal(wave: np.ndarray, pixel_noise: np.ndarray | float) -> np.ndarray:
-    """The offset that sky subtraction leaves in a healthy spectrum: 1σ, in flux units.
+    @cached_property
+    def levels(self) -> dict[str, np.ndarray]:
+        """By arm, (N, B) `level_of` each block."""
+        return {name: level_of(arm.continuum, self.noise[name]) for name, arm in self.arms.items()}
 
-    It grows toward the ultraviolet, where little light gets through, near 4400 Å, where DESI's
-    collimators reflect poorly, and under a bright sky.
+    def artefacts(self, wave: np.ndarray) -> np.ndarray:
+        """(A, n) the size of each offset that this instrument is known to leave, at `wave` (n,)."""
+        offsets = [
+            each.offset / (1 + ((wave - each.centre) / each.half_width) ** 4)
+            for each in self.instrument.artefacts
+        ]
+        return np.array(offsets, "f4").reshape(-1, len(wave))
+
+    @cached_property
+    def as_bright(self) -> Peers:
+        """Those of the nearest S/N, of any class: they show what the reduction leaves."""
+        nearest = nearest_in_rank(self.snr, 3 * CONSTANTS.peers)
+        return Peers(nearest, self._group, CONSTANTS.reduction_quantile, CONSTANTS.most_share)
+
+    @cached_property
+    def alike(self) -> Peers:
+        """Those of the nearest class, redshift, S/N and shape: they show what nature does."""
+        models = self.models
+        # A tenth in 1 + z, or a factor of 1.6 in S/N, is as far as 1σ in a factor's amplitude.
+        traits = np.c_[10 * np.log1p(models.z), 2 * np.arcsinh(self.snr), np.arcsinh(models.shape)]
+        nearest = nearest_in_class(traits, models.kind, CONSTANTS.peers)
+        return Peers(nearest, self._group, CONSTANTS.nature_quantile, np.inf)
+
+    @cached_property
+    def peaks(self) -> pd.DataFrame:
+        """`find_peaks` of each `arm`, and whether each is `expected` at the catalogue's z."""
+        tables = [find_peaks(arm).assign(arm=name) for name, arm in self.arms.items()]
+        peaks = pd.concat(tables, ignore_index=True)
+        rows = peaks["row"].to_numpy()
+        return peaks.assign(expected=on_lines(peaks, self.kind[rows], self.z[rows]))
+
+    @cached_property
+    def has_lines(self) -> np.ndarray:
+        """(N,) whether a clear line bears out the catalogue's redshift."""
+        clear = self.peaks["expected"] & (self.peaks["snr"] > CONSTANTS.peak + 1)
+        return np.bincount(self.peaks["row"], clear, self.count) > 0
+
+    def touched(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """The rows (P, 1) of an arm's peaks, and pixels (P, 5) from end to end of each."""
+        own = (self.peaks["arm"] == name).to_numpy()
+        row, pixel, box = (
+            self.peaks[each].to_numpy()[own, None] for each in ("row", "pixel", "box")
+        )
+        pixels = pixel + (box + 2) * np.arange(-2, 3) // 2
+        return row, pixels.clip(0, len(self.arms[name].arm.wave) - 1)
+
+    @cached_property
+    def smooth(self) -> dict[str, np.ndarray]:
+        """By arm, (N, B) the blocks that no narrow peak touches."""
+        smooth = {name: np.ones(arm.flux.shape, bool) for name, arm in self.arms.items()}
+        for name, blocks in smooth.items():
+            rows, pixels = self.touched(name)
+            blocks[rows, pixels // BLOCK] = False
+        return smooth
+
+    @cached_property
+    def bins(self) -> Bins:
+        ends = np.log([arm.cell_wave[[0, -1]] for arm in self.arms.values()]) / CONSTANTS.bin_width
+        wave = np.exp(CONSTANTS.bin_width * np.arange(round(ends.min()), round(ends.max()) + 1))
+        blocks = np.hstack([arm.block_wave for arm in self.arms.values()])
+        noise = np.hstack(list(self.noise.values()))
+        noise = noise.take(np.abs(blocks[:, None] - wave).argmin(axis=0), axis=1)
+        bins = Bins(wave, np.zeros_like(noise), np.zeros_like(noise), noise)
+        for arm in self.arms.values():
+            inside = np.eye(len(wave), dtype="f4")[bins.index(arm.cell_wave)]
+            bins.flux[:] += banded(arm.cell_sum, inside)
+            bins.weight[:] += banded(arm.cell_weight, inside)
+        bins.flux[:] /= bins.weight + TINY
+        for name, arm in self.arms.items():
+            rows, pixels = self.touched(name)
+            bins.weight[rows, bins.index(arm.arm.wave[pixels])] = 0
+        bins.flux[bins.weight == 0] = 0
+        return bins
+
+    @cached_property
+    def models(self) -> Models:
+        return fit_models(*self.bins[:3], self.kind, self.z, self.has_lines)
+
+    @cached_property
+    def refitted(self) -> np.ndarray:
+        """(N,) whether the model has another class or redshift than the catalogue."""
+        moved = np.abs(np.log1p(self.z) / CONSTANTS.bin_width - self.models.shift) > 2
+        return moved | (self.models.kind != self.kind)
+
+    def confirmed(self, rows: np.ndarray) -> np.ndarray:
+        """(P,) whether lines, or else the continuum, bear out the catalogue's redshift.
+
+        The continuum does if the model fits decisively better with its features than smoothed.
+        """
+        bins, models = self.bins, self.models
+        model, weight = models.flux[rows], bins.weight[rows]
+        weight = weight / (1 + weight * (CONSTANTS.fidelity * models.level[rows, None]) ** 2)
+        both = np.array([model, (bins.flux[rows] - model) * (weight > 0)])
+        features, residual = both - uniform_filter1d(both, 41)
+        gain = np.einsum("ij,ij,ij->i", weight, features, features + 2 * residual)
+        seen = gain > CONSTANTS.decisive + 3 * models.misfit[rows].clip(0)
+        return self.has_lines[rows] | (seen & ~self.refitted[rows])
+
+
+def level_of(flux: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """What a healthy departure is a share of: the flux, or if that is faint, a pixel's noise."""
+    return np.sqrt(flux**2 + (CONSTANTS.noise_level * noise) ** 2)
+
+
+def windows(wave: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Windows of 2, 4, 8... of the blocks centred at `wave` (B,), which overlap by half.
+
+    Returns:
+        Their limits (W, 2) in Å, and the matrix (B, W) that sums blocks over them.
     """
-    ultraviolet = 0.1 * np.exp(-(wave - 3600).clip(0) / 350)
-    collimator = 0.08 / (1 + ((wave - 4410) / 90) ** 4)
-    return np.sqrt((0.025 + ultraviolet + collimator) ** 2 + (0.04 * pixel_noise) ** 2)
-
-
-def excess_scatter(value: np.ndarray, variance: np.ndarray, unit: np.ndarray, most: float) -> float:
-    """How much healthy spectra scatter beyond `variance`, in multiples of `unit`, up to `most`.
-
-    It goes by the median, and has a ceiling, so that a fault shared by a petal or by the whole
-    batch is not taken for normal. All arguments are (N,); a small batch gives 0.
-    """
-    usable = np.isfinite(variance) & (unit > 0)
-    if np.count_nonzero(usable) < _MIN_CALIBRATORS:
-        return 0.0
-    needed = ((value[usable] / 0.6745) ** 2 - variance[usable]) / unit[usable] ** 2
-    return float(np.sqrt(np.clip(np.median(needed), 0, most**2)))
-
-
-class Strongest:
-    """The most significant of many tests of each spectrum, with that test's range and size."""
-
-    def __init__(self, count: int) -> None:
-        self.significance, self.size = np.zeros((2, count))
-        self.limits = np.zeros((count, 2))
-
-    def offer(self, significance: np.ndarray, size: np.ndarray, limits: np.ndarray) -> None:
-        """Consider T more tests: `significance` and `size` (N, T), `limits` (T, 2) in Å."""
-        best = significance.argmax(axis=1)
-        rows = np.flatnonzero(significance[np.arange(len(best)), best] > self.significance)
-        self.significance[rows] = significance[rows, best[rows]]
-        self.size[rows], self.limits[rows] = size[rows, best[rows]], limits[best[rows]]
-
-    def result(self, kind: str, reason: str, trials: float = 1) -> CheckResult:
-        """`reason` may use {size}, {low} and {high}; `trials` counts the independent tests."""
-
-        def describe(row: int) -> Description:
-            low, high = self.limits[row]
-            return Description(low, high, reason.format(size=self.size[row], low=low, high=high))
-
-        return CheckResult(kind, after_trials(self.significance, trials), describe)
-
-
-def after_trials(significance: np.ndarray, trials: float) -> np.ndarray:
-    """The significance of one test that is as unlikely as this best of `trials`."""
-    return np.sqrt(np.maximum(np.maximum(significance, 0) ** 2 - 2 * np.log(trials), 0))
+    count, half = len(wave), np.gradient(wave) / 2
+    first, last = np.transpose(
+        [
+            (start, min(start + 2 * stride, count) - 1)
+            for stride in 2 ** np.arange(int(np.log2(count - 1)) + 1)
+            for start in range(0, count - stride, stride)
+        ]
+    )
+    inside = (np.arange(count)[:, None] >= first) & (np.arange(count)[:, None] <= last)
+    return np.c_[(wave - half)[first], (wave + half)[last]], inside.astype("f4")

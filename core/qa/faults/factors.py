@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-_ROUNDS = 7
-_OUTLIER = 3.0  # σ, beyond which a bin counts for less and less
+from fiberscope.qa.faults.constants import CONSTANTS
+
+_ROUNDS = 6
 
 
 def learn_factors(flux: np.ndarray, weight: np.ndarray, count: int, rarest: float) -> np.ndarray:
@@ -25,17 +26,20 @@ def learn_factors(flux: np.ndarray, weight: np.ndarray, count: int, rarest: floa
     basis = np.vstack([mean, 0.2 * mean * waves]).astype("f4")
     size, trusted, say = count + 1, weight, np.ones(len(flux), "f4")
     for _ in range(_ROUNDS):
-        amplitudes, covariance = _solve(flux, trusted, basis)
+        covariance = np.linalg.inv(_normal(trusted, basis)).astype("f4")
+        amplitudes = np.einsum("nij,nj->ni", covariance, (trusted * flux) @ basis.T)
         moments = covariance + amplitudes[:, :, None] * amplitudes[:, None, :]
         moments *= say[:, None, None]
         normal = (trusted.T @ moments.reshape(len(flux), -1)).reshape(-1, size, size)
         # Where few spectra reach, the prior holds the mean in place and the factors at zero.
-        stiffness = np.r_[1.0, np.full(count, 100.0)]
+        stiffness = np.r_[1.0, np.full(count, CONSTANTS.stiffness)]
         right = (trusted * flux).T @ (amplitudes * say[:, None])
         right[:, 0] += stiffness[0] * mean
         basis = np.linalg.solve(normal + np.diag(stiffness), right[..., None])[..., 0].T
-        basis = _whitened(basis, moments.sum(axis=0, dtype="f8") / say.sum())
-        amplitudes = _solve(flux, trusted, basis)[0]
+        # Folding the amplitudes' second moments into the basis makes EM converge in few steps.
+        root = np.linalg.cholesky(moments.sum(axis=0, dtype="f8") / say.sum() + 1e-6 * np.eye(size))
+        basis = (root.T @ basis).astype("f4")
+        amplitudes = np.linalg.solve(root, amplitudes.T).T.astype("f4")
         trusted = _trust(flux - amplitudes @ basis, weight)
         say = 1 / (1 + (np.linalg.norm(amplitudes[:, 1:], axis=1) / rarest).clip(0, 30) ** 8)
     return basis
@@ -45,9 +49,17 @@ def fit_factors(
     flux: np.ndarray, weight: np.ndarray, basis: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Amplitudes (N, K) and models (N, M) of spectra, little swayed by the bins that fit worst."""
-    model = _solve(flux, weight, basis)[0] @ basis
-    amplitudes = _solve(flux, _trust(flux - model, weight), basis)[0]
+    model = _solve(flux, weight, basis) @ basis
+    amplitudes = _solve(flux, _trust(flux - model, weight), basis)
     return amplitudes, amplitudes @ basis
+
+
+def fit_extra(
+    flux: np.ndarray, weight: np.ndarray, basis: np.ndarray, extra: np.ndarray
+) -> np.ndarray:
+    """(N,) the multiple of each spectrum's `extra` (N, M) that fits best beside the factors."""
+    unlike = (extra - _solve(extra, weight, basis) @ basis) * weight
+    return np.einsum("ij,ij->i", unlike, flux) / (np.einsum("ij,ij->i", unlike, extra) + 1e-3)
 
 
 def best_shifts(flux: np.ndarray, weight: np.ndarray, basis: np.ndarray) -> np.ndarray:
@@ -83,27 +95,22 @@ def _mean_shape(flux: np.ndarray, weight: np.ndarray) -> np.ndarray:
     return mean
 
 
-def _solve(
-    flux: np.ndarray, weight: np.ndarray, basis: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Posterior mean (N, K) and covariance (N, K, K) of the amplitudes."""
+def _normal(weight: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """(N, K, K) the inverse covariance of the amplitudes. The mean's has next to no prior."""
     size = len(basis)
     products = (basis[:, None] * basis[None, :]).reshape(size * size, -1)
-    prior = np.diag(np.r_[0.05, np.ones(size - 1)])
-    covariance = np.linalg.inv((weight @ products.T).reshape(-1, size, size) + prior)
-    amplitudes = np.einsum("nij,nj->ni", covariance, (weight * flux) @ basis.T)
-    return amplitudes.astype("f4"), covariance.astype("f4")
+    return (weight @ products.T).reshape(-1, size, size) + np.diag(np.r_[0.05, np.ones(size - 1)])
 
 
-def _whitened(basis: np.ndarray, moments: np.ndarray) -> np.ndarray:
-    """Fold the amplitudes' second moments into the basis, which makes EM converge in few steps."""
-    root = np.linalg.cholesky(moments + 1e-6 * np.eye(len(basis)))
-    return (root.T @ basis).astype("f4")
+def _solve(flux: np.ndarray, weight: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """(N, K) the most probable amplitudes."""
+    right = (weight * flux) @ basis.T
+    return np.linalg.solve(_normal(weight, basis), right[..., None])[..., 0].astype("f4")
 
 
 def _trust(residual: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Cauchy weights, worked out in the memory of `residual`."""
     residual *= residual
     residual *= weight
-    residual += _OUTLIER**2
-    return np.divide(weight * _OUTLIER**2, residual, out=residual)
+    residual += CONSTANTS.outlier**2
+    return np.divide(weight * CONSTANTS.outlier**2, residual, out=residual)

@@ -1,154 +1,93 @@
-"""A bank of filters, at five scales, over the residuals of spectra from their models."""
+"""A bank of filters, at six scales, over the residuals of spectra from their models."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import grey_closing, maximum_filter1d, uniform_filter1d
 
-from fiberscope.qa.faults.kernels import helper, kernel
+from fiberscope.qa.faults import lines
+from fiberscope.qa.faults.binning import TINY, banded
+from fiberscope.qa.faults.constants import CONSTANTS
+from fiberscope.qa.faults.evidence import Evidence, level_of
+from fiberscope.qa.faults.model import QSO, STAR
+from fiberscope.qa.faults.scatter import Departures
+from fiberscope.spectra import LIGHT_SPEED
 
-_SCALES = 5  # filters of 6 taps, each of 1, 2, 4, 8 or 16 bins
-# A bump above its flanks, an edge whatever the slope, and a plain offset.
-_TAPS = np.array(
-    [
-        [-0.25, -0.25, 0.5, 0.5, -0.25, -0.25],
-        [5 / 12, -1 / 3, -13 / 12, 13 / 12, 1 / 3, -5 / 12],
-        [0, 0, 0.5, 0.5, 0, 0],
-    ],
-    "f4",
-)
-# By filter and scale, the share of the flux by which a healthy spectrum departs from its model.
-_TOLERANCE = np.array([[0.025] * 3 + [0.03, 0.04], [0.03] * 3 + [0.04, 0.05], [0.08] * 5], "f4")
-_PEDESTALS = np.array([0.7, 0.9, 1.3], "f4")
-EDGE = 1  # that filter's index
-_PAD = 2  # empty bins at each end of each scale, so that a filter's centre reaches the ends
-_RARE = 2.0  # times a spectrum's departures elsewhere
-_WINGS = 10  # bins beside a filter that may belong to the same feature
-_WORTH_A_LOOK = 2.8
+WIDTHS = (2, 4, 8, 16, 32, 64)  # bins, at half height
 
 
-@kernel
-def best_filters(
-    flux: np.ndarray,
-    weight: np.ndarray,
-    model: np.ndarray,
-    typical: np.ndarray,
-    limits: np.ndarray,
-    offset: np.ndarray,
-    leeway: np.ndarray,
-) -> np.ndarray:
-    """Each spectrum's most significant filter. All arrays are float32.
+class Filters:
+    """T filters over a batch's n bins: bumps and edges of each width, half a width apart.
 
-    Args:
-        flux: (N, n) the spectra in bins.
-        weight: (N, n) their inverse variance.
-        model: (N, n).
-        typical: (N,) a typical flux.
-        limits: (N, 2) the least and the most, as a share of the flux, to allow for `_roughness`.
-        offset: (N, n) the healthy pedestal.
-        leeway: (3, N, n) how far nature may go: up and down in whole zones, and bin by bin.
-
-    Returns:
-        (N, 5) significance, response, filter, scale and central bin; zeros if nothing stands out.
+    Attributes:
+        edge, width, centre: (T,) whether each is an edge, and its width and place in bins.
+        faults: (n, T) what each looks for: a Gaussian, or a step.
+        shapes: (n, T) the same with flanks, so that a level or a slope gives no response.
     """
-    length, found = flux.shape[1], np.zeros((len(flux), 5), np.float32)
-    # By scale: the residual, its variance, the flux, the pedestal, and the leeway up and down.
-    levels = np.zeros((_SCALES, 6, length + 3 * _PAD), np.float32)
-    tests = np.zeros((4, length), np.float32)
-    levels[:, 1] = 1e9
-    for row in range(len(flux)):
-        fine, floor = levels[0], np.float32(0.6) * typical[row]
-        for i in range(length):
-            j = np.uint64(i + _PAD)
-            fine[0, j] = flux[row, i] - model[row, i]
-            fine[1, j] = (
-                np.float32(1) / (weight[row, i] + np.float32(1e-9)) + leeway[2, row, i] ** 2
-            )
-            fine[2, j], fine[3, j] = max(abs(model[row, i]), flux[row, i], floor), offset[row, i]
-            fine[4, j], fine[5, j] = leeway[0, row, i], leeway[1, row, i]
-        for scale in range(1, _SCALES):
-            _halve(levels[scale - 1], _places(length, scale) + 1, levels[scale])
 
-        best = np.float32(0)
-        shape = scale = place = int(best)  # a literal 0 would have each helper compiled twice
-        for each_scale in range(_SCALES):
-            count = _places(length, each_scale)
-            for each_shape in range(len(_TAPS)):
-                _respond(levels[each_scale], each_shape, each_scale, count, tests)
-                for i in range(count):
-                    if tests[3, i] > best:
-                        best, shape, scale, place = tests[3, i], each_shape, each_scale, i
-        if best < _WORTH_A_LOOK**2:
-            continue
-        _respond(levels[scale], shape, scale, place + 1, tests)
-        size, level, centre = tests[0, place], tests[2, place], (place + 1) << scale
-        own = _roughness(levels, length, centre, (3 << scale) + _WINGS, tests)
-        own = min(max(own, limits[row, 0]), limits[row, 1])
-        found[row, 0] = abs(size) / np.sqrt(size**2 / best + (own * level) ** 2)
-        found[row, 1], found[row, 2], found[row, 3], found[row, 4] = (
-            size,
-            shape,
-            scale,
-            centre - 0.5,
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence, length = evidence, len(evidence.bins.wave)
+        self.edge, self.width, self.centre = np.transpose(
+            [
+                (edge, width, centre)
+                for edge in (0, 1)
+                for width in WIDTHS[edge:]
+                for centre in range((1 + edge) * width // 2, length - edge * width, width // 2)
+                if width <= max(length / 2, WIDTHS[0])
+            ]
         )
-    return found
+        offset = np.arange(length)[:, None] - self.centre + self.edge / 2
+        x = np.abs(offset / self.width * np.sqrt(8 * np.log(2))).clip(max=24).astype("f4")
+        bump, flanks = (np.exp(-((x / k).clip(max=4) ** 2) / 2) * (x < 3 * k) for k in (1, 3))
+        self.faults = np.where(self.edge, np.sign(offset, dtype="f4") / 2, bump)
+        self.shapes = np.where(
+            self.edge,
+            self.faults * np.exp(-x / 4) * (1 - x / 8) * (x < 24),
+            bump - flanks * bump.sum(axis=0) / flanks.sum(axis=0),
+        )
 
+    def moved(self, tests: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        """(P, K) the filters like `tests` (P,) that lie `shifts` (P, K) bins away; -1 if none."""
+        stride = self.width[tests, None] // 2
+        steps = (shifts + stride // 2) // stride
+        others = (tests[:, None] + steps).clip(0, len(self.centre) - 1)
+        same = self.centre[others] == self.centre[tests, None] + steps * stride
+        return np.where(same, others, -1)
 
-@helper
-def _places(length: int, scale: int) -> int:
-    """How many places a filter can take: one between each two bins of that scale."""
-    return (length - 1) >> scale
+    def measure(self, rows: np.ndarray, flux: np.ndarray, model: np.ndarray) -> Departures:
+        """The least-squares size of each filter in `flux` − `model` (P, n), of those at `rows`."""
+        bins, models = self.evidence.bins, self.evidence.models
+        level = level_of(np.maximum(model, models.level[rows, None] / 2), bins.noise[rows])
+        residual, weight = flux - model, bins.weight[rows] * (models.kind[rows, None] >= 0)
+        natural = self._natural(rows, residual, model)
+        # A feature of the model may be a little stronger or weaker, or lie a little to one side.
+        feature = CONSTANTS.feature * (model - uniform_filter1d(model, 5))
+        weight /= 1 + weight * ((CONSTANTS.least_share * level) ** 2 + 2 * natural**2 + feature**2)
+        squares, sizes = self.shapes**2, np.abs(self.shapes)
+        variance = 1 / (banded(weight, squares) + TINY)
+        size = banded(weight * residual, self.shapes) * variance
+        # Where a filter is mostly masked, an error of the model weighs more on what is left.
+        level = banded(weight * level, sizes * squares.sum(axis=0) / sizes.sum(axis=0)) * variance
+        known = self.evidence.artefacts(bins.wave) @ self.shapes / squares.sum(axis=0)
+        return Departures(size, variance + (known**2).sum(axis=0), level + TINY)
 
-
-@helper
-def _roughness(
-    levels: np.ndarray, length: int, centre: int, reach: int, tests: np.ndarray
-) -> float:
-    """By what share of its flux a spectrum departs from its model beyond `reach` of `centre`.
-
-    A rare object departs in many places, and a fault in one.
-    """
-    roughest = 0.0
-    bump = int(roughest)  # the first filter, but not as a literal
-    for scale in range(3):
-        count, excess, norm = _places(length, scale), 0.0, 1e-9
-        _respond(levels[scale], bump, scale, count, tests)
-        for i in range(count):
-            if abs(((i + 1) << scale) - centre) >= reach + (2 << scale):
-                response, noise, level = tests[0, i], tests[1, i], tests[2, i]
-                weight = 1 / (noise + (0.1 * level) ** 2)
-                excess += weight * max(response**2 - 7 * noise, 0)
-                norm += weight * level**2
-                second = (response**2 - 16 * noise) / (level**2 + noise)
-                roughest = max(roughest, np.sqrt(max(second, 0)) / 4)
-        roughest = max(roughest, np.sqrt(excess / norm))
-    return _RARE * roughest
-
-
-@helper
-def _halve(fine: np.ndarray, count: int, coarse: np.ndarray) -> None:
-    for i in range(count):
-        left, right = np.uint32(2 * i + _PAD), np.uint32(2 * i + 1 + _PAD)
-        share = fine[1, right] / (fine[1, left] + fine[1, right])
-        for field in range(6):
-            coarse[field, i + _PAD] = share * fine[field, left] + (1 - share) * fine[field, right]
-        coarse[1, i + _PAD] = 1 / (1 / fine[1, left] + 1 / fine[1, right])
-
-
-@helper
-def _respond(bins: np.ndarray, shape: int, scale: int, count: int, tests: np.ndarray) -> None:
-    """Fill `tests` (4, n): one filter's response, its noise variance, the flux, and its power."""
-    residual, noise, flux, offset, up, down = bins[0], bins[1], bins[2], bins[3], bins[4], bins[5]
-    response, variance, level, power = tests[0], tests[1], tests[2], tests[3]
-    tolerance, pedestals = _TOLERANCE[shape, scale], _PEDESTALS[shape]
-    for i in range(count):
-        total = spread = may_rise = may_fall = np.float32(0)
-        for tap in range(6):
-            j, factor = np.uint64(i + tap), _TAPS[shape, tap]
-            total += factor * residual[j]
-            spread += factor * factor * noise[j]
-            may_rise += abs(factor) * (up[j] if factor > 0 else down[j])
-            may_fall += abs(factor) * (down[j] if factor > 0 else up[j])
-        left, right = np.uint64(i + 2), np.uint64(i + 3)
-        spread += (pedestals * offset[right]) ** 2
-        here = max(flux[left], flux[right])
-        free = may_rise if total > 0 else may_fall
-        response[i], variance[i], level[i] = total, spread, here
-        power[i] = total * total / (spread + free * free + (tolerance * here) ** 2)
+    def _natural(self, rows: np.ndarray, residual: np.ndarray, model: np.ndarray) -> np.ndarray:
+        """(P, n) as much of each residual as gas could make, by emission or by absorption."""
+        wave, weight = self.evidence.bins.wave, self.evidence.bins.weight[rows]
+        models = self.evidence.models
+        kind, top = models.kind[rows], models.shift.max()
+        steps = np.arange(-top, len(wave) - models.shift.min())
+        rest = wave[0] * np.exp(CONSTANTS.bin_width * steps)
+        broad = (lines.BALMER[:2], np.r_[lines.BALMER, lines.QUASAR], lines.BALMER)  # by class
+        zones = np.array([lines.speed_to(rest, each) < CONSTANTS.line_zone for each in broad])
+        zones[:STAR] |= lines.speed_to(rest, lines.NEBULAR) < CONSTANTS.bin_width * LIGHT_SPEED
+        zone = sliding_window_view(zones, len(wave), axis=1)[kind, top - models.shift[rows]]
+        # A narrow line that was taken out may have left its wings, or a neighbour.
+        natural = residual.clip(0) * (zone | maximum_filter1d(weight == 0, 5))
+        # A quasar's forest and outflows lie blueward of C IV, its lines may be weak as well as
+        # strong, and narrow absorption may lie anywhere.
+        quasars = kind == QSO
+        own, noise = residual[quasars], (weight[quasars] + TINY) ** -0.5
+        free = zone[quasars] | (wave < lines.C_IV * (1 + models.z[rows[quasars], None]))
+        deficit = np.where(free, -own, grey_closing(own, (1, 5)) - own - 2 * noise)
+        natural[quasars] += deficit.clip(0, model[quasars].clip(0))
+        return natural

@@ -7,10 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-_CHANCE = (0.01, 0.05)  # limits to the share of spectra with one kind of suspicion by chance
-_IN_A_RUN = 0.7  # the share that shows a run's fault
-_RUN_ODDS = 16  # natural log; four in a row reach it at the lowest chance
-_PETAL_SHARE, _PETAL_P = 0.15, 1e-7
+from fiberscope.qa.faults.constants import CONSTANTS
 
 
 class Finding(NamedTuple):
@@ -44,7 +41,8 @@ def shared_faults(
     on_petal = [np.flatnonzero(petals == petal) for petal in np.unique(petals)]
     for kind in sorted(set(kinds)) if on_petal else ():
         flagged = slit.index.isin(kinds.index[kinds == kind])
-        chance = np.clip(np.median([flagged[rows].mean() for rows in on_petal]), *_CHANCE)
+        usual = np.median([flagged[rows].mean() for rows in on_petal])
+        chance = np.clip(usual, CONSTANTS.chance, 5 * CONSTANTS.chance)
         for rows in on_petal:
             # A fiber's several exposures are one witness.
             numbers, fiber = np.unique(fibers[rows], return_inverse=True)
@@ -66,18 +64,20 @@ def _stretches(hit: np.ndarray, chance: float) -> list[tuple[int, int, bool]]:
     """First and last index of each afflicted stretch of one petal, and whether it is all of it."""
     if hit.sum() < 4:
         return []
-    odds = np.where(hit, np.log(_IN_A_RUN / chance), np.log((1 - _IN_A_RUN) / (1 - chance)))
+    odds = np.where(
+        hit, np.log(CONSTANTS.run_share / chance), np.log((1 - CONSTANTS.run_share) / (1 - chance))
+    )
     runs, outside = [], np.ones(len(hit), bool)
     while True:
         total = np.r_[0, np.cumsum(np.where(outside, odds, -1e6))]
         end = int(np.argmax(total - np.minimum.accumulate(total)))
         start = int(np.argmin(total[: end + 1]))
-        if total[end] - total[start] < _RUN_ODDS:
+        if total[end] - total[start] < CONSTANTS.finding_odds:
             break
         runs.append((start, end - 1, False))
         outside[start:end] = False
-    spread = hit[outside].sum() >= _PETAL_SHARE * outside.sum()
-    unlikely = bdtrc(hit.sum() - 1, len(hit), chance) < _PETAL_P
+    spread = hit[outside].sum() >= CONSTANTS.petal_share * outside.sum()
+    unlikely = bdtrc(hit.sum() - 1, len(hit), chance) < np.exp(-CONSTANTS.finding_odds)
     if unlikely and (spread or len(runs) > 3 or outside.mean() < 0.3):
         return [(0, len(hit) - 1, True)]
     return sorted(runs)

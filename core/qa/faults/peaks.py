@@ -1,100 +1,80 @@
-"""Narrow peaks in one spectrum, found by box filters of 1 to 32 pixels."""
+"""Narrow peaks: which stand out from their surroundings, and which are lines of the object."""
 
 import numpy as np
+import pandas as pd
 
-from fiberscope.qa.faults.kernels import helper
+from fiberscope.qa.faults import lines
+from fiberscope.qa.faults.binning import BLOCK, Binned
+from fiberscope.qa.faults.constants import CONSTANTS
+from fiberscope.qa.faults.model import GALAXY, QSO
+from fiberscope.spectra import LIGHT_SPEED
 
-LEVELS = 6  # boxes of 2**level pixels
-MAX_PEAKS = 16  # kept per arm, the strongest
-FIELDS = ("pixel", "box", "height", "snr", "continuum")
-_FOUND = 4.2  # in noise, before the surroundings are allowed for
-_SAMPLES = 16  # boxes on each side that make the surroundings
-_TEXTURE = 0.02  # of the continuum: structure that any bright spectrum has
+_AROUND = np.r_[-7:0, 1:8]  # blocks
 
 
-@helper
-def find_peaks(
-    sums: np.ndarray, weights: np.ndarray, continuum: np.ndarray, found: np.ndarray
-) -> None:
-    """Find emission peaks, and troughs that go below zero, as no absorption line can.
+def find_peaks(arm: Binned) -> pd.DataFrame:
+    """A row a peak: row, block, pixel, box, wave, width (km/s), height, variance and snr.
 
-    Args:
-        sums: (LEVELS, n) float32 scratch; row 0 holds ivar × (flux − continuum).
-        weights: The same, with ivar in row 0.
-        continuum: (n,) float32.
-        found: (MAX_PEAKS, 5) zeros, to be filled with `FIELDS`. A trough's height is negative.
+    Absorption only takes light away, so the gaps in a forest or between a star's lines all reach
+    about one height, their envelope. A peak is measured from there.
     """
-    length = len(continuum)
-    best, best_level = np.zeros(length + 32, np.float32), np.zeros(length + 32, np.int32)
-    zero, tiny = np.float32(0), np.float32(1e-20)
-    for level in range(LEVELS):
-        half, count = (1 << level) // 2, length - (1 << level) + 1
-        s, w = sums[level], weights[level]
-        if level:
-            _add_shifted(sums[level - 1], half, count, s)
-            _add_shifted(weights[level - 1], half, count, w)
-        base, top, top_level = continuum[half:], best[half:], best_level[half:]
-        for i in range(count):
-            excess = max(s[i], zero) + min(s[i] + max(base[i], zero) * w[i], zero)
-            power = excess * excess / (w[i] + tiny)
-            top_level[i] = level if power > top[i] else top_level[i]
-            top[i] = max(power, top[i])
+    power, last = arm.height**2 / arm.variance, arm.height.shape[1] - 1
+    rows, blocks = np.nonzero((power > CONSTANTS.peak**2) & (arm.box < BLOCK))
+    around = last - np.abs(last - np.abs(blocks[:, None] + _AROUND))  # mirrored at the ends
+    above_noise = np.abs(arm.height) - CONSTANTS.noise_peak * np.sqrt(arm.variance)
+    heights = above_noise.ravel().take(rows[:, None] * (last + 1) + around.clip(0))
+    envelope = np.sort(heights, axis=1)[:, len(_AROUND) // 2].clip(0)
+    height = (np.abs(arm.height[rows, blocks]) - envelope).clip(0)
+    variance = arm.variance[rows, blocks] + (CONSTANTS.envelope * envelope) ** 2
+    clear = height**2 > CONSTANTS.peak**2 * variance
+    rows, blocks, height, variance = rows[clear], blocks[clear], height[clear], variance[clear]
 
-    for centre in range(length):
-        if best[centre] < _FOUND**2 or best_level[centre] == LEVELS - 1:
-            continue  # what the widest box fits best is no narrow peak
-        level = best_level[centre]
-        box, highest = 1 << level, True
-        for other in range(max(centre - box - 2, 0), min(centre + box + 3, length)):
-            if best[other] > best[centre] or (best[other] == best[centre] and other < centre):
-                highest = False
-                break
-        if highest:
-            start = centre - box // 2
-            height, snr = _stands_out(sums[level], weights[level], start, box, continuum[centre])
-            slot = 0
-            for other in range(MAX_PEAKS):
-                slot = other if found[other, 3] < found[slot, 3] else slot
-            if snr > max(found[slot, 3], 3.5):
-                found[slot, 0], found[slot, 1] = start + (box - 1) / 2, box
-                found[slot, 2], found[slot, 3], found[slot, 4] = height, snr, continuum[centre]
+    pixel, box, grid = arm.pixel[rows, blocks], arm.box[rows, blocks], arm.arm.wave
+    highest = np.ones(len(rows), bool)  # a peak on the border of two blocks is found in both
+    for side in (-1, 1):
+        beside = rows, (blocks + side).clip(0, last)
+        touching = np.abs(arm.pixel[beside] - pixel) <= np.maximum(box, arm.box[beside]) + 2
+        highest &= ~(touching & (power[beside] > power[rows, blocks]))
+    wave = np.interp(pixel - (box > 1) / 2, np.arange(len(grid)), grid)
+    columns = {
+        "row": rows,
+        "block": blocks,
+        "pixel": pixel.astype(int).clip(0, len(grid) - 1),
+        "box": box.astype(int),
+        "wave": wave,
+        "width": box * np.interp(wave, grid, np.gradient(grid)) / wave * LIGHT_SPEED,
+        "height": height * np.sign(arm.height[rows, blocks]),
+        "variance": variance,
+        "snr": height / np.sqrt(variance),
+    }
+    return pd.DataFrame(columns)[highest]
 
 
-@helper
-def _add_shifted(values: np.ndarray, shift: int, count: int, out: np.ndarray) -> None:
-    shifted = values[shift:]
-    for i in range(count):
-        out[i] = values[i] + shifted[i]
+def on_lines(peaks: pd.DataFrame, kind: np.ndarray, z: np.ndarray, blur: float = 0) -> np.ndarray:
+    """Which peaks are lines of an object of class `kind` (P,) at redshift `z` (P,).
 
-
-@helper
-def _stands_out(
-    s: np.ndarray, w: np.ndarray, start: int, box: int, continuum: float
-) -> tuple[float, float]:
-    """A box's height, and its significance beside the boxes around it.
-
-    The gaps in a forest or between molecular bands look like peaks, but so do their neighbours.
+    A leading line needs no more. Any other needs a second, and a minor line one nearly as strong.
+    `blur` is the error of the redshifts, in km/s.
     """
-    height, variance = s[start] / w[start], 1 / w[start]
-    if height < 0:
-        height += max(continuum, 0)
-    if height**2 < (3.5 * _TEXTURE * continuum) ** 2:
-        return height, 0.0
-    # Clipping at a third of the peak keeps other lines from hiding it.
-    limit = max(abs(height) / 3, 2 * np.sqrt(variance))
-    shoulder = scatter = 0.0
-    for side in range(-1, 2, 2):
-        total = spread = count = 0.0
-        for sample in range(2, _SAMPLES + 2):
-            i = start + side * sample * max(box, 3)
-            if 0 <= i <= len(s) - box and w[i] > 0:
-                value = min(max(s[i] / w[i], -2 * limit), limit)
-                total += value
-                spread += min(abs(value), limit) - np.sqrt(1 / w[i])
-                count += 1
-        if count > 3:
-            toward = total / count if height > 0 else -total / count
-            shoulder = max(shoulder, toward - np.sqrt(variance) / 2)
-            scatter += spread / count / 2
-    rough = np.sqrt(variance) + 1.5 * max(scatter, 0)
-    return height, (abs(height) - shoulder) / np.sqrt(rough**2 + (_TEXTURE * continuum) ** 2)
+    rows, snr, width = (peaks[name].to_numpy() for name in ("row", "snr", "width"))
+    rest = peaks["wave"].to_numpy() / (1 + z)
+    # A star may be listed at rest, and a quasar's redshift comes from broad lines that lie apart.
+    reach = CONSTANTS.line_tolerance * np.where(kind == GALAXY, 1, 2) + width / 4 + blur
+    broad = reach + np.minimum(4 * width, CONSTANTS.line_zone)
+    leading = lines.speed_to(rest, lines.LEADING) < reach
+    leading |= (kind == QSO) & (lines.speed_to(rest, np.r_[lines.QUASAR, lines.NEBULAR]) < broad)
+    common = leading | (lines.speed_to(rest, lines.NEBULAR) < reach)
+    common |= lines.speed_to(rest, lines.BALMER) < np.where(kind == GALAXY, reach, broad)
+    listed = common | (lines.speed_to(rest, lines.EMISSION) < np.where(kind == QSO, 2, 1) * reach)
+    snr = snr * (kind >= 0) * (peaks["height"].to_numpy() > 0)
+    best = highest_by_row(rows, snr * listed)
+    second = np.where(snr < best, best, highest_by_row(rows, snr * listed * (snr < best)))
+    wing = (lines.speed_to(rest, lines.LEADING) < 3 * reach) & (snr < best / 2)
+    return (snr > 0) & (leading | wing | listed & (second > CONSTANTS.companion * snr * ~common))
+
+
+def highest_by_row(rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """(P,) the highest of `values` (P,) among the peaks of each one's spectrum; at least 0."""
+    highest = np.zeros(rows.max(initial=0) + 1, values.dtype)
+    np.maximum.at(highest, rows, values)
+    return highest[rows]

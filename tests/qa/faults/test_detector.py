@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,19 +7,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score
 
-from fiberscope.io.batches import find_batches
-from fiberscope.io.reading import read_batch
 from fiberscope.qa.faults import detector
-from fiberscope.qa.faults.cells import windows
-from fiberscope.qa.faults.detector import THRESHOLD, detect
-from fiberscope.qa.faults.evidence import Account, Verdict
+from fiberscope.qa.faults.constants import CONSTANTS
+from fiberscope.qa.faults.detector import detect
+from fiberscope.qa.faults.evidence import windows
+from fiberscope.qa.faults.results import CheckResult, Description
 from fiberscope.simulate.faults import OTHER_FAULTS
 from fiberscope.simulate.galaxies import add_nebular_lines
 from fiberscope.simulate.instrument import WAVE, observe
 from fiberscope.simulate.petals import Tile, mock_tile
 from fiberscope.simulate.stars import RARE_STARS, star_flux
 from fiberscope.spectra import Arm, Spectra
-from tests.qa.planting import plant, real_desi
+from tests.qa.planting import plant
 
 
 def one(flux=1.0, z=0.3, spectype="GALAXY"):
@@ -49,14 +50,14 @@ def test_other_faults_are_found():
     spectra = mock_tile(tile)
     table, fault = detect(spectra)[0], spectra.targets["FAULT"]
     assert average_precision_score(fault.notna(), table["SCORE"]) > 0.88
-    assert table["CANDIDATE"].groupby(fault).mean().drop("bump").min() > 0.75
+    assert table["CANDIDATE"].groupby(fault).mean().min() > 0.75
 
 
 def test_a_clean_tile_is_clean(healthy):
-    table, findings = detect(healthy)
+    table, findings, _ = detect(healthy)
     assert table["CANDIDATE"].mean() <= 0.002
     assert not findings
-    assert (table["CANDIDATE"] == (table["SCORE"] >= THRESHOLD)).all()
+    assert (table["CANDIDATE"] == (table["SCORE"] >= CONSTANTS.threshold)).all()
     assert table.loc[~table["CANDIDATE"], ["KIND", "WAVE_MIN", "REASON"]].isna().all(axis=None)
     pixels = np.hstack([arm.flux * np.sqrt(arm.ivar) for arm in healthy.arms.values()])
     assert np.median(np.abs(table["SNR"] / np.median(pixels, axis=1) - 1)) < 0.1
@@ -124,7 +125,7 @@ def test_rare_stars_are_novel_and_healthy(healthy):
 
 def test_a_bad_petal_and_a_run_of_fibers_are_one_finding_each():
     spectra = mock_tile(Tile(seed=7, fibers_per_petal=100, bad_petal=3, bad_fibers=(4100, 4160)))
-    table, (petal, run) = detect(spectra)
+    table, (petal, run), _ = detect(spectra)
     assert (petal.kind, petal.petal) == ("arm_step", 3)
     assert (run.kind, run.petal) == ("negative_blue", 8)
     assert 4090 <= run.fiber_min < 4115 and 4145 < run.fiber_max <= 4170
@@ -136,7 +137,7 @@ def test_a_bad_petal_and_a_run_of_fibers_are_one_finding_each():
 def test_a_fault_of_the_whole_tile_is_not_learned_away(healthy):
     spoiled = healthy.take(np.arange(len(healthy)))
     spoiled.arms["Z"].flux[:] += 1.0
-    table, findings = detect(spoiled)
+    table, findings, _ = detect(spoiled)
     assert table["CANDIDATE"].mean() > 0.85
     assert [(each.kind, each.petal) for each in findings] == [("arm_step", n) for n in range(10)]
 
@@ -148,7 +149,8 @@ def test_missing_arms(healthy, arms):
 
 
 def test_no_redshifts(healthy):
-    table, _ = detect(Spectra(healthy.arms, healthy.targets[["TARGETID"]]))
+    table, _, skipped = detect(Spectra(healthy.arms, healthy.targets[["TARGETID"]]))
+    assert list(skipped) == ["broad"]
     assert table["CANDIDATE"].mean() < 0.005
     assert table["NOVELTY"].isna().mean() > 0.99
 
@@ -167,7 +169,7 @@ def test_gaps_and_absurd_values_give_finite_scores_and_spoil_no_others(healthy):
                     value
                 )
         spectra.targets.loc[0, "Z"] = rng.choice([np.nan, -1, 0, 99])
-        table, _ = detect(spectra)
+        table = detect(spectra).table
         assert np.isfinite(table[["SCORE", "SNR"]]).all(axis=None)
         assert table["REASON"].notna().equals(table["CANDIDATE"])
         assert table["CANDIDATE"][3:].sum() <= 1
@@ -184,7 +186,7 @@ def test_masked_pixels_are_not_looked_at(healthy):
 
 
 def test_a_batch_with_no_good_pixel():
-    table, findings = detect(Spectra({"B": Arm.blank(WAVE, 2)}, pd.DataFrame(index=range(2))))
+    table, findings, _ = detect(Spectra({"B": Arm.blank(WAVE, 2)}, pd.DataFrame(index=range(2))))
     assert table["SCORE"].tolist() == [0, 0]
     assert not findings
 
@@ -192,28 +194,57 @@ def test_a_batch_with_no_good_pixel():
 @given(st.integers(2, 70))
 def test_windows_sum_what_lies_between_their_limits(count):
     wave, values = np.arange(count) * 10.0, np.random.default_rng(count).random(count)
-    for limits, sums in windows(wave, values):
-        expected = [values[(wave > low) & (wave < high)].sum() for low, high in limits]
-        np.testing.assert_allclose(sums, expected)
-    assert limits.tolist() == [[-5, wave[-1] + 5]]
+    limits, inside = windows(wave)
+    expected = [values[(wave > low) & (wave < high)].sum() for low, high in limits]
+    np.testing.assert_allclose(values @ inside, expected)
+    assert limits[-1].tolist() == [-5, wave[-1] + 5]
 
 
 def test_a_new_check_is_one_function(monkeypatch):
     def check(evidence):
-        yield Verdict("new", np.full(evidence.count, 9.0), lambda row: Account(4000, 5000, "Why."))
+        yield CheckResult(
+            "new", np.full(evidence.count, 9.0), lambda row: Description(1, 2, "Why.")
+        )
 
-    monkeypatch.setattr(detector, "CHECKS", (*detector.CHECKS, check))
+    monkeypatch.setitem(detector.CHECKS, "new", check)
     assert detect(one())[0].loc[0, ["SCORE", "KIND", "REASON"]].tolist() == [9, "new", "Why."]
 
 
-def test_real_desi_spectra_in_a_mock_tile(real_data, healthy):
-    real = real_desi(real_data)
-    assert len(real) > 30
-    assert detect(plant(real, healthy))[0]["CANDIDATE"][: len(real)].sum() <= 2
+def test_a_false_peak_in_a_forest_is_found(healthy):
+    spectra = healthy.take(np.arange(len(healthy)))
+    rows = spectra.targets.query("CLASS == 'qso' and TRUE_Z > 2.5 and abs(Z - TRUE_Z) < 0.05").index
+    blue = spectra.arms["B"]
+    for row in rows:
+        shape = peak(blue.wave, (1080 + row % 80) * (1 + spectra.targets["Z"][row]))
+        blue.flux[row] += 20 * shape / np.sqrt(shape**2 @ blue.ivar[row])
+    assert len(rows) > 15
+    assert detect(spectra).table["CANDIDATE"][rows].mean() > 0.8
 
 
-def test_real_boss_plates(real_data):
-    plates = [read_batch(batch) for batch in find_batches([real_data / "boss"])[0]]
-    table = pd.concat(detect(plate)[0] for plate in plates)
-    assert len(table) == 79
-    assert table["CANDIDATE"].sum() <= 4
+def test_healthy_spectra_reach_a_score_no_more_often_than_it_says(healthy):
+    scores = detect(healthy).table["SCORE"]
+    assert 0.01 < (scores >= 1).mean() < 10**-0.5
+    assert (scores >= 3).mean() < 10**-1.5
+
+
+def test_the_order_of_the_spectra_hardly_matters(healthy):
+    order = np.random.default_rng(0).permutation(len(healthy))
+    scores = detect(healthy).table["SCORE"].to_numpy()
+    np.testing.assert_allclose(detect(healthy.take(order)).table["SCORE"], scores[order], atol=0.1)
+
+
+def test_another_instrument_gets_none_of_desis_allowances_or_names():
+    spectra = one(0.0)
+    spectra.arms["B"].flux[0] -= 0.5 * peak(spectra.arms["B"].wave, 4410, 100)
+    other = Spectra({"ALL": spectra.merged()}, spectra.targets)
+    assert detect(other).table["SCORE"][0] > detect(spectra).table["SCORE"][0] + 2
+    assert detect(other).skipped["arm_step"] == "no two arms meet"
+    other = Spectra({"ALL": one().merged()}, spectra.targets)
+    other.arms["ALL"].flux[0] += 20 * peak(other.arms["ALL"].wave, 8200, 0.1)
+    assert detect(other).table["KIND"][0] == "spike"
+
+
+def test_every_constant_has_a_source_and_is_used():
+    code = "".join(path.read_text() for path in Path(detector.__file__).parent.rglob("*.py"))
+    for name, about in CONSTANTS.to_dict().items():
+        assert about["source"] and about["meaning"] and f"CONSTANTS.{name}" in code

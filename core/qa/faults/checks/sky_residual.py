@@ -4,35 +4,31 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fiberscope.qa.faults.evidence import CheckResult, Description, Evidence, excess_scatter
-
-# What real spectra show, in units of the noise: the least scatter of the projection, and the
-# spread of the scatter on bright lines.
-_HEALTHY, _RINGING = 3.0, 0.35
+from fiberscope.qa.faults.binning import BLOCK, TINY
+from fiberscope.qa.faults.constants import CONSTANTS
+from fiberscope.qa.faults.evidence import Evidence, level_of
+from fiberscope.qa.faults.results import CheckResult, Description, NotApplicableError, to_score
+from fiberscope.qa.faults.scatter import Departures
 
 
 def check(evidence: Evidence) -> Iterator[CheckResult]:
     """Project each spectrum on the pattern of sky lines, and on that pattern shifted."""
     arms = list(evidence.arms.values())
-    total, variance = np.sum([arm.sky for arm in arms], axis=0).T
-    # A bright source's own lines fall on sky lines here and there; they show between them too.
-    between = [
-        (arm.scatter[2].sum(axis=1) / (arm.scatter[0].sum(axis=1) + 1)).clip(1) for arm in arms
-    ]
-    expected = sum(arm.sky[:, :, 1].T * rough for arm, rough in zip(arms, between, strict=True))
-    rough = (expected + 1e-9) / (variance + 1e-9)
-    projection = total[:2] / np.sqrt(variance[:2] * rough[:2] + 1e-12)
-    ones = np.ones(evidence.count)
-    usual = [max(np.hypot(1, excess_scatter(each, ones, ones, 6)), _HEALTHY) for each in projection]
-    # Errors that differ from line to line show only as scatter on the lines.
-    scatter = np.sqrt(total[2] / (variance[2] + 20) / rough[2])
-    scaled = np.vstack([projection / np.c_[usual], (scatter - 1).clip(0) / _RINGING])
+    pixels = np.array([np.count_nonzero(arm.sky > CONSTANTS.sky_line) for arm in arms])
+    if pixels.sum() < 2 * BLOCK:
+        raise NotApplicableError("the errors show too few sky lines")
+    total, variance = np.sum([arm.on_sky for arm in arms], axis=0).transpose(2, 0, 1)
+    size = total / np.sqrt(variance + TINY)
+    # In σ. An error of the sky adds up over its lines; a source's own lines fall on few of them.
+    level = level_of(evidence.snr, np.sqrt(pixels.sum() / 2))
+    found = Departures(size, np.ones_like(size), np.c_[level, level])
+    significance = evidence.as_bright.judge(found)
+    wave = arms[pixels.argmax()].arm.wave
 
     def describe(row: int) -> Description:
-        strength = "left in" if scaled[0, row] > 0 else "oversubtracted"
-        ways = (strength, "subtracted at the wrong wavelength", "badly subtracted")
-        how = ways[np.abs(scaled[:, row]).argmax()]
-        wave = max(arms, key=lambda arm: arm.sky[row, 0, 1]).arm.wave
+        how = "left in" if size[row, 0] > 0 else "oversubtracted"
+        if significance[row].argmax():
+            how = "subtracted at the wrong wavelength"
         return Description(wave[0], wave[-1], f"The sky's emission lines are {how}.")
 
-    yield CheckResult("sky_residual", np.abs(scaled).max(axis=0), describe)
+    yield CheckResult("sky_residual", to_score(significance.max(axis=1), 2), describe)
