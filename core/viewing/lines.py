@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fiberscope.spectra import LIGHT_SPEED
-from fiberscope.spectral_lines import lines as lines
 
 C_IV = 1549.0  # the zero of BAL velocities
 

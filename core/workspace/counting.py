@@ -60,9 +60,8 @@ def count_once(batches: pd.DataFrame, *, each_night: bool = False, parts: bool =
     about["NIGHT"] = about["NIGHT"].fillna(batches["NIGHT"]).fillna(0)
     field = ["PRODUCTION", "FIELD", *["NIGHT"] * each_night]
     whole = batches["PART"].isna()
-    rivalled = (
-        whole.groupby([about[name] for name in field]).transform("any") if parts else whole.any()
-    )
+    among = about[field] if parts else about[["NIGHT"]] * int(each_night)  # or all as one
+    rivalled = whole.groupby([among[name] for name in among]).transform("any")
     unfair = batches["PART"][(batches["PART"] == "preview") | (~whole & rivalled)]
     about = about.drop(unfair.index)
     rivals = defaultdict(list)

@@ -60,6 +60,7 @@ def test_a_part_of_a_batch_bends_no_rate():
 
     assert kept(None, "quasars", "listed", "preview") == [0]
     assert kept(None, "quasars", "listed", "preview", parts=True) == [0, 2]
+    assert kept(None, "quasars", "listed", "preview", each_night=True) == [0, 1]
     assert kept("quasars", "quasars", "listed", "preview") == [1, 2]
 
 
