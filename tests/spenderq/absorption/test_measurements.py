@@ -86,6 +86,8 @@ def test_the_stack_recovers_the_forests_mean_and_variance():
     arm, z = Arm(wave, flux, ivar, np.zeros(flux.shape, "u4")), rng.uniform(2.1, 3.5, 400)
     stack = ForestStack()
     stack.add(cut_forests(arm, continuum, z).on_grid(wave))
-    np.testing.assert_allclose(stack.mean()[:2000].reshape(20, -1).mean(axis=1), mean[50:2000:100], atol=0.01)
+    np.testing.assert_allclose(
+        stack.mean()[:2000].reshape(20, -1).mean(axis=1), mean[50:2000:100], atol=0.01
+    )
     np.testing.assert_allclose(stack.variance()[:2000], 0.04, atol=0.005)
     np.testing.assert_allclose(GRID, WAVE[: len(GRID)])
