@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from fiberscope.instruments import DESI
 from fiberscope.simulate.galaxies import add_nebular_lines, starlight
 from fiberscope.simulate.instrument import WAVE, check_program
 from fiberscope.simulate.quasars import quasar_flux
 from fiberscope.simulate.stars import RARE_STARS, star_flux
 
-PETAL_FIBERS = 500
+PETAL_FIBERS = int(DESI.fibers_per_petal or 0)
 
 
 class TargetClass(NamedTuple):

@@ -240,7 +240,7 @@ def test_another_instrument_gets_none_of_desis_allowances_or_names():
     assert detect(other).table["SCORE"][0] > detect(spectra).table["SCORE"][0] + 2
     assert detect(other).skipped["arm_step"] == "no two arms meet"
     other = Spectra({"ALL": one().merged()}, spectra.targets)
-    other.arms["ALL"].flux[0] += 20 * peak(other.arms["ALL"].wave, 8200, 0.1)
+    other.arms["ALL"].flux[0, 7060] += 20  # at 9248 Å, between sky lines
     assert detect(other).table["KIND"][0] == "spike"
 
 
