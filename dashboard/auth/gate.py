@@ -11,9 +11,9 @@ from tornado.httputil import HTTPHeaders, HTTPMessageDelegate, HTTPServerRequest
 from tornado.iostream import IOStream
 from tornado.web import Application, OutputTransform, RedirectHandler, RequestHandler
 
-from fiberscope.dashboard.auth.identity import VISITOR
 from fiberscope.dashboard.auth.origins import from_other_origin
 from fiberscope.dashboard.auth.pages import Refusal
+from fiberscope.dashboard.runtime.session import VISITOR
 from fiberscope.labels.database import StoreError
 
 Route = tuple[type[RequestHandler], dict[str, Any]]

@@ -6,13 +6,20 @@ from urllib.parse import unquote
 
 import panel as pn
 
-from fiberscope.dashboard.auth.identity import signed_in_user
 from fiberscope.dashboard.runtime.theme import LIGHT, THEMES, Theme
 from fiberscope.labels.store import LabelStore
 from fiberscope.workspace import Workspace
 
 THEME_COOKIE = "fiberscope_theme"
 INSPECTOR_COOKIE = "fiberscope_inspector"
+# The gate writes the visitor on each request that it lets in: a name, or "" for a token's holder.
+VISITOR = "fiberscope_visitor"
+
+
+def signed_in_user() -> str | None:
+    """The name that an account or OAuth vouches for; None when access is by token."""
+    context = pn.state.curdoc and pn.state.curdoc.session_context
+    return getattr(getattr(context, "request", None), VISITOR, None) or None
 
 
 def given_name(cookie: str) -> str:
