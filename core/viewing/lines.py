@@ -8,9 +8,11 @@ from fiberscope.spectra import LIGHT_SPEED
 C_IV = 1549.0  # the zero of BAL velocities
 
 
-def trough_ranges(troughs: Iterable[Mapping[str, Any]], z: float) -> list[tuple[float, float]]:
-    """The observed (blue, red) edges of C IV troughs, given as `v_min` and `v_max` in km/s."""
-    centre = C_IV * (1 + z)
+def trough_ranges(
+    troughs: Iterable[Mapping[str, Any]], z: float, line: float = C_IV
+) -> list[tuple[float, float]]:
+    """The observed (blue, red) edges of a line's troughs, given as `v_min` and `v_max` in km/s."""
+    centre = line * (1 + z)
     return [
         (
             centre * (1 - trough["v_max"] / LIGHT_SPEED),

@@ -11,8 +11,7 @@ from fiberscope.dashboard.inspect import queues
 from fiberscope.dashboard.inspect.navigator import Navigator
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.views.map_controls import colour_name, colouring_of
-from fiberscope.dashboard.inspect.views.marks import Marks
-from fiberscope.dashboard.inspect.views.spectrum import picture_shown, stretch_shown
+from fiberscope.dashboard.inspect.views.spectrum import marks_shown, picture_shown, stretch_shown
 from fiberscope.dashboard.inspect.views.stack import stacks_shown
 from fiberscope.dashboard.plot import maps, sheets, spectra
 from fiberscope.dashboard.plot.saving import figure_file
@@ -50,7 +49,7 @@ def _spectrum(navigator: Navigator, state: State, limits: str) -> Any:
         raise InputError(spectrum.problem)
     z = spectrum.redshift(state.options.get("z", ""))
     drawn = picture_shown(navigator, state, spectrum, LIGHT)
-    marks = Marks(spectrum, LIGHT, state.layers, z)
+    marks = marks_shown(state, spectrum, LIGHT)
     title = spectra.title_of(spectrum) + f", drawn at z = {z:.4f}" * bool(state["z"])
     window = [float(limit) for limit in limits.split(",")]
     stretch = stretch_shown(state, spectrum)

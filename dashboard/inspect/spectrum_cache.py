@@ -1,5 +1,6 @@
 """One page's store of recently read spectra, without the scores that its visitor may not see."""
 
+import math
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -11,17 +12,19 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fiberscope.columns import HIDDEN_COLUMNS
+from fiberscope.columns import FROM_QUASARS, HIDDEN_COLUMNS
 from fiberscope.dashboard.inspect.queues import batch_points
 from fiberscope.errors import InputError
 from fiberscope.instruments import UNKNOWN, Instrument, instrument_of
 from fiberscope.io.redrock_model import RedrockModel, redrock_model
 from fiberscope.spectra import KEY, Arm, Observation, Spectra
+from fiberscope.transitions import QUASAR_REDSHIFTS
 from fiberscope.viewing.points import Points
 from fiberscope.workspace import Workspace
 
 if TYPE_CHECKING:
     from fiberscope.spenderq.inference import Continua
+    from fiberscope.spenderq.measuring import Absorption
 
 _NO_COLUMNS = pd.DataFrame(index=[0])  # a spectrum's columns are in its row
 _KEPT = 96  # spectra, of about 200 kB each
@@ -78,7 +81,7 @@ class LoadedSpectrum:
     def continuum(self) -> "Continua | str":
         """SpenderQ's continuum, or why there is none."""
         if self.workspace is None or self.row.get("MODEL") is None:
-            return "Continua are for quasars with 2.1 < z < 3.5"
+            return "Continua are for quasars with {} < z < {:g}".format(*QUASAR_REDSHIFTS)
         from fiberscope.quasars.continua import continua  # torch takes seconds to import
 
         try:
@@ -86,6 +89,53 @@ class LoadedSpectrum:
             return continua(self.workspace, rows[KEY] if self.hidden else rows)
         except InputError as error:
             return str(error)
+
+    @cached_property
+    def absorption(self) -> "Absorption | None":
+        """The model of its outflow and damped systems, on the merged pixels, if it has any."""
+        if self.workspace is None or not (self.get("BAL_STATE") or self.get("DLAS")):
+            return None
+        from fiberscope.quasars.continua import absorption
+
+        return self._permitted(absorption(self.workspace, self.row, self.merged.wave))
+
+    def refitted(self, trial: str) -> "LoadedSpectrum":
+        """A quasar as a scan would have found it at a trial redshift; anything else, as it is."""
+        if not trial or self.get("SPECTYPE") not in ("QSO", None):
+            return self
+        made_for, made = self.extras.get("refitted", (None, None))
+        if made_for != trial:
+            made = self._refit(self.redshift(trial))
+            self.extras["refitted"] = trial, made
+        return made
+
+    def _refit(self, z: float) -> "LoadedSpectrum":
+        from fiberscope.quasars.continua import refit
+
+        assert self.workspace is not None and self.spectra is not None
+        row = self.row | dict.fromkeys(column.name for column in FROM_QUASARS)
+        copy = replace(self, row=row, extras={})
+        copy.merged, copy.model, copy.absorption = self.merged, self.model, None
+        keys = pd.DataFrame([self.observation], columns=KEY)
+        try:
+            copy.continuum, absorption, found = refit(
+                self.workspace, Spectra(self.spectra.arms, keys), z
+            )
+        except InputError as error:
+            copy.continuum = str(error)
+        else:
+            row |= _seen(found, hidden=self.hidden)
+            copy.absorption = self._permitted(absorption)
+        return copy
+
+    def _permitted(self, absorption: "Absorption") -> "Absorption":
+        return absorption._replace(bal=np.ones_like(absorption.bal)) if self.hidden else absorption
+
+
+def _seen(row: dict[str, Any], *, hidden: bool) -> dict[str, Any]:
+    """`row` with None for NaN, and for whatever is hidden."""
+    row = {name: None if isinstance(v, float) and math.isnan(v) else v for name, v in row.items()}
+    return row | dict.fromkeys(HIDDEN_COLUMNS if hidden else ())
 
 
 def unscanned(spectra: Spectra, continua: "Continua | None" = None) -> list[LoadedSpectrum]:
@@ -101,8 +151,8 @@ def unscanned(spectra: Spectra, continua: "Continua | None" = None) -> list[Load
             one.continuum = "This needs a continuum: give continua=reconstruct(things)"
         else:
             std = None if continua.std is None else continua.std[[at]]
-            own = {"continuum": continua.continuum[[at]], "std": std, "z": continua.z[[at]]}
-            one.continuum = replace(continua, **own)
+            curve, z = continua.continuum[[at]], continua.z[[at]]
+            one.continuum = replace(continua, continuum=curve, std=std, z=z)
     return loaded
 
 
@@ -165,10 +215,8 @@ class SpectrumCache:
         found = table.take(np.flatnonzero(np.isin(table["TARGETID"].to_numpy(), ids))).to_pylist()
         rows = {Observation.of(row): row for row in found}
         for index, spectrum in enumerate(loaded):
-            # NaN is the one value that differs from itself.
-            row = {name: v if v == v else None for name, v in rows[spectrum.observation].items()}
             spectrum.hidden = self._hides(spectrum.observation.targetid)
-            spectrum.row = row | dict.fromkeys(HIDDEN_COLUMNS if spectrum.hidden else ())
+            spectrum.row = _seen(rows[spectrum.observation], hidden=spectrum.hidden)
             arms = {name: arm.take([index]) for name, arm in spectra.arms.items()}
             spectrum.spectra = Spectra(arms, _NO_COLUMNS)
         return loaded

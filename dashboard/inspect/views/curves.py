@@ -14,6 +14,7 @@ from fiberscope.spectra import Arm
 PLOTS = {"flux": "Flux", "ratio": "Flux / continuum", "residual": "Residuals"}
 FLUX_LABEL = "Flux (10⁻¹⁷ erg/s/cm²/Å)"
 _SMOOTH_STEP = 4  # pixels between the points of a curve that has no fine detail
+_UNABSORBED = 0.98
 
 
 class Curve(NamedTuple):
@@ -103,7 +104,18 @@ def picture(
         )
         if std is not None:
             result.band = Band(wave, continuum[0] - std[0], continuum[0] + std[0])
+        if "absorbers" in layers:
+            result.curves += _absorbed(spectrum, continuum[0], theme)
     return result
+
+
+def _absorbed(spectrum: LoadedSpectrum, level: np.ndarray | float, theme: Theme) -> list[Curve]:
+    """The continuum `level` under its outflow and damped systems, where they take any of it."""
+    if spectrum.absorption is None:
+        return []
+    wave, bal, damped = (v[::_SMOOTH_STEP] for v in (spectrum.merged.wave, *spectrum.absorption))
+    values = np.where(bal * damped < _UNABSORBED, level * bal * damped, np.nan)
+    return [Curve("Absorption model", wave, values, theme.red, 1, 1.5)]
 
 
 def _step(sigma: Width) -> int:
@@ -159,6 +171,8 @@ def _relative(
     ends = spectrum.merged.wave[[0, -1]]
     colour = theme.text if use_model else theme.orange
     result.curves.append(Curve(against.title(), ends, np.full(2, float(ratio)), colour, 1, 1.5))
+    if ratio and "absorbers" in layers:
+        result.curves += _absorbed(spectrum, 1.0, theme)
     return result
 
 

@@ -8,10 +8,12 @@ from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
 from fiberscope.dashboard.runtime.theme import Theme
 from fiberscope.smoothing import flagged_ranges
 from fiberscope.spectral_lines import lines
+from fiberscope.transitions import DOUBLETS, LYA
 from fiberscope.viewing.bits import bit_names
 from fiberscope.viewing.lines import trough_ranges
 
 _ROW = 12  # pixels
+_SURE = 0.9  # a damped system's probability is written if it is lower
 _SPECIES = {"CIV": "C IV", "SiIV": "Si IV", "MgII": "Mg II"}
 
 
@@ -65,7 +67,9 @@ class Marks:
         if "masks" in layers:
             self._masks()
         if "absorbers" in layers:
-            self._absorbers()
+            self._troughs()
+            self._damped_systems()
+            self._doublets()
         if "flagged" in layers:
             self._flagged_absorption()
         self._lines(layers, z)
@@ -96,20 +100,27 @@ class Marks:
                     text = ", ".join(bit_names(bits, meanings)[:2]) or "masked"
                     self.names.append(Name((left + right) / 2, 0, -26, text, colour))
 
-    def _absorbers(self) -> None:
-        if self._spectrum.get("MODEL") is None:
-            return
-        from fiberscope.spenderq.absorption.doublets import DOUBLETS
+    def _troughs(self) -> None:
+        """Those of the fitted outflow or, if there is none, those that count for AI."""
+        spectrum, theme = self._spectrum, self._theme
+        troughs = spectrum.get("OUTFLOWS") or spectrum.get("TROUGHS") or []
+        for line in dict.fromkeys(trough.get("line", "CIV") for trough in troughs):
+            own = [trough for trough in troughs if trough.get("line", "CIV") == line]
+            ranges = trough_ranges(own, spectrum.get("QSO_Z"), float(np.mean(DOUBLETS[line])))
+            self.boxes += [Box(left, right, theme.sky, 0.2, top=0.84) for left, right in ranges]
+            text = f"{_SPECIES[line]} trough"
+            self.names.append(Name(float(np.mean(ranges)), 0.82, 0, text, theme.blue))
 
-        troughs, colour = self._spectrum.get("TROUGHS"), self._theme.sky
-        ranges = trough_ranges([] if troughs is None else troughs, self._spectrum.redshift())
-        self.boxes += [Box(left, right, colour, 0.2, top=0.84) for left, right in ranges]
-        if ranges:
-            self.names.append(
-                Name(float(np.mean(ranges)), 0.82, 0, "C IV trough", self._theme.blue)
-            )
-        absorbers = self._spectrum.get("ABSORBERS")
-        for absorber in [] if absorbers is None else absorbers:
+    def _damped_systems(self) -> None:
+        for system in self._spectrum.get("DLAS") or []:
+            wave, colour = LYA * (1 + system["z"]), self._theme.red
+            self.ticks.append(Tick(wave, colour, 1, 0.5, 0.58))
+            text = f"DLA {system['z']:.3f}, log N {system['nhi']:.1f}"
+            text += f" ({system['probability']:.0%})" * (system["probability"] < _SURE)
+            self.names.append(Name(wave, 0.58, -8, text, colour))
+
+    def _doublets(self) -> None:
+        for absorber in self._spectrum.get("ABSORBERS") or []:
             pair = np.array(DOUBLETS[absorber["species"]]) * (1 + absorber["z"])
             self.ticks += [Tick(wave, self._theme.red, 1, 0.66, 0.74) for wave in pair]
             text = f"{_SPECIES.get(absorber['species'], absorber['species'])} {absorber['z']:.3f}"

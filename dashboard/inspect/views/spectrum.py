@@ -41,7 +41,7 @@ def picture_shown(
     settings = theme, plot, state.layers, state.smoothing, z
     made_for, drawn = spectrum.extras.get("picture", (None, None))
     if made_for != (settings, overlay):
-        drawn = picture(spectrum, *settings)
+        drawn = picture(spectrum.refitted(state.options.get("z", "")), *settings)
         if (
             overlay
             and drawn.label == FLUX_LABEL
@@ -51,6 +51,11 @@ def picture_shown(
             drawn.curves.append(Curve("Overlaid", other.wave, flux, theme.red))
         spectrum.extras["picture"] = (settings, overlay), drawn
     return drawn
+
+
+def marks_shown(state: State, spectrum: LoadedSpectrum, theme: Theme) -> Marks:
+    trial = state.options.get("z", "")
+    return Marks(spectrum.refitted(trial), theme, state.layers, spectrum.redshift(trial))
 
 
 def stretch_shown(state: State, spectrum: LoadedSpectrum) -> float | None:
@@ -155,9 +160,7 @@ class SpectrumPlot(View):
             )
         drawn = picture_shown(self.navigator, state, spectrum, self.theme)
         stretch = (in_rest := stretch_shown(state, spectrum)) or 1.0
-        marks = Marks(
-            spectrum, self.theme, state.layers, spectrum.redshift(state.options.get("z", ""))
-        )
+        marks = marks_shown(state, spectrum, self.theme)
         curves = _columns(drawn.curves, Curve, stretch)
         curves |= {name: packed(curves[name]) for name in ("wave", "values")}
         # Opaque, since a translucent line grows darker wherever it crosses itself.

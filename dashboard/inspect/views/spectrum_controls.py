@@ -1,11 +1,13 @@
 """The controls under the spectrum. The menu of layers is also its legend."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, draws
 from fiberscope.dashboard.inspect.views.curves import PLOTS
 from fiberscope.dashboard.runtime.bridge import Update
+from fiberscope.errors import InputError
+from fiberscope.io.redrock_fits import redrock_fits
 
 
 class Layer(NamedTuple):
@@ -25,7 +27,7 @@ LAYERS = {
     "model": Layer("Model", "M", "Redrock's model", "text"),
     "continuum": Layer("Continuum", "C", "Quasar continuum, with its 1σ band", "orange"),
     "flagged": Layer("Flagged", "F", "Absorption that the continuum ignores", "orange"),
-    "absorbers": Layer("Absorbers", "D", "Doublets and C IV troughs", "sky"),
+    "absorbers": Layer("Absorbers", "D", "BAL troughs, damped systems and doublets", "red"),
     "emission": Layer("Emission", "E", "Emission lines"),
     "absorption": Layer("Absorption", "B", "Absorption lines"),
     "minor": Layer("Minor", "L", "Minor lines too"),
@@ -45,6 +47,8 @@ _TEMPLATE = """
   <button class="quiet" popovertarget="layers" title="What is drawn">Layers ▾</button>
   <div id="layers" class="menu" popover role="dialog" aria-label="Layers" data-keys="Layers">
     {% for name, layer in layers.items() %}{{ toggle(name, *layer) }}{% endfor %}
+    <button role="menuitem" data-action="next_fit" data-key="@"
+      title="Try redrock's next-best redshift">Redrock's next fit</button>
   </div>
   <select name="plot" data-action="set" aria-label="Plot">
     {% for name, title in plots.items() %}
@@ -59,6 +63,14 @@ _TEMPLATE = """
   <button hidden data-action="smooth" data-by="1" data-key="]" title="Smooth more"></button>
   <label>z <input id="trial-z" name="z" data-action="set" data-key="z" inputmode="decimal"
     aria-label="Trial redshift" autocomplete="off" value="{{ '%.4f' % z }}"></label>
+  {% if suggested %}
+  <button class="link" data-action="set" data-z="{{ '%.4f' % suggested }}" data-key="!"
+    title="Try the redshift at which the quasar model fits">Try {{ "%.3f" % suggested }}</button>
+  {% elif refit.FIT_CHI2 %}
+  <span class="muted" role="status" aria-label="Refit"
+    title="Reduced χ² of the continuum at this redshift">
+    χ² {{ "%.2f" % refit.FIT_CHI2 }}{{ ", no fit" if not refit.FIT_OK }}</span>
+  {% endif %}
   <input class="grow" type="range" name="z" data-action="set" min="0" step="0.001"
     max="{{ 5 if z <= 5 else 20 }}" value="{{ '%.3f' % z }}" aria-label="Redshift slider">
   {% for by, key, hint in [(-0.0002, ",", "Lower z a little"), (0.0002, ".", "Raise z a little"),
@@ -103,16 +115,41 @@ class SpectrumControls(View):
         z = self._redshift(state)
         return self.navigator.change(state, z=f"{max(z + float(by) * (1 + z), -0.1):.4f}")
 
+    def on_next_fit(self, state: State) -> State:
+        """Make the next of redrock's fits the trial redshift; after the last, the best again."""
+        spectrum = self.navigator.spectrum(state)
+        if spectrum is None or spectrum.spectra is None:
+            return state
+        try:
+            source = self.navigator.workspace.source(spectrum.row)
+            fits = redrock_fits(source, spectrum.observation.targetid)
+        except InputError as error:
+            return state.but(status=str(error))
+        trials = [f"{fit.z:.8f}" for fit in fits]
+        number = ((trials.index(state["z"]) if state["z"] in trials else 0) + 1) % len(fits)
+        fit = fits[number]
+        kind = f"{fit.spectype} {fit.subtype}".strip()
+        status = f"Redrock's fit {number + 1} of {len(fits)}: {kind}, Δχ² {fit.deltachi2:,.1f}"
+        return self.navigator.change(state, z=trials[number]).but(status=status)
+
     @draws("current", "plot", "layers", "smooth", "z")
     def switches(self, state: State) -> Update:
-        absent = {}
+        absent, trial = {}, state.options.get("z", "")
+        offers: dict[str, Any] = {"suggested": None, "refit": {"FIT_CHI2": None}}
         if (spectrum := self.navigator.spectrum(state)) and spectrum.spectra is not None:
             if "model" in state.layers and isinstance(spectrum.model, str):
                 absent["model"] = spectrum.model
-            if isinstance(spectrum.continuum, str):
-                absent |= dict.fromkeys(["continuum", "flagged", "absorbers"], spectrum.continuum)
+            shown = spectrum.refitted(trial)
+            if isinstance(shown.continuum, str):
+                absent |= dict.fromkeys(["continuum", "flagged", "absorbers"], shown.continuum)
+            if not trial:
+                offers["suggested"] = spectrum.get("Z_SUGGESTED")
+            elif shown is not spectrum:
+                offers["refit"] = shown.row
         z = self._redshift(state)
-        return self.fill(_TEMPLATE, state=state, layers=LAYERS, plots=PLOTS, absent=absent, z=z)
+        return self.fill(
+            _TEMPLATE, state=state, layers=LAYERS, plots=PLOTS, absent=absent, z=z, **offers
+        )
 
     def _redshift(self, state: State) -> float:
         spectrum = self.navigator.spectrum(state)

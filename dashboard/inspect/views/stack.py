@@ -8,6 +8,7 @@ from fiberscope.dashboard.inspect import queues
 from fiberscope.dashboard.inspect.navigator import Navigator
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, add_zoom, draws, limits
+from fiberscope.dashboard.inspect.views.clusters import cluster_names
 from fiberscope.dashboard.plot import style
 from fiberscope.dashboard.plot.stacks import draw_stacks
 from fiberscope.dashboard.runtime.bridge import Update
@@ -43,7 +44,9 @@ def stacks_shown(
     chosen[state.queue.rows] = True
     shuffled = points.order("random")
     groups = [shuffled[chosen[shuffled]], shuffled[~chosen[shuffled]]]
-    name = f"Cluster {state['cluster']}" if state["cluster"] not in ("", "-1") else "Selection"
+    name, cluster = "Selection", state.options.get("cluster", "-1")
+    if cluster != "-1":
+        name = f"Cluster {cluster_names(points).get(cluster, cluster)}"
     names = [name if len(groups[1]) else "All", "Everyone else"]
     stacks, colours = {}, []
     for rows, name, colour in zip(groups, names, (theme.red, theme.blue), strict=True):

@@ -82,8 +82,8 @@ def test_hidden_quasars_leave_the_map_the_clusters_and_the_download(screen, serv
     assert screen.poll().targetid == shown
     expect(page.get_by_role("region", name="Viewer")).not_to_contain_text("BAL")
     expect(page.get_by_role("list", name="Queue")).not_to_contain_text("BAL 100%")
-    for button in page.get_by_role("group", name="Clusters").get_by_role("button").all():
-        expect(button).to_contain_text("· 0% BAL")
+    clusters = page.locator("#cluster-list button").all_text_contents()
+    assert clusters and all("· 0% BAL" in text and "km/s" not in text for text in clusters)
     assert 2 in screen.column("spectrum", "width", "values")  # the continuum is no score
 
     screen.press("+")

@@ -113,7 +113,8 @@ def test_quasars_cluster_stack_bulk_tag_export_and_path(screen, served, scanned,
     wave, drawn = screen.curves()[screen.column("spectrum", "width", "values").index(2)]
     np.testing.assert_allclose(drawn, fit.observed(wave)[0][0], rtol=1e-3)
 
-    screen.click(f"{len(members)} · {shares.max():.0%} BAL")
+    screen.click("Clusters")
+    screen.point(f"[role=menuitem][data-cluster='{shares.idxmax()}']")
     assert screen.text("Place in the queue") == f"1 of {len(members)}"
     wave = np.array(screen.column("stack", "xs", "xs")[0])
     selection, others = np.array(screen.column("stack", "ys", "xs"), float)

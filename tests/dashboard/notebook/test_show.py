@@ -1,6 +1,7 @@
 """`fiberscope.show`, in a real JupyterLab in Chromium."""
 
 import re
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -11,10 +12,13 @@ from fiberscope import InputError
 from fiberscope.dashboard.auth import tickets
 from fiberscope.dashboard.notebook import show
 from fiberscope.labels.store import LabelStore
+from fiberscope.workspace import Workspace
 from tests.dashboard.inspect.driver import Screen
 from tests.dashboard.notebook.lab import LAB_TOKEN, Notebook, jupyterlab
 from tests.samples import quick_workspace, write_tile
 from tests.serving import wait_until
+
+TUTORIAL = Path(__file__).parents[3] / "docs/tutorial.ipynb"
 
 
 @pytest.fixture
@@ -106,3 +110,14 @@ def test_what_cannot_be_shown_is_explained(workspace):
         show(workspace, screen="map")
     with pytest.raises(InputError, match="Spectra"):
         show(3.5, workspace)
+
+
+def test_the_tutorial_runs(tmp_path):
+    import nbformat
+    from nbclient import execute
+
+    notebook = nbformat.read(TUTORIAL, as_version=4)
+    assert not any(cell.get("outputs") for cell in notebook.cells), "clear its outputs"
+    execute(notebook, cwd=str(tmp_path), timeout=600)
+    assert len(Workspace(tmp_path / "tutorial/workspace").batches()) == 1
+    assert {"map.pdf", "map.data.csv", "bals.pdf"} <= {f.name for f in tmp_path.glob("tutorial/*")}
