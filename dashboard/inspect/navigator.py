@@ -11,9 +11,9 @@ from fiberscope.campaigns import campaigns
 from fiberscope.dashboard.inspect import asking, queues, rankings
 from fiberscope.dashboard.inspect import options as url
 from fiberscope.dashboard.inspect.queues import Queue
-from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum, SpectrumCache
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.runtime.session import Session
+from fiberscope.dashboard.runtime.spectrum_cache import LoadedSpectrum, SpectrumCache
 from fiberscope.errors import InputError
 from fiberscope.labels.blinding import Blinding
 from fiberscope.labels.campaign import Campaign

@@ -28,8 +28,6 @@ DISPLAY = (
 KNOWN = (*SOURCE, *QUEUE, "axes", *SPECTRUM, *PER_SPECTRUM, *DISPLAY)
 
 SHOW = {"candidates": "Candidates", "fof": "FoF candidates", "all": "All spectra"}
-LAYERS = "arms,pixels,noise,masks,model,continuum,emission,absorbers"
-SMOOTHING = 4.0  # Å
 MAX_CORNERS = 60  # of a lasso or a path: smooth enough for a hand, short enough for a URL
 
 _LARGEST = 2**63 - 1

@@ -10,6 +10,7 @@ import pandas as pd
 from fiberscope.dashboard.inspect import options as url
 from fiberscope.dashboard.inspect.options import Options
 from fiberscope.dashboard.inspect.queues import Queue
+from fiberscope.dashboard.runtime.layers import USUAL_LAYERS, USUAL_SMOOTHING
 from fiberscope.errors import InputError
 from fiberscope.labels.blinding import Blinding
 from fiberscope.labels.label import Label
@@ -96,12 +97,12 @@ class State:
 
     @property
     def layers(self) -> frozenset[str]:
-        return frozenset(self.options.get("layers", url.LAYERS).split(","))
+        return frozenset(self.options.get("layers", USUAL_LAYERS).split(","))
 
     @property
     def smoothing(self) -> float:
         chosen = url.number(self.options, "smooth", 0, 100)
-        return url.SMOOTHING if chosen is None else chosen
+        return USUAL_SMOOTHING if chosen is None else chosen
 
     @property
     def unmoved(self) -> bool:

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from fiberscope.columns import COLUMNS
-from fiberscope.dashboard.inspect import queues
 from fiberscope.dashboard.plot.style import styled, theme_named
 from fiberscope.dashboard.runtime.theme import Theme
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
-from fiberscope.labels.blinding import Blinding
+from fiberscope.spectra import KEY
 from fiberscope.viewing.points import Points
 from fiberscope.workspace import Workspace
+from fiberscope.workspace.lists import Lists
 
 MAX_DRAWN = 100_000  # points; of more, a random sample
 
@@ -38,14 +38,14 @@ def embedding(
         x, y: Any columns of numbers.
         theme: "light" or "dark".
         **which: `tile`, `batch` and `production`; `list`; or `map` ("quasars", or one that
-            `embed` made). By default, the batch that Inspect opens on.
+            `embed` made). By default, the latest night's batch with the most candidates.
     """
     if unknown := set(which) - {"tile", "batch", "production", "list", "map"}:
         raise InputError(
             f"A map is chosen by tile, batch, production, list or map, not {min(unknown)}"
         )
     if colour is None:
-        colour = "BAL_PROBABILITY" if which.get("map") == queues.QUASAR_MAP else "SCORE"
+        colour = "BAL_PROBABILITY" if which.get("map") == "quasars" else "SCORE"
         colour *= not isinstance(workspace, pd.DataFrame) or colour in workspace
     if isinstance(workspace, pd.DataFrame):
         table = workspace
@@ -110,9 +110,21 @@ def draw_map(
 
 
 def _points(workspace: Workspace, which: dict[str, Any]) -> Points:
-    options = {name: str(value) for name, value in which.items()} or queues.first_batch(workspace)
-    options = queues.name_batch(workspace, options) | {"show": "all"}
-    return queues.load_points(workspace, options, Blinding())
+    if "map" in which:
+        return Points(workspace, workspace.map(which["map"]))
+    if "list" in which:
+        lists, name = Lists(workspace), which["list"]
+        rows = lists.rows(name)
+        if lists.map_name(name) in workspace.maps():
+            rows = rows.merge(workspace.map(lists.map_name(name))[[*KEY, "UMAP_X", "UMAP_Y"]])
+        return Points(workspace, rows)
+    asked = {name: which.get(name) for name in ("tile", "production")}
+    batches = workspace.counted(everything="batch" in which, parts=True, **asked).batches
+    batches = batches[batches["BATCH"] == which["batch"]] if "batch" in which else batches
+    if batches.empty:
+        raise InputError(f"No such batch has been scanned into {workspace.path}")
+    latest = batches.sort_values(["NIGHT", "CANDIDATES"], na_position="first")[-1:]
+    return Points(workspace, workspace.table(latest, columns=KEY))
 
 
 def _dimension(name: str) -> hv.Dimension:

@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum, SpectrumCache
-from fiberscope.dashboard.inspect.views.curves import FLUX_LABEL
 from fiberscope.dashboard.plot import spectra
+from fiberscope.dashboard.plot.curves import FLUX_LABEL
 from fiberscope.dashboard.plot.saving import PAGE_WIDTH, draw_page, journal_style
 from fiberscope.dashboard.plot.style import DRAWING
+from fiberscope.dashboard.runtime.spectrum_cache import LoadedSpectrum, SpectrumCache
 from fiberscope.dashboard.runtime.theme import LIGHT
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, atomic

@@ -7,12 +7,11 @@ import holoviews as hv
 import numpy as np
 import pandas as pd
 
-from fiberscope.dashboard.inspect import options as url
-from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum, SpectrumCache, unscanned
-from fiberscope.dashboard.inspect.views.curves import FLUX_LABEL, PLOTS, Picture, picture
-from fiberscope.dashboard.inspect.views.marks import Marks, Name
-from fiberscope.dashboard.inspect.views.spectrum_controls import LAYERS
+from fiberscope.dashboard.plot.curves import FLUX_LABEL, PLOTS, Picture, picture
+from fiberscope.dashboard.plot.spectrum_marks import Marks, Name
 from fiberscope.dashboard.plot.style import styled, theme_named
+from fiberscope.dashboard.runtime.layers import LAYERS, USUAL_LAYERS, USUAL_SMOOTHING
+from fiberscope.dashboard.runtime.spectrum_cache import LoadedSpectrum, SpectrumCache, unscanned
 from fiberscope.dashboard.runtime.theme import Theme
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
@@ -36,7 +35,7 @@ def spectrum(
     rows: pd.DataFrame | Iterable[int] | int | None = None,
     *,
     continua: "Continua | None" = None,
-    smoothing: float = url.SMOOTHING,
+    smoothing: float = USUAL_SMOOTHING,
     rest: bool = False,
     plot: str = "flux",
     layers: Iterable[str] | None = None,
@@ -70,7 +69,7 @@ def spectrum(
         _check_count(len(keys))
         loaded = SpectrumCache(Workspace(things)).get_many(keys)
     alone = rows is not None and len(loaded) == 1
-    layers = (url.LAYERS if alone else "continuum") if layers is None else layers
+    layers = (USUAL_LAYERS if alone else "continuum") if layers is None else layers
     shown = frozenset(layers.split(",") if isinstance(layers, str) else layers) - {""}
     if unknown := shown - set(LAYERS):
         raise InputError(f"No layer named {min(unknown)!r}; there are: {', '.join(LAYERS)}")

@@ -6,12 +6,13 @@ import numpy as np
 from markupsafe import Markup
 
 from fiberscope.dashboard.inspect.navigator import Navigator, from_token, token
-from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
+from fiberscope.dashboard.inspect.queues import batch_points
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, draws
 from fiberscope.dashboard.inspect.views.thumbnail import sketch, thumbnail
 from fiberscope.dashboard.runtime.bridge import Update
 from fiberscope.dashboard.runtime.markup import notice
+from fiberscope.dashboard.runtime.spectrum_cache import LoadedSpectrum
 from fiberscope.errors import InputError
 from fiberscope.io.exposures import read_exposures
 from fiberscope.labels.label import observations_of
@@ -116,7 +117,7 @@ class Neighbours(_Comparison):
     def cards(self, spectrum: LoadedSpectrum) -> list[Card]:
         if spectrum.get("FIBER") is None:
             return []
-        batch = self.navigator.spectra.batch(spectrum.observation)
+        batch = batch_points(self.navigator.workspace, *spectrum.observation[:2])
         offset = batch.numbers("FIBER") - spectrum.get("FIBER")
         beside = np.isfinite(offset) & (offset != 0)
         for name in ("PETAL", "TILEID", "EXPID"):
@@ -134,7 +135,7 @@ class Similar(_Comparison):
 
     def cards(self, spectrum: LoadedSpectrum) -> list[Card]:
         rows = spectrum.get("SIMILAR")
-        batch = self.navigator.spectra.batch(spectrum.observation)
+        batch = batch_points(self.navigator.workspace, *spectrum.observation[:2])
         return self._cards(
             batch.observations([] if rows is None else rows), "{SPECTYPE}, fiber {FIBER}"
         )

@@ -4,12 +4,12 @@ from markupsafe import Markup
 
 from fiberscope.dashboard.inspect.labelling import Labelling
 from fiberscope.dashboard.inspect.navigator import from_token, token
-from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, draws
 from fiberscope.dashboard.inspect.views.thumbnail import thumbnail
 from fiberscope.dashboard.runtime.bridge import Update
 from fiberscope.dashboard.runtime.markup import render
+from fiberscope.dashboard.runtime.spectrum_cache import LoadedSpectrum
 from fiberscope.errors import InputError
 from fiberscope.spectral_lines import lines
 

@@ -3,10 +3,10 @@
 import math
 
 from fiberscope.columns import COLUMNS, withhold
-from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, draws
 from fiberscope.dashboard.runtime.bridge import Update
+from fiberscope.dashboard.runtime.spectrum_cache import LoadedSpectrum
 from fiberscope.spectra import KEY
 from fiberscope.viewing.bits import bit_names, magnitude, target_classes
 from fiberscope.workspace.lists import Lists

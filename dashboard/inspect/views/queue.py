@@ -4,12 +4,12 @@ import numpy as np
 
 from fiberscope.dashboard.inspect import queues
 from fiberscope.dashboard.inspect.navigator import token
-from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
 from fiberscope.dashboard.inspect.state import PAGE, State
 from fiberscope.dashboard.inspect.view import View, draws
 from fiberscope.dashboard.inspect.views.thumbnail import thumbnail
 from fiberscope.dashboard.runtime.bridge import Update
 from fiberscope.dashboard.runtime.markup import render
+from fiberscope.dashboard.runtime.spectrum_cache import LoadedSpectrum
 from fiberscope.labels.label import BLANK
 
 _PLACE = """

@@ -8,14 +8,14 @@ from bokeh.events import DoubleTap, MouseMove
 from bokeh.models import CustomJS, Range1d
 
 from fiberscope.dashboard.inspect.navigator import Navigator
-from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, add_zoom, draws, limits, source
 from fiberscope.dashboard.inspect.views.compare import overlay_of
-from fiberscope.dashboard.inspect.views.curves import FLUX_LABEL, Curve, Picture, picture
-from fiberscope.dashboard.inspect.views.marks import Box, Marks, Name, Tick
+from fiberscope.dashboard.plot.curves import FLUX_LABEL, Curve, Picture, picture
+from fiberscope.dashboard.plot.spectrum_marks import Box, Marks, Name, Tick
 from fiberscope.dashboard.runtime.bridge import Update, packed
 from fiberscope.dashboard.runtime.markup import notice, render
+from fiberscope.dashboard.runtime.spectrum_cache import LoadedSpectrum
 from fiberscope.dashboard.runtime.theme import FONT, Theme
 from fiberscope.smoothing import in_pixels, smooth
 

@@ -1,39 +1,15 @@
 """The controls under the spectrum. The menu of layers is also its legend."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, draws
-from fiberscope.dashboard.inspect.views.curves import PLOTS
+from fiberscope.dashboard.plot.curves import PLOTS
 from fiberscope.dashboard.runtime.bridge import Update
+from fiberscope.dashboard.runtime.layers import LAYERS
 from fiberscope.errors import InputError
 from fiberscope.io.redrock_fits import redrock_fits
 
-
-class Layer(NamedTuple):
-    """`colour` is the theme's name for that of its legend."""
-
-    title: str
-    key: str
-    hint: str
-    colour: str = ""
-
-
-LAYERS = {
-    "arms": Layer("Arms", "A", "Arms apart, or merged"),
-    "pixels": Layer("Pixels", "P", "Unsmoothed pixels"),
-    "noise": Layer("Noise", "N", "Noise (1σ, after smoothing)", "muted"),
-    "masks": Layer("Masks", "K", "Masked pixels", "faint"),
-    "model": Layer("Model", "M", "Redrock's model", "text"),
-    "continuum": Layer("Continuum", "C", "Quasar continuum, with its 1σ band", "orange"),
-    "flagged": Layer("Flagged", "F", "Absorption that the continuum ignores", "orange"),
-    "absorbers": Layer("Absorbers", "D", "BAL troughs, damped systems and doublets", "red"),
-    "emission": Layer("Emission", "E", "Emission lines"),
-    "absorption": Layer("Absorption", "B", "Absorption lines"),
-    "minor": Layer("Minor", "L", "Minor lines too"),
-    "sky": Layer("Sky", "S", "Sky lines", "yellow"),
-    "inset": Layer("Inset", "I", "Zoom inset, which follows the pointer"),
-}
 SMOOTHINGS = (0, 1, 2, 4, 6, 10, 15, 20, 30)  # Å
 
 _TEMPLATE = """

@@ -3,7 +3,7 @@
 import numpy as np
 from markupsafe import Markup
 
-from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
+from fiberscope.dashboard.runtime.spectrum_cache import LoadedSpectrum
 from fiberscope.smoothing import block_means, extremes
 from fiberscope.spectra import Arm
 

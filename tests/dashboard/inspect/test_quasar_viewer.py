@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 import fiberscope
-from fiberscope.dashboard.inspect.spectrum_cache import SpectrumCache
+from fiberscope.dashboard.runtime.spectrum_cache import SpectrumCache
 from fiberscope.quasars.catalogue import describe_clusters
 from fiberscope.simulate.instrument import WAVE, observe
 from fiberscope.simulate.quasars import quasar_flux

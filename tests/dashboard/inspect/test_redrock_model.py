@@ -5,8 +5,8 @@ import pytest
 from astropy.io import fits
 from astropy.table import Table
 
-from fiberscope.dashboard.inspect.spectrum_cache import SpectrumCache
-from fiberscope.dashboard.inspect.views.curves import picture
+from fiberscope.dashboard.plot.curves import picture
+from fiberscope.dashboard.runtime.spectrum_cache import SpectrumCache
 from fiberscope.dashboard.runtime.theme import LIGHT
 from fiberscope.errors import InputError
 from fiberscope.io.desi_writer import write_coadd

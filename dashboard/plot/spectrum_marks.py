@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
+from fiberscope.dashboard.runtime.spectrum_cache import LoadedSpectrum
 from fiberscope.dashboard.runtime.theme import Theme
 from fiberscope.smoothing import flagged_ranges
 from fiberscope.spectral_lines import lines

@@ -13,13 +13,11 @@ import pandas as pd
 import pyarrow as pa
 
 from fiberscope.columns import FROM_QUASARS, HIDDEN_COLUMNS
-from fiberscope.dashboard.inspect.queues import batch_points
 from fiberscope.errors import InputError
 from fiberscope.instruments import UNKNOWN, Instrument, instrument_of
 from fiberscope.io.redrock_model import RedrockModel, redrock_model
 from fiberscope.spectra import KEY, Arm, Observation, Spectra
 from fiberscope.transitions import QUASAR_REDSHIFTS
-from fiberscope.viewing.points import Points
 from fiberscope.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -195,9 +193,6 @@ class SpectrumCache:
     def known(self, observations: Iterable[Observation]) -> bool:
         """Whether all of them are at hand, with no file to read."""
         return all(each in self._kept for each in observations)
-
-    def batch(self, observation: Observation) -> Points:
-        return batch_points(self._workspace, observation.production, observation.batch)
 
     def _read(self, observations: list[Observation]) -> list[LoadedSpectrum]:
         """Spectra of one batch."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fiberscope.dashboard.inspect.spectrum_cache import LoadedSpectrum
+from fiberscope.dashboard.runtime.spectrum_cache import LoadedSpectrum
 from fiberscope.dashboard.runtime.theme import Theme
 from fiberscope.smoothing import Width, in_pixels, smooth, smoothed_noise
 from fiberscope.spectra import Arm
