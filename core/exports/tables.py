@@ -64,7 +64,7 @@ def export_spectra(
     what = "spectra" if only is None else "selection"
     about = provenance(workspace, counted, what, where=where, **which)
     lists = Lists(workspace)
-    return write_table((lists.joined(withhold(rows, hidden)) for rows in chunks), out, about)
+    return write_table((withhold(lists.joined(rows), hidden) for rows in chunks), out, about)
 
 
 def export_candidates(

@@ -71,6 +71,8 @@ def select(
 ) -> pd.DataFrame:
     """The counted spectra that pass a filter, such as `z > 2.5 and not labelled`.
 
+    As this is no rate, CUT rows and batches of which a part was scanned are searched too.
+
     Args:
         workspace: What was scanned.
         where: The filter.

@@ -60,7 +60,7 @@ def test_every_observation_of_a_quasar_has_its_cluster(workspace):
     assert places(workspace, "cluster == 1 and latent_y == 2") == [1, 120]
 
 
-def test_a_blind_inspector_learns_nothing_from_a_filter(workspace):
+def test_a_blind_inspector_learns_nothing_from_a_filter(workspace, tmp_path):
     store, rows = LabelStore(workspace), workspace.table()
     sample = fiberscope.selection_sample(rows[:60])
     fiberscope.create_campaign(
@@ -75,6 +75,13 @@ def test_a_blind_inspector_learns_nothing_from_a_filter(workspace):
         assert places(workspace, f"not ({text})", seen_by="ana")[:60] == list(range(60))
     assert Where(workspace, "score > 0", seen_by="ana").passing(rows).sum() == 60
     assert places(workspace, "z > 2", seen_by="ana") == places(workspace, "z > 2")
+
+    # A list made from an export has its own copy of the scores.
+    Lists(workspace).save(read_targets(rows[["TARGETID", "SCORE"]]))
+    assert places(workspace, "list_score > 0", seen_by="ana") == list(range(60, 120))
+    hidden = store.blinding("ana").scored
+    export("spectra", workspace, tmp_path / "seen.csv", only=rows, hidden=hidden)
+    assert pd.read_csv(tmp_path / "seen.csv")["LIST_SCORE"].count() == 60
 
 
 def test_selections_are_kept_and_combined(workspace):
