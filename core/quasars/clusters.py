@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from numba import njit
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 COLUMNS = [
     *("BAL_PROBABILITY", "BAL_TYPE", "BAL_SPEED", "BAL_WIDTH"),
@@ -43,13 +44,17 @@ def find_clusters(indices: np.ndarray, distances: np.ndarray, linked: np.ndarray
         (count, count),
     )
     graph, cluster = (graph + graph.T).tocsr(), np.arange(count)
+    # Against the whole sample, modularity would merge all the small groups of a small island.
+    # Against the island alone, it would cut up even the most uniform.
+    island = connected_components(graph)[1]
+    weights = np.bincount(island, graph.sum(axis=1))
+    charge = (_RESOLUTION / np.sqrt(weights * weights.sum() + 1e-30))[island]
     while True:
-        moved = _move(
-            graph.indptr.astype("i8"), graph.indices.astype("i8"), graph.data.astype("f8")
-        )
+        moved = _move(graph.indptr.astype("i8"), graph.indices.astype("i8"), graph.data, charge)
         names, moved = np.unique(moved, return_inverse=True)
         if len(names) == len(moved):
             break
+        charge = charge[np.unique(moved, return_index=True)[1]]
         members = sparse.csr_array((np.ones(len(moved)), (np.arange(len(moved)), moved)))
         graph, cluster = (members.T @ graph @ members).tocsr(), moved[cluster]
     sizes = np.bincount(cluster)
@@ -57,13 +62,15 @@ def find_clusters(indices: np.ndarray, distances: np.ndarray, linked: np.ndarray
 
 
 @njit(cache=True)
-def _move(starts: np.ndarray, others: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _move(
+    starts: np.ndarray, others: np.ndarray, weights: np.ndarray, charges: np.ndarray
+) -> np.ndarray:
     """Move nodes, each alone at first, to the group nearby that most raises the modularity."""
     count = len(starts) - 1
     group, degree, links = np.arange(count), np.zeros(count), np.zeros(count)
     for node in range(count):
         degree[node] = weights[starts[node] : starts[node + 1]].sum()
-    totals, charge, moves = degree.copy(), _RESOLUTION / (degree.sum() + 1e-30), 1
+    totals, moves = degree.copy(), 1
     while moves:
         moves = 0
         for node in range(count):
@@ -71,14 +78,12 @@ def _move(starts: np.ndarray, others: np.ndarray, weights: np.ndarray) -> np.nda
             for edge in edges:
                 links[group[others[edge]]] += weights[edge] * (others[edge] != node)
             totals[own] -= degree[node]
-            best, gain = own, links[own] - charge * degree[node] * totals[own] + 1e-9
+            charge = charges[node] * degree[node]
+            best, gain = own, links[own] - charge * totals[own] + 1e-9
             for edge in edges:
                 other = group[others[edge]]
-                if (
-                    links[other] - charge * degree[node] * totals[other] > gain
-                    and weights[edge] > 0
-                ):
-                    best, gain = other, links[other] - charge * degree[node] * totals[other]
+                if links[other] - charge * totals[other] > gain and weights[edge] > 0:
+                    best, gain = other, links[other] - charge * totals[other]
             for edge in edges:
                 links[group[others[edge]]] = 0
             group[node], moves = best, moves + (best != own)
