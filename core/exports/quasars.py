@@ -54,7 +54,7 @@ def export_quasars(
     selection = select_quasars(workspace, **which)
     about = quasar_provenance(workspace, selection, "quasars", which)
     chunks = (_for_picca(workspace, rows, hidden) for rows in _chunks(selection.rows))
-    return write_table(map(Lists(workspace).joined, chunks), out, about, extname="ZCATALOG")
+    return write_table(chunks, out, about, extname="ZCATALOG")
 
 
 def _chunks(rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
@@ -84,7 +84,8 @@ def _for_picca(workspace: Workspace, rows: pd.DataFrame, hidden: Collection[int]
         for name, table in limits.items()
         for end, values in zip(("VMIN", "VMAX"), table, strict=True)
     }
-    return withhold(rows, hidden).assign(PETAL_LOC=stored["PETAL"], **vectors)
+    rows = rows.assign(PETAL_LOC=stored["PETAL"], **vectors)
+    return withhold(Lists(workspace).joined(rows), hidden)
 
 
 def export_dlas(workspace: PathLike | Workspace, out: PathLike, **which: Any) -> int:

@@ -22,7 +22,7 @@ _TRAITS = {
     "LATENT_OUTLIER": ("", "unusual"),
 }
 _FAR = 0.27  # from the middle rank
-_RESOLUTION = 0.8  # of the modularity: higher gives more clusters
+_RESOLUTION = 1.5  # of the modularity: higher gives more clusters
 SMALLEST = 4
 
 

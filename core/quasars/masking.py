@@ -56,7 +56,8 @@ def mask_forests(
         ours = [
             system
             for system in own * listed(row["DLAS"])
-            if all(abs(system["z"] - other["z"]) > _SAME_SYSTEM * (1 + z) for other in theirs)
+            if system["probability"] > 0.5
+            and all(abs(system["z"] - other["z"]) > _SAME_SYSTEM * (1 + z) for other in theirs)
         ]
         masked = in_ranges(arm.wave, (1 + z) * np.array(masks.ranges["RF"]))
         if systems := ours + theirs:

@@ -23,7 +23,7 @@ _REDDEST_TROUGH = -3000.0  # km/s: the end of the search
 
 
 class Absorption(NamedTuple):
-    """The share of a continuum that gets past its outflow, and past its damped systems; (n,)."""
+    """The share of a continuum that gets past its outflow, and past its likely damped systems; (n,)."""
 
     bal: np.ndarray
     damped: np.ndarray
@@ -37,7 +37,8 @@ def absorption_of(model: Model, row: Mapping[str, Any], wave: np.ndarray) -> Abs
         through = lead.bal_transmission(state)[0].cpu()
         found.bal[:] = np.interp(wave / (1 + row["QSO_Z"]), lead.rest_wave, through, 1, 1)
     for system in row["DLAS"] if np.ndim(row["DLAS"]) else []:
-        found.damped[:] *= damped_transmission(wave, system["z"], system["nhi"])
+        if system["probability"] > 0.5:
+            found.damped[:] *= damped_transmission(wave, system["z"], system["nhi"])
     return found
 
 

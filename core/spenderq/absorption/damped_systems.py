@@ -10,6 +10,7 @@ from fiberscope.spenderq.absorption.forest import usual_depth
 from fiberscope.transitions import LYA, LYB
 
 LEAST_COLUMN = 20.0  # log N(H I) of the systems reported; a DLA proper has 20.3
+_LEAST_CHANCE = 0.2  # likewise; a true DLA in a noisy forest often has no more
 _STEP = 150.0  # km/s in a cell
 _RANGE = 920.0, 1225.0  # rest Å
 _COLUMNS = np.arange(19.25, 22.3, 0.1)  # the thinner ones compete as explanations
@@ -126,7 +127,7 @@ def _search(cells: np.ndarray, found: np.ndarray) -> int:
                 _fit(cells, level, through, max(first, 0), last, found[count])
                 if found[count, 2] > 0:
                     _absorb(through, round(found[count, 0]), found[count, 2])
-                count += found[count, 4] > 0.5
+                count += found[count, 4] > _LEAST_CHANCE
             last = first - 1
         if not count:
             break
@@ -175,7 +176,7 @@ def _fit(
     by_cell, by_column = posterior.sum(axis=1) / total, posterior.sum(axis=0) / total
     centre, column = (by_cell * np.arange(span)).sum(), (by_column * _COLUMNS).sum()
     chance = total / (total + np.exp(-peak))
-    result[0], result[2] = first + centre, column * (chance > 0.5)
+    result[0], result[2] = first + centre, column * (chance > _LEAST_CHANCE)
     result[1] = np.sqrt((by_cell * (np.arange(span) - centre) ** 2).sum() + 1 / 12)
     result[3] = np.sqrt((by_column * (_COLUMNS - column) ** 2).sum() + _COLUMN_ERROR**2)
     result[4] = chance * by_column[_COLUMNS > LEAST_COLUMN].sum()
