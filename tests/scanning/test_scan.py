@@ -85,7 +85,7 @@ def test_petals_scanned_one_by_one_add_up(data, tmp_path):
 
 
 def test_quasars_only_remembers_a_batch_with_none(data, tmp_path):
-    write_petal(data, make_spectra(3, SPECTYPE="QSO", Z=[1.0, 2.5, 3.6]))
+    write_petal(data, make_spectra(3, SPECTYPE="QSO", Z=[0.3, 2.5, 5.6]))
     assert counts(scan(data, tmp_path / "w", quasars_only=True)) == (2, 0)
     assert counts(scan(data, tmp_path / "w", quasars_only=True)) == (0, 2)
     assert Workspace(tmp_path / "w").table()["Z"].tolist() == [2.5]
