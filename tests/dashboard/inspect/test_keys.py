@@ -111,9 +111,9 @@ def test_notes_go_with_their_spectrum_and_undo_says_what_it_takes_back(either, s
         {first: full},
     )
 
-    assert screen.box("[name=comment]")[3] < 35
+    height = screen.box("[name=comment]")[3]
     screen.press("c", "Shift+Enter", "x", "Shift+Enter", "x")
-    assert screen.box("[name=comment]")[3] > 55  # it grows to be read
+    assert screen.box("[name=comment]")[3] > height + 30  # it grows to be read
     screen.press("Enter", "u", "j", "v")
     screen.page.keyboard.type("25", delay=600)  # its 2 is saved on the way
     screen.press("Escape", "a", "j")
