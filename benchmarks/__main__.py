@@ -9,12 +9,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-# Each is a module here and a page in docs/figures, with the options that it takes.
+# Each is a module here, with the options that it takes.
 BENCHMARKS = {
     "scan_speed": ["yardstick"],
     "quality": ["yardstick", "data"],
     "continua": ["yardstick", "data"],
     "dashboard": [],
+    "bridge": [],
+    "opening": [],
+    "questions": ["yardstick"],
     "survey": [],
     "labels": [],
     "commands": [],

@@ -60,8 +60,8 @@ def count_once(batches: pd.DataFrame, *, each_night: bool = False, parts: bool =
     about["NIGHT"] = about["NIGHT"].fillna(batches["NIGHT"]).fillna(0)
     field = ["PRODUCTION", "FIELD", *["NIGHT"] * each_night]
     whole = batches["PART"].isna()
-    among = about[field] if parts else about[["NIGHT"]] * int(each_night)  # or all as one
-    rivalled = whole.groupby([among[name] for name in among]).transform("any")
+    among = [about[name] for name in (field if parts else ["NIGHT"] * each_night)]
+    rivalled = whole.groupby(among).transform("any") if among else whole.any()
     unfair = batches["PART"][(batches["PART"] == "preview") | (~whole & rivalled)]
     about = about.drop(unfair.index)
     rivals = defaultdict(list)
