@@ -19,11 +19,12 @@ from fiberscope.spenderq.model import Model
 from fiberscope.spenderq.redshifts import suggest_redshifts
 
 _DOUBTFUL = 2000.0  # km/s between a fit's lines and the given redshift
+_POOR = 2.0  # FIT_CHI2
 _REDDEST_TROUGH = -3000.0  # km/s: the end of the search
 
 
 class Absorption(NamedTuple):
-    """The share of a continuum that gets past its outflow, and past its likely damped systems; (n,)."""
+    """(n,) the share of a continuum that gets past its outflow, and its likely damped systems."""
 
     bal: np.ndarray
     damped: np.ndarray
@@ -85,9 +86,10 @@ def _suggestions(model: Model, fits: pd.DataFrame, arm: Arm) -> np.ndarray:
     slowest = np.array([troughs[0]["v_min"] if troughs else 0 for troughs in fits["OUTFLOWS"]])
     refuted = slowest < _REDDEST_TROUGH
     shift[refuted], evidence[refuted] = 1000 - slowest[refuted], 0
-    doubtful = (~fits["FIT_OK"] | (np.abs(shift) > _DOUBTFUL)) & fits["QSO_SNR"].notna()
+    poor = ~fits["FIT_OK"] | (fits["FIT_CHI2"] > _POOR)
+    doubtful = (poor | (np.abs(shift) > _DOUBTFUL)) & fits["QSO_SNR"].notna()
     suggested = np.full(len(fits), np.nan)
     if len(at := np.flatnonzero(doubtful)):
-        given = z[at], shift[at], evidence[at]
+        given = z[at], shift[at], evidence[at], fits["FIT_CHI2"].to_numpy()[at]
         suggested[at] = suggest_redshifts(model.members[0], arm.take(at), *given)
     return suggested

@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 import torch
+from scipy.ndimage import gaussian_filter1d
 
 from fiberscope.spectra import LIGHT_SPEED, Arm
 from fiberscope.spenderq.absorption.forest import usual_depth
@@ -14,16 +15,25 @@ from fiberscope.transitions import LYA
 _STEP = 600 / LIGHT_SPEED  # in the log of the wavelength, and of 1 + z
 _EDGES = 3500 * np.exp(_STEP * np.arange(551))  # observed Å
 _WAVE = np.sqrt(_EDGES[1:] * _EDGES[:-1])
-_POWERS = np.log(_WAVE / 6000) ** np.arange(5)[:, None]
-_TRIALS = 2
-_APART = 6  # steps between them
+_SMOOTH = 25  # pixels, 1σ, over which the level between the lines is taken
+_TRIALS = 3
+_APART = 12  # steps between them
 _CLEARLY = 30.0  # chi-squared by which a trial must beat the catalogue's redshift and the others
+_WORSE = 0.4  # in reduced chi-squared
 _SAME = 1500.0  # km/s
+
+
+def _lines(flux: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The flux's excess over its own smooth level, with high peaks tamed, and that level."""
+    trust = np.sqrt(weight)
+    level = gaussian_filter1d(trust * flux, _SMOOTH) / (gaussian_filter1d(trust, _SMOOTH) + 1e-30)
+    level = np.maximum(level, 0.1 * np.abs(level).mean(axis=1, keepdims=True) + 1e-30)
+    return np.arcsinh(2 * (flux / level - 1)) / 2, level
 
 
 @lru_cache(maxsize=2)
 def _templates(network: Network) -> tuple[np.ndarray, np.ndarray]:
-    """Trial redshifts (T,), and the mean quasar behind the forest at each, (T, len(_WAVE))."""
+    """Trial redshifts (T,), and the mean quasar's `_lines` at each, (T, len(_WAVE))."""
     low, high = np.log1p(network.redshifts)
     stretch = np.exp(np.arange(low, high, _STEP))[:, None]
     mean = network.decode(torch.zeros(1, network.code_size, device=network.device))[0].cpu()
@@ -31,23 +41,19 @@ def _templates(network: Network) -> tuple[np.ndarray, np.ndarray]:
     flux = np.interp(rest, network.rest_wave, mean) * np.exp(
         -usual_depth(_WAVE, LYA) * (rest < LYA)
     )
-    return stretch[:, 0] - 1, (flux / flux.mean(axis=1, keepdims=True)).astype("f4")
+    return stretch[:, 0] - 1, _lines(flux, np.ones_like(flux))[0]
 
 
 def _trials(network: Network, arm: Arm) -> np.ndarray:
-    """(N, _TRIALS) the redshifts at which the mean quasar, times a parabola, fits best."""
+    """(N, _TRIALS) the redshifts at which the mean quasar's lines, at any height, fit best."""
     z, templates = _templates(network)
     ends = np.searchsorted(arm.wave, _EDGES)
     sums = np.pad(np.cumsum([arm.ivar, arm.ivar * arm.flux], 2, "f8"), [(0, 0), (0, 0), (1, 0)])
     weight, moment = np.diff(sums[..., ends])
-    flux = moment / weight.clip(1e-30)
-    level = np.abs(moment.sum(axis=1) / weight.sum(axis=1).clip(1e-30))[:, None] + 1e-30
-    flux, weight = flux / level, weight * level**2
+    excess, level = _lines(moment / weight.clip(1e-30), weight)
+    weight = weight * level**2
     weight /= 1 + weight * 0.1**2  # no quasar is the mean one
-    moments = ((weight[:, None] * _POWERS).astype("f4") @ templates.T**2).transpose(0, 2, 1)
-    pull = (((weight * flux)[:, None] * _POWERS[:3]).astype("f4") @ templates.T).transpose(0, 2, 1)
-    normal = moments[..., np.add.outer(range(3), range(3))].astype("f8") + 1e-6 * np.eye(3)
-    gain = (pull * np.linalg.solve(normal, pull[..., None])[..., 0]).sum(axis=2)
+    gain = (weight * excess) @ templates.T / np.sqrt(weight @ templates.T**2 + 1e-30)
     best = []
     for _ in range(_TRIALS):
         best.append(gain.argmax(axis=1))
@@ -61,7 +67,12 @@ def _apart(z: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 @torch.no_grad()
 def suggest_redshifts(
-    network: Network, arm: Arm, z: np.ndarray, shift: np.ndarray, evidence: np.ndarray
+    network: Network,
+    arm: Arm,
+    z: np.ndarray,
+    shift: np.ndarray,
+    evidence: np.ndarray,
+    chi2: np.ndarray,
 ) -> np.ndarray:
     """(N,) a clearly better redshift for each spectrum, or NaN.
 
@@ -69,7 +80,7 @@ def suggest_redshifts(
         network: An ensemble's first.
         arm: The spectra.
         z: (N,) the catalogue's redshifts.
-        shift, evidence: (N,) of the fits there: see `Network.shift` and `Quality`.
+        shift, evidence, chi2: (N,) of the fits there: see `Network.shift` and `Quality`.
     """
     # Troughs mislead the mean quasar, so the fit's own shift is tried too.
     trials = np.column_stack([_trials(network, arm), (1 + z) * np.exp(shift / LIGHT_SPEED) - 1])
@@ -80,6 +91,12 @@ def suggest_redshifts(
     quality, shift = judge_fit(network, fit), network.shift(fit.code).cpu().numpy()
     gains[rows] = quality.evidence.where(quality.fitted, -torch.inf).view(len(rows), -1).cpu()
     trials[rows] = ((1 + tried) * np.exp(shift / LIGHT_SPEED) - 1).reshape(len(rows), -1)
+    # At a lower redshift more of the spectrum counts as evidence, Lyα above all. So of two fits,
+    # one with a clearly worse chi-squared is out, whatever its evidence.
+    misfits, evidence = np.full(trials.shape, np.inf), evidence.copy()
+    misfits[rows] = quality.chi2.where(quality.fitted, torch.inf).view(len(rows), -1).cpu()
+    limit = misfits.min(axis=1) + _WORSE
+    gains[misfits > limit[:, None]], evidence[chi2 > limit] = -np.inf, 0
     best = np.take_along_axis(trials, gains.argmax(axis=1)[:, None], 1)
     distinct = _apart(np.column_stack([trials, z]), best)
     rival = np.where(distinct, np.column_stack([gains, evidence]), 0).max(axis=1).clip(0)

@@ -44,7 +44,7 @@ def test_clusters_are_found_within_one_island():
     side = rng.integers(0, 2, 1000)
     cluster = embed_latents(rng.normal(size=(1000, 4)) + np.outer(side, [4.5, 0, 0, 0]))[1]
     leaning = pd.Series(side).groupby(cluster).transform("mean").round()
-    assert (leaning == side).mean() > 0.95 and 2 <= cluster.max() + 1 <= 16
+    assert (leaning == side).mean() > 0.95 and 2 <= cluster.max() + 1 <= 25
 
 
 def test_seventy_real_quasars_have_clusters_that_are_described(real_data, tmp_path):

@@ -180,6 +180,12 @@ def test_a_wrong_redshift_gets_a_suggestion_and_a_right_one_none(bundled, wide):
     assert (miss < 1500).mean() > 0.7 and (miss > 5000).mean() < 0.1
 
 
+def test_lyman_alpha_is_not_taken_for_carbon(bundled):
+    flux = 15 * quasar_flux(WAVE, np.full(12, 2.6), np.random.default_rng(4), bal_fraction=0)[0]
+    found = measure(bundled, observed(flux, np.resize([1.83, 2.2, 3.2], 12)))["Z_SUGGESTED"]
+    assert found.count() >= 10 and found.dropna().between(2.58, 2.62).all()
+
+
 def test_real_quasars_of_other_redshifts(bundled, real_data):
     folder, chi2 = real_data / "sdss", {}
     [spectra] = read_quasars(
