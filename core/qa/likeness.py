@@ -40,8 +40,8 @@ def describe(
         z: (N,) redshifts.
     """
     stretch = 1 + np.asarray(z, "f8")[:, None]
-    bands, errors = _band_means(flux, weight, np.searchsorted(wave, _REST_EDGES * stretch))
     continuum = _running_sums(flux, weight)
+    bands, errors = _between(continuum, np.searchsorted(wave, _REST_EDGES * stretch))
     lines = [_line(spectra, wave, continuum, stretch[:, 0], *line) for line in _LINES]
     description = np.column_stack([_colours(bands, errors), *lines])
     return {
@@ -68,7 +68,9 @@ def _line(
     """(N,) a line's height above the continuum around it, which likewise fades into the noise."""
     total, norm = np.zeros((2, len(spectra)))
     for arm in spectra.arms.values():
-        first, last = np.searchsorted(arm.wave, np.outer([-1, 1], half_width * stretch) + centre * stretch)
+        first, last = np.searchsorted(
+            arm.wave, np.outer([-1, 1], half_width * stretch) + centre * stretch
+        )
         if len(rows := np.flatnonzero(last > first)):
             pixels = first[rows, None] + np.arange((last - first).max())
             inside = pixels < last[rows, None]
@@ -87,17 +89,15 @@ def _residual(
     wave: np.ndarray, flux: np.ndarray, weight: np.ndarray, model: np.ndarray
 ) -> np.ndarray:
     """What the model leaves in each observed band: a shape, whose length grows only slowly."""
-    edges = np.tile(np.searchsorted(wave, _OBSERVED_EDGES), (len(flux), 1))
-    left, errors = _band_means(flux - model, weight * model.any(axis=1)[:, None], edges)
+    inside = (np.digitize(wave, _OBSERVED_EDGES)[:, None] == 1 + np.arange(RESIDUAL_LENGTH)).astype(
+        "f4"
+    )
+    norm = weight @ inside + _TINY
+    left = ((flux - model) * weight) @ inside / norm * model.any(axis=1)[:, None]
+    errors = norm**-0.5
     sigmas = left / np.hypot(errors, _MODEL_ERROR * np.abs(model).mean(axis=1)[:, None])
     length = np.linalg.norm(sigmas, axis=1, keepdims=True) + _TINY
     return sigmas / length * np.arcsinh(length / np.sqrt(sigmas.shape[1]))
-
-
-def _band_means(
-    flux: np.ndarray, weight: np.ndarray, edges: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    return _between(_running_sums(flux, weight), edges)
 
 
 def _running_sums(flux: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
