@@ -70,7 +70,7 @@ _TEMPLATE = """
   <tr><td>{{ name }}</td>{% for n in counts %}<td class="number">{{ n }}</td>{% endfor %}</tr>
   {% endfor %}
 </table>
-{% else %}
+{% elif rows | length > 1 or quoted | length == 1 %}
 <table aria-label="Tally by {{ groups[group] }}">
   {% for value, count in rows[:limit] %}{% for name in quoted %}
   {{ row(value if quoted | length == 1 else value ~ ": " ~ name, count.classes[name]) }}
