@@ -146,7 +146,9 @@ def _restyled(layer: Any, style: dict[str, Any], places: _Places) -> Any:
         if isinstance(palette := style.get("cmap"), list):
             options["cmap"] = ListedColormap(palette)
         options["clim"] = layer.opts.get("plot", "bokeh", False).kwargs.get("clim")
-    elif isinstance(layer, hv.Area | hv.Rectangles | hv.Histogram):
+    elif isinstance(layer, hv.Area):  # it inherits a curve's `color`, which overrules the face's
+        options |= {"facecolor": colour, "edgecolor": "none", "linewidth": 0}
+    elif isinstance(layer, hv.Rectangles | hv.Histogram):
         options |= {"color": None, "facecolor": colour, "edgecolor": outlined or "none"}
     elif isinstance(layer, hv.Labels):
         baseline = style.get("text_baseline", "middle").replace("middle", "center")

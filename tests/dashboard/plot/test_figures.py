@@ -67,6 +67,7 @@ def test_a_scanned_quasar_has_its_continuum_and_lines(scanned_quasars):
     wave, values = continuum.array().T
     np.testing.assert_allclose(values, fiberscope.continua(workspace, row).observed(wave)[0][0])
     names = {text.get_text(): text.get_position()[0] for text in printed(figure)[0].texts}
+    assert to_hex(printed(figure)[0].collections[0].get_facecolor()[0]) == LIGHT.orange  # the band
     assert names["C IV"] == pytest.approx(1549.5 * (1 + row["Z"].iloc[0]), rel=1e-3)
 
     given = plot.spectrum(workspace.load(row), continua=fiberscope.continua(workspace, row))
