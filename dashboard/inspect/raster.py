@@ -62,7 +62,8 @@ def by_column(points: Points, name: str, theme: Theme) -> Colouring:
         if name == "BAL_PROBABILITY":
             low, high = np.float32(0), np.float32(1)
         shades = np.clip((values - low) / (high - low or 1), 0, 1) * (_SHADES - 1)
-        ends = [f"{end:.3g}" if abs(end) < 1000 else f"{end:.0f}" for end in (low, high)]
+        shown = (end if abs(end) > 1e-3 * (high - low) else 0 for end in (low, high))
+        ends = [f"{end:.3g}" if abs(end) < 1000 else f"{end:.0f}" for end in shown]
         return Colouring(shades, _ramp(theme), ends, highest=pool == "highest")
     # The commonest class comes first, and so lies under the rarer ones.
     codes, values = pd.factorize(
