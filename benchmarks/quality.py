@@ -22,11 +22,13 @@ from fiberscope.io.batches import find_batches
 from fiberscope.io.reading import read_batch
 from fiberscope.qa.embedding.recipes import Recipe
 from fiberscope.qa.embedding.selection import embed_flux
-from fiberscope.qa.faults.detector import detect
+from fiberscope.qa.faults.constants import CONSTANTS
+from fiberscope.qa.faults.detector import detect, run_checks
+from fiberscope.qa.faults.evidence import Evidence
 from fiberscope.simulate.petals import Tile, mock_tile
 from fiberscope.simulate.tiles import FAULT_SETS
 from fiberscope.spectra import Spectra
-from tests.qa.planting import plant, real_desi
+from tests.qa.planting import plant, real_desi, spoil_stars
 
 TILES, PROGRAMS = 4, ("dark", "bright")  # in turn
 VARIANTS = {
@@ -50,12 +52,31 @@ def figures(table: pd.DataFrame) -> dict:
     if table["FAULT"].isin(FAULT_SETS["paper"])[faulty].all():
         found["kind_right"] = (table["KIND"] == table["FAULT"])[faulty & flagged].mean()
     recalls = flagged.groupby(table["FAULT"]).mean().round(2).to_dict()
-    return {name: round(float(value), 4) for name, value in found.items()} | {"recalls": recalls}
+    return {name: round(float(value), 4) for name, value in found.items()} | {
+        "recalls": recalls,
+        "checks": what_each_check_adds(table),
+        "healthy_reaching": {at: round((table["SCORE"][~faulty] >= at).mean(), 4) for at in (2, 4)},
+    }
+
+
+def what_each_check_adds(table: pd.DataFrame) -> dict:
+    """By check: the faults that it finds, those that no other finds, and its false alarms."""
+    tripped, faulty = table.filter(like="check ") >= CONSTANTS.threshold, table["FAULT"].notna()
+    alone = tripped.sum(axis=1) == 1
+    return {
+        name: [int(own[rows].sum()) for rows in (faulty, faulty & alone, ~faulty)]
+        for name, own in tripped.items()
+    }
 
 
 def scored(spectra: Spectra) -> pd.DataFrame:
     answers = spectra.targets.drop(columns=["WAVE_MIN", "WAVE_MAX"], errors="ignore")
-    return answers.join(detect(spectra)[0])
+    by_check = {
+        f"check {name}": np.max([result.score for result in results], axis=0)
+        for name, results in run_checks(Evidence(spectra))[0].items()
+        if results
+    }
+    return answers.join(detect(spectra).table).assign(**by_check)
 
 
 def own_spectra(seed: int, **options) -> Iterator[Spectra]:
@@ -141,6 +162,13 @@ def independent_mocks(yardstick: Path, workdir: Path, seed: int) -> dict:
     return result | {"papers_selection": papers_selection(tiles_in(faulty))}
 
 
+def planted_stars(folder: Path, seed: int) -> dict:
+    """Our own faults in real stars. Development planted only in the even rows, so take the odd."""
+    stars, rng = read_batch(find_batches([folder / "stars"])[0][0]), np.random.default_rng(seed)
+    rows = rng.permutation(np.arange(1, len(stars), 2)).reshape(10, -1)
+    return figures(pd.concat(scored(spoil_stars(stars, each, seed)) for each in rows[:5]))
+
+
 def real_spectra(folder: Path, seed: int) -> dict:
     """The reasons given for real spectra: DESI's planted in mock tiles and alone, and BOSS's."""
     real = real_desi(folder)
@@ -171,5 +199,6 @@ if __name__ == "__main__":
     if args.yardstick:
         results["independent"] = independent_mocks(args.yardstick, args.workdir, args.seed)
     if args.data:
+        results["planted_stars"] = planted_stars(args.data / "real", args.seed)
         results["real"] = real_spectra(args.data / "real", args.seed)
     print(json.dumps(results, indent=1, ensure_ascii=False))

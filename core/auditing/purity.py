@@ -137,7 +137,7 @@ def _calibrate(
     names = ["threshold", "selected", "labelled", "anomalies", "purity", "low", "high"]
     curve = pd.DataFrame(rows, columns=names)
 
-    if audit is None or audit.outdated:
+    if audit is None or audit.outdated or audit.about.get("older_scores"):
         return Calibration(campaign.name, curve, None)
     purity = _purity(campaign, sample, sample[column].fillna(False).astype(bool))
     plain = audit.trials.loc[audit.trials["SIZE"] >= PLAIN_SIZE, column]

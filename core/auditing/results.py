@@ -30,7 +30,8 @@ class Audit:
     Attributes:
         trials: A row a fault: FAULT and SIZE; the spectrum's key, SPECTYPE and SNR; and the
             SCORE, CANDIDATE, KIND and FOF_CANDIDATE that it got with the fault in it.
-        about: The `seed`, the `time`, and a digest of the `scan` that was audited.
+        about: The `seed`, the `time`, a digest of the `scan` that was audited, and whether that
+            has `older_scores` than the audit's detector gives.
         outdated: Whether the workspace's scan has changed since.
     """
 
@@ -47,6 +48,9 @@ class Audit:
             f"random spectra of {batches:,} batch{'es' * (batches > 1)} on "
             f"{self.about['time'][:10]}. Real faults may have other shapes."
         )
+        if self.about.get("older_scores"):
+            text += " These figures are of today's detector, and the stored scores are of an older"
+            text += " one: scan again."
         return text + " The scan has changed since: run `fiberscope audit` again." * self.outdated
 
     def completeness(self, *by: str, least: float | None = None) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from fiberscope.auditing.planting import KINDS, SIZES, plant
 from fiberscope.auditing.results import AUDIT_FILE, Audit, scan_stamp
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
+from fiberscope.scanning.settings import ALGORITHMS
 from fiberscope.scanning.workers import default_workers, run_all
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
@@ -64,7 +65,8 @@ def audit(
     counts = np.ceil(PLANTED_SHARE * chosen["SPECTRA"].to_numpy(int)).astype(int)
     firsts = np.cumsum(counts) - counts
     plan = list(map(Round, chosen["PRODUCTION"], chosen["BATCH"], counts.tolist(), firsts.tolist()))
-    about = {"seed": seed, "scan": scan_stamp(workspace)}
+    older = bool((batches["ALGORITHMS"] < ALGORITHMS).any())
+    about = {"seed": seed, "scan": scan_stamp(workspace), "older_scores": older}
     tables = {}
     run = partial(_run_round, folder=workspace.path, seed=seed)
     for each, table in run_all(run, plan, workers or default_workers(), None):
@@ -83,7 +85,9 @@ def _run_round(each: Round, folder: Path, seed: int) -> pd.DataFrame:
 
     workspace = Workspace(folder)
     batch = pd.DataFrame({"PRODUCTION": [each.production], "BATCH": [each.batch]})
-    rows = workspace.table(batch).sort_values("INDEX", ignore_index=True)
+    rows = workspace.table(batch, where="NOT coalesce(CUT, false)").sort_values(
+        "INDEX", ignore_index=True
+    )
     spectra, rng = workspace.load(rows), np.random.default_rng([seed, each.first])
     # A spectrum that is a candidate already would be found whatever was planted in it.
     victims = rng.permutation(np.flatnonzero(~rows["CANDIDATE"].to_numpy(bool)))[: each.count]

@@ -12,10 +12,12 @@ from fiberscope.auditing.results import Audit, load_audit
 from fiberscope.auditing.trials import audit
 from fiberscope.cli.audit import audit as command
 from fiberscope.errors import InputError
+from fiberscope.io.batches import find_batches
+from fiberscope.io.reading import read_batch
 from fiberscope.scanning.scanner import scan
 from fiberscope.spectra import Arm, Spectra
 from fiberscope.workspace import Workspace
-from tests.samples import make_spectra, write_tile
+from tests.samples import make_spectra, store_rows, write_tile
 
 
 def scanned(folder, count):
@@ -78,6 +80,17 @@ def test_an_audit_repeats_with_its_seed_and_knows_when_it_is_outdated(tmp_path):
     write_tile(tmp_path / "data", 1001)
     scan(tmp_path / "data", workspace, workers=1)
     assert "again" in load_audit(workspace).describes
+
+
+def test_spectra_that_were_cut_take_no_part(tmp_path):
+    [batch] = find_batches(write_tile(tmp_path / "data", count=2))[0]
+    rows, workspace = read_batch(batch).targets, Workspace(tmp_path / "workspace", create=True)
+    rows = rows.assign(CUT=[False, False, True, True], SNR=1.0)
+    rows["CANDIDATE"] = pd.array([False, False, None, None], "boolean")
+    store_rows(workspace, batch.name, rows, files=batch.files)
+    assert set(audit(workspace, rounds=6, workers=1).trials["TARGETID"]) <= set(
+        rows["TARGETID"][:2]
+    )
 
 
 def test_an_empty_workspace_is_refused(tmp_path):

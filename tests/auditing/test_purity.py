@@ -45,6 +45,7 @@ def test_a_sample_of_candidates_gives_the_curve_above_the_threshold_and_the_rate
     assert "assumes" in str(found.rate)
     assert calibrations(store, None)[0].rate is None
     assert calibrations(store, Audit(AUDIT.trials, {}, outdated=True))[0].rate is None
+    assert calibrations(store, Audit(AUDIT.trials, {"older_scores": True}))[0].rate is None
 
 
 def test_a_sample_of_all_spectra_reaches_below_the_threshold(store):

@@ -1,6 +1,6 @@
 """One pass over a batch's pixels, which leaves all that the checks need at a coarser scale."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -16,8 +16,7 @@ TINY = np.float32(1e-12)
 _HUGE = np.float32(1e6)  # flux and ivar are cut off here, so that no square overflows
 
 
-@dataclass(frozen=True)
-class Binned:
+class Binned(NamedTuple):
     """One arm of N spectra, in C cells of 4 pixels and B blocks of 32. Arrays are float32.
 
     Attributes:
@@ -61,13 +60,10 @@ def bin_arm(arm: Arm) -> Binned:
     blocks = np.empty((9, count, padded // BLOCK), "f4")
     troughs, on_sky = np.empty(count, "f4"), np.empty((count, 2, 2), "f4")
     flux, ivar = np.ascontiguousarray(arm.flux, "f4"), np.ascontiguousarray(arm.ivar, "f4")
-    sky = np.pad(
-        _sky_lines(ivar) * (arm.wave > lines.SKY.min() - 10), [(0, 0), (0, padded - length)]
-    )
-    settings = np.array(
-        [CONSTANTS.sky_line, CONSTANTS.ringing, CONSTANTS.outlier, CONSTANTS.peak], "f4"
-    )
-    _summarise(flux, ivar, sky, settings, cells, blocks, troughs, on_sky)
+    sky = _sky_lines(ivar) * (arm.wave > lines.SKY.min() - 10)
+    sky = np.pad(sky, [(0, 0), (0, padded - length)])
+    settings = CONSTANTS.sky_line, CONSTANTS.ringing, CONSTANTS.outlier, CONSTANTS.peak
+    _summarise(flux, ivar, sky, np.array(settings, "f4"), cells, blocks, troughs, on_sky)
     waves = (
         np.interp(np.arange(0, padded, size) + (size - 1) / 2, np.arange(length), arm.wave)
         for size in (CELL, BLOCK)

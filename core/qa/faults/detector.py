@@ -8,15 +8,7 @@ import pandas as pd
 
 from fiberscope.qa import likeness
 from fiberscope.qa.faults import lines
-from fiberscope.qa.faults.checks import (
-    arm_step,
-    broad,
-    narrow,
-    negative_flux,
-    noise,
-    ripple,
-    sky_residual,
-)
+from fiberscope.qa.faults.checks import arm_step, broad, narrow, negative, noise, ripple, sky
 from fiberscope.qa.faults.constants import CONSTANTS
 from fiberscope.qa.faults.evidence import Evidence
 from fiberscope.qa.faults.findings import Finding, shared_faults
@@ -28,12 +20,12 @@ from fiberscope.spectra import Spectra
 # specific come first.
 CHECKS: dict[str, Callable[[Evidence], Iterator[CheckResult]]] = {
     "noise": noise.check,
-    "sky_residual": sky_residual.check,
-    "negative_blue": negative_flux.blue,
+    "sky_residual": sky.check,
+    "negative_blue": negative.blue,
     "arm_step": arm_step.check,
     "ripple": ripple.check,
     "narrow": narrow.check,
-    "negative_flux": negative_flux.elsewhere,
+    "negative_flux": negative.elsewhere,
     "broad": broad.check,
 }
 _DESCRIBED = {"KIND": "str", "WAVE_MIN": "f4", "WAVE_MAX": "f4", "REASON": "str"}
@@ -81,9 +73,8 @@ def detect(spectra: Spectra) -> Assessment:
         table["NOVELTY"] = np.where(candidate, 0, _novelty(evidence)).astype("f4")
         table["SNR"] = evidence.snr.astype("f4")
         z = np.where(evidence.models.kind < 0, evidence.z, evidence.models.z)
-        table = table.assign(
-            **likeness.describe(spectra, *evidence.bins[:3], evidence.models.flux, z)
-        )
+        vectors = likeness.describe(spectra, *evidence.bins[:3], evidence.models.flux, z)
+        table = table.assign(**vectors)
     return Assessment(table, findings, skipped)
 
 

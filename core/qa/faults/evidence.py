@@ -119,9 +119,7 @@ class Evidence:
     def touched(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """The rows (P, 1) of an arm's peaks, and pixels (P, 5) from end to end of each."""
         own = (self.peaks["arm"] == name).to_numpy()
-        row, pixel, box = (
-            self.peaks[each].to_numpy()[own, None] for each in ("row", "pixel", "box")
-        )
+        row, pixel, box = self.peaks[["row", "pixel", "box"]].to_numpy()[own].T[..., None]
         pixels = pixel + (box + 2) * np.arange(-2, 3) // 2
         return row, pixels.clip(0, len(self.arms[name].arm.wave) - 1)
 

@@ -8,15 +8,13 @@ from fiberscope.qa.faults.constants import CONSTANTS
 _ROUNDS = 6
 
 
-def learn_factors(flux: np.ndarray, weight: np.ndarray, count: int, rarest: float) -> np.ndarray:
+def learn_factors(flux: np.ndarray, weight: np.ndarray, count: int) -> np.ndarray:
     """Probabilistic PCA by expectation-maximisation, with robust weights.
 
     Args:
         flux: (N, M) float32 spectra of about unit level.
         weight: (N, M) their inverse variance; zero where unobserved.
         count: Factors beside the mean.
-        rarest: The length of the amplitudes beyond which a spectrum is all but left out, so that
-            a few faulty ones cannot have a factor to themselves.
 
     Returns:
         (count + 1, M) float32: the mean, then factors whose amplitudes have unit variance.
@@ -41,17 +39,15 @@ def learn_factors(flux: np.ndarray, weight: np.ndarray, count: int, rarest: floa
         basis = (root.T @ basis).astype("f4")
         amplitudes = np.linalg.solve(root, amplitudes.T).T.astype("f4")
         trusted = _trust(flux - amplitudes @ basis, weight)
-        say = 1 / (1 + (np.linalg.norm(amplitudes[:, 1:], axis=1) / rarest).clip(0, 30) ** 8)
+        # The rarest are all but left out, so that a few faulty ones cannot have a factor of theirs.
+        rarity = np.linalg.norm(amplitudes[:, 1:], axis=1) / CONSTANTS.rarest
+        say = 1 / (1 + rarity.clip(0, 30) ** 8)
     return basis
 
 
-def fit_factors(
-    flux: np.ndarray, weight: np.ndarray, basis: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Amplitudes (N, K) and models (N, M) of spectra, little swayed by the bins that fit worst."""
-    model = _solve(flux, weight, basis) @ basis
-    amplitudes = _solve(flux, _trust(flux - model, weight), basis)
-    return amplitudes, amplitudes @ basis
+def fit_factors(flux: np.ndarray, weight: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """(N, K) the amplitudes of spectra, little swayed by the bins that fit worst."""
+    return _solve(flux, _trust(flux - _solve(flux, weight, basis) @ basis, weight), basis)
 
 
 def fit_extra(
@@ -109,8 +105,5 @@ def _solve(flux: np.ndarray, weight: np.ndarray, basis: np.ndarray) -> np.ndarra
 
 
 def _trust(residual: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Cauchy weights, worked out in the memory of `residual`."""
-    residual *= residual
-    residual *= weight
-    residual += CONSTANTS.outlier**2
-    return np.divide(weight * CONSTANTS.outlier**2, residual, out=residual)
+    """Cauchy weights."""
+    return weight / (1 + weight * (residual / CONSTANTS.outlier) ** 2)

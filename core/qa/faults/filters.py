@@ -59,6 +59,8 @@ class Filters:
         level = level_of(np.maximum(model, models.level[rows, None] / 2), bins.noise[rows])
         residual, weight = flux - model, bins.weight[rows] * (models.kind[rows, None] >= 0)
         natural = self._natural(rows, residual, model)
+        quasars = models.kind[rows] == QSO  # a line far above the model has wings far above it too
+        level[quasars] += np.minimum(natural[quasars], residual[quasars]).clip(0)
         # A feature of the model may be a little stronger or weaker, or lie a little to one side.
         feature = CONSTANTS.feature * (model - uniform_filter1d(model, 5))
         weight /= 1 + weight * ((CONSTANTS.least_share * level) ** 2 + 2 * natural**2 + feature**2)

@@ -51,15 +51,8 @@ class Models:
             Their models, and the faults as fitted (P, n).
         """
         flux, weight, level = _to_unit_level(flux, weight)
-        part = Models(
-            np.zeros_like(flux),
-            level,
-            self.kind[rows],
-            self.shift[rows],
-            self.misfit[rows],
-            self.shape[rows],
-            {},
-        )
+        copies = (each[rows] for each in (self.kind, self.shift, self.misfit, self.shape))
+        part = Models(np.zeros_like(flux), level, *copies, classes={})  # type: ignore[misc]
         faults = faults.copy()
         for index, factors in self.classes.items():
             own = part.kind == index
@@ -67,9 +60,8 @@ class Models:
             data, trust = _place(flux[own], weight[own], offsets, factors.forest)
             extra = _place(faults[own], weight[own], offsets, factors.forest)[0]
             faults[own] *= fit_extra(data, trust, factors.basis, extra)[:, None]
-            model, part.misfit[own], shape = factors.fit(
-                flux[own] - faults[own], weight[own], part.shift[own]
-            )
+            cleaned = flux[own] - faults[own]
+            model, part.misfit[own], shape = factors.fit(cleaned, weight[own], part.shift[own])
             part.flux[own], part.shape[own, : shape.shape[1]] = model * level[own, None], shape
         return part, faults * level[:, None]
 
@@ -110,7 +102,7 @@ class Factors(NamedTuple):
         forest = (CONSTANTS.forest**2 * (rest < LYMAN_ALPHA) * (kind == QSO)).astype("f4")
         placed = _place(flux[rows], weight[rows], top - shift[rows], forest)
         count = min(len(flux) // 15, CONSTANTS.factors)
-        return cls(learn_factors(*placed, count, CONSTANTS.rarest), top, forest)
+        return cls(learn_factors(*placed, count), top, forest)
 
     def fit(
         self, flux: np.ndarray, weight: np.ndarray, shift: np.ndarray
@@ -121,8 +113,8 @@ class Factors(NamedTuple):
         lowered = weight * CONSTANTS.fidelity**2 * np.maximum(flux**2, 1)
         expected, bins = np.sum(np.sign(weight) - lowered, axis=1), np.count_nonzero(weight, axis=1)
         flux, weight = _place(flux, weight, offsets, self.forest)
-        amplitudes, model = fit_factors(flux, weight, self.basis)
-        flux -= model
+        amplitudes = fit_factors(flux, weight, self.basis)
+        flux -= (model := amplitudes @ self.basis)
         chi2 = np.einsum("ij,ij,ij->i", flux, flux, weight) + (amplitudes[:, 1:] ** 2).sum(axis=1)
         model = sliding_window_view(model, length, axis=1)[np.arange(len(flux)), offsets]
         return model, (chi2 - expected) / np.sqrt(2 * bins + 1), amplitudes[:, 1:]
@@ -184,10 +176,8 @@ def _place(
     """Flux and weight (N, n) at their offsets in zeros (N, M), with `variance` (M,) added."""
     placed = np.zeros((2, len(flux), len(variance)), "f4")
     windows = sliding_window_view(placed, flux.shape[1], axis=2, writeable=True)
-    windows[0, np.arange(len(flux)), offsets], windows[1, np.arange(len(flux)), offsets] = (
-        flux,
-        weight,
-    )
+    for window, values in zip(windows, (flux, weight), strict=True):
+        window[np.arange(len(flux)), offsets] = values
     if variance.any():
         placed[1] /= 1 + placed[1] * variance
     return placed[0], placed[1]

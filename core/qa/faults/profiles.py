@@ -126,9 +126,7 @@ def _line_flux(
         width = np.maximum(sigma[seen], np.gradient(grid)[pixel])[:, None]
         shape = np.exp(-0.5 * (x / width) ** 2) / (np.sqrt(2 * np.pi) * width)
         # Against the local level, so that a broad line does not pass for a narrow one.
-        shape -= (ivar * shape).sum(axis=1, keepdims=True) / (
-            ivar.sum(axis=1, keepdims=True) + TINY
-        )
+        shape -= ((ivar * shape).sum(axis=1) / (ivar.sum(axis=1) + TINY))[:, None]
         total[seen] += (flux * ivar * shape).sum(axis=1)
         norm[seen] += (ivar * shape**2).sum(axis=1)
     return total / (norm + TINY), 1 / np.sqrt(norm + TINY)

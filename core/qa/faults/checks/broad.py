@@ -13,6 +13,8 @@ from fiberscope.qa.faults.model import GALAXY, QSO, STAR
 from fiberscope.qa.faults.results import CheckResult, Description, NotApplicableError, to_score
 from fiberscope.qa.faults.scatter import Departures
 
+_ONE_SIGMA = 0.68
+
 
 def check(evidence: Evidence) -> Iterator[CheckResult]:
     """Take each spectrum's most significant filter; one with no model is not tested."""
@@ -54,9 +56,8 @@ class _Search:
         least = CONSTANTS.model_error * np.sqrt(np.maximum(CONSTANTS.plenty / members, 1))
         least = np.where(quasar, 1, least).clip(max=CONSTANTS.unlearned_share).astype("f4")
         at, tests = np.nonzero(found.significance(least[:, None]) > CONSTANTS.worth_a_look)
-        rest = self.bins.wave[(filters.centre - filters.width).clip(0)[tests]] / (
-            1 + models.z[rows[at]]
-        )
+        blue_end = self.bins.wave[(filters.centre - filters.width).clip(0)]
+        rest = blue_end[tests] / (1 + models.z[rows[at]])
         absorbed = quasar[at] & ((rest < lines.C_IV) | (filters.width[tests] == WIDTHS[0]))
         absorbed |= (models.kind[rows[at]] == STAR) & (rest < lines.CA_H)
         others = peers.of(rows[at])
@@ -82,16 +83,14 @@ class _Search:
         rest = filters.measure(rows, np.where(hidden, refit.flux, flux - fault), refit.flux)
         reach = 2 * (filters.width + filters.width[best, None])
         apart = np.abs(filters.centre - filters.centre[best, None]) > reach
-        apart |= ~filters.edge[best, None].astype(bool) & (
-            4 * filters.width <= filters.width[best, None]
-        )  # a bump is smooth
+        # A bump is smooth, so what is much narrower counts even within it.
+        apart |= (filters.edge[best, None] == 0) & (4 * filters.width <= filters.width[best, None])
         apart &= ~hidden[:, filters.centre]
         second = np.minimum(self._judge(rows, rest), self.significance[rows])
         second = (second * apart).max(axis=1, initial=0)
         # The model's own error, from the narrow filters as far as they are clearly above noise.
-        share = rest._replace(variance=2 * rest.variance).usual_share(
-            CONSTANTS.reduction_quantile, apart & (filters.width <= WIDTHS[1])
-        )
+        finest = apart & (filters.width <= WIDTHS[1])
+        share = rest._replace(variance=2 * rest.variance).usual_share(_ONE_SIGMA, finest)
         # A star's many weak lines make peaks and misfit. In others those tell of a wrong redshift.
         stray, emits = self._strongest_stray()[rows] * (kind != STAR), self.evidence.has_lines[rows]
         second, share = np.maximum(second, stray), np.fmax(share, refit.error * (kind != STAR))
@@ -99,31 +98,24 @@ class _Search:
         # Emission lines make a star rare. A galaxy whose lines all bear out its redshift is not.
         share = np.maximum(share, CONSTANTS.forest / 2 * (emits & (kind == STAR)))
         doubt = ~emits | (kind != GALAXY) | (stray > 0)
-        rare = (
-            np.maximum(second / CONSTANTS.second_departure, refit.rarity / CONSTANTS.rarest) * doubt
-        )
+        rare = np.maximum(second / CONSTANTS.second_departure, refit.rarity / CONSTANTS.rarest)
         here = self.found.at(rows, best)
         error = np.hypot(1 / self.significance[rows, best], doubt * share * here.level / here.size)
-        return 1 / error / rare.clip(1) ** 2
+        return 1 / error / (doubt * rare).clip(1) ** 2
 
     def _strongest_stray(self) -> np.ndarray:
         """(N,) the S/N of the strongest unexpected narrow peak away from the best filter."""
         peaks, strongest = self.evidence.peaks, np.zeros(len(self.best))
         best, place = self.best[peaks["row"]], self.bins.index(peaks["wave"].to_numpy())
+        stray = ~peaks["expected"] & (peaks["box"] < 16)
         away = np.abs(place - self.filters.centre[best]) > self.filters.width[best]
-        np.maximum.at(
-            strongest,
-            peaks["row"],
-            peaks["snr"] * (away & ~peaks["expected"] & (peaks["box"] < 16)),
-        )
+        np.maximum.at(strongest, peaks["row"], peaks["snr"] * (away & stray))
         return strongest
 
     def describe(self, row: int) -> Description:
         bins, filters, best = self.bins, self.filters, self.best[row]
-        span = (filters.centre[best] + filters.width[best] * np.r_[-1:2]).clip(
-            0, len(bins.wave) - 1
-        )
-        low, middle, high = bins.wave[span]
+        span = filters.centre[best] + filters.width[best] * np.r_[-1:2]
+        low, middle, high = bins.wave.take(span, mode="clip")
         shape = filters.faults[:, best] * (bins.wave >= low) * (bins.wave <= high)
         weighted = shape * bins.weight[row]
         size = weighted @ (bins.flux[row] - self.models.flux[row]) / (weighted @ shape + TINY)

@@ -75,10 +75,9 @@ def _usual(evidence: Evidence, name: str, peaks: pd.DataFrame) -> np.ndarray:
     both = arm.continuum[rows, sides].max(axis=1).min(axis=0)
     depth = (np.maximum(both, arm.flux[rows, sides[:, :2]].max(axis=(0, 1))) - here).clip(0)
     z = np.where(evidence.kind < 0, _FARTHEST, np.where(evidence.kind == QSO, evidence.z, -1))
-    depth *= wave < lines.C_IV * (1 + z[rows])
-    return (share * level[rows, blocks]) ** 2 + (
-        CONSTANTS.envelope * np.maximum(modelled, depth)
-    ) ** 2
+    depth *= wave < lines.C_IV * (1 + z[rows]) * (1 + 2 * CONSTANTS.line_zone / LIGHT_SPEED)
+    natural = CONSTANTS.envelope * np.maximum(modelled, depth)
+    return (share * level[rows, blocks]) ** 2 + natural**2
 
 
 def _as_real_line(evidence: Evidence, peaks: pd.DataFrame) -> np.ndarray:
@@ -106,9 +105,8 @@ def _as_real_line(evidence: Evidence, peaks: pd.DataFrame) -> np.ndarray:
         score = np.where(its_lines, np.fmin(score, lead[1, rows]), score)
     # The continuum may have told a better class or redshift than the catalogue's, to within a bin.
     blur = CONSTANTS.bin_width * LIGHT_SPEED / 2
-    return score.clip(0) * ~(
-        refitted[rows] & on_lines(peaks, models.kind[rows], models.z[rows], blur)
-    )
+    of_the_model = refitted[rows] & on_lines(peaks, models.kind[rows], models.z[rows], blur)
+    return np.where(of_the_model, 0, score.clip(0))
 
 
 def _result(evidence: Evidence, kind: str, peaks: pd.DataFrame) -> CheckResult:

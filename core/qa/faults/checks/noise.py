@@ -28,17 +28,16 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
         level = (evidence.levels[name] / evidence.noise[name] * clear) @ inside * each + TINY
         # Errors that are overstated all along are no fault of the fluxes.
         usual = np.minimum(roughness.sum(axis=1) / (clear.sum(axis=1) + TINY), 1)
-        parts.append(
-            (ratio, excess, _VARIANCE * each, level, (ratio + TINY) / (usual[:, None] + TINY))
-        )
+        relative = (ratio + TINY) / (usual[:, None] + TINY)
+        parts.append((ratio, excess, _VARIANCE * each, level, relative))
         ends.append(limits)
     ratio, excess, variance, level, relative = map(np.hstack, zip(*parts, strict=True))
 
     # A spectrum that is far from its model is not like its peers.
     unlike = (evidence.models.error - CONSTANTS.fidelity).clip(0).astype("f4")[:, None] * level
-    noisy = evidence.alike._replace(
-        quantile=CONSTANTS.noise_quantile, unlearned=CONSTANTS.least_share
-    ).judge(Departures(excess, variance + unlike**2, level))
+    peers = evidence.alike._replace(quantile=CONSTANTS.noise_quantile)
+    found = Departures(excess, variance + unlike**2, level)
+    noisy = peers._replace(unlearned=CONSTANTS.least_share).judge(found)
     reason = _WHERE + "{size:.1f} times as much as their errors."
     yield strongest("excess_noise", noisy, ratio, np.vstack(ends), reason)
     quiet = -np.log(relative.clip(0.01)) / np.sqrt(2 * variance + CONSTANTS.quiet**2)

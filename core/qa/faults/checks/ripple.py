@@ -38,7 +38,6 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
         significance = amplitude[rows, peak] / np.sqrt(variance)
         period = length / peak[:, None] * np.median(np.diff(arm.cell_wave))
         reason = "A wave with a period of {size:.0f} Å runs through the flux."
-        result = strongest(
-            "ripple", significance[:, None], period, arm.arm.wave[None, [0, -1]], reason
-        )
+        limits = arm.arm.wave[None, [0, -1]]
+        result = strongest("ripple", significance[:, None], period, limits, reason)
         yield result._replace(score=to_score(significance, count * len(evidence.arms)))
