@@ -1,4 +1,5 @@
 import json
+import shutil
 from configparser import ConfigParser
 
 import h5py
@@ -154,3 +155,13 @@ def test_real_repeats_count_once_and_few_are_bals(real_data, tmp_path):
     assert len(fiberscope.quasar_catalogue(tmp_path)) == listed["thing_id"].nunique()
     bals = fiberscope.quasar_catalogue(tmp_path, only_bals=True)["TARGETID"].tolist()
     assert 7102_56666_0964 in bals and len(bals) < 15
+
+
+def test_a_version_1_workspace_exports_with_nulls_for_the_new_measures(tmp_path):
+    workspace = fiberscope.Workspace(shutil.copytree(FORMATS / "workspace-1", tmp_path / "w"))
+    workspace.keep("models", (FORMATS / "model-1.safetensors").read_bytes())
+    assert fiberscope.export_quasars(workspace, tmp_path / "q.parquet") == 3
+    assert pd.read_parquet(tmp_path / "q.parquet")["CIV_EW"].isna().all()
+    assert export_dlas(workspace, tmp_path / "d.fits") == 0
+    assert fiberscope.export_continua(workspace, tmp_path / "c.h5") == 3
+    assert fiberscope.describe_clusters(workspace)["SIZE"].sum() == 3
