@@ -5,7 +5,7 @@ import numpy as np
 from fiberscope.spectra import LIGHT_SPEED
 from fiberscope.spectral_lines import lines
 
-LYMAN_ALPHA, C_IV, CA_H = 1215.67, 1549.48, 3969.59
+LYMAN_ALPHA, C_IV, MG_II, CA_H = 1215.67, 1549.48, 2799.1, 3969.59
 OII_DOUBLET = (3727.09, 3729.88)
 OII = sum(OII_DOUBLET) / 2
 # A galaxy's common lines and their typical fluxes. Its brightest is one of the first five.

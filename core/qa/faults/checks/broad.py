@@ -59,6 +59,7 @@ class _Search:
         blue_end = self.bins.wave[(filters.centre - filters.width).clip(0)]
         rest = blue_end[tests] / (1 + models.z[rows[at]])
         absorbed = quasar[at] & ((rest < lines.C_IV) | (filters.width[tests] == WIDTHS[0]))
+        absorbed |= quasar[at] & (rest < lines.MG_II) & (rest > 0.92 * lines.MG_II)  # a LoBAL
         absorbed |= (models.kind[rows[at]] == STAR) & (rest < lines.CA_H)
         others = peers.of(rows[at])
         theirs = filters.moved(tests, models.shift[others] - models.shift[rows[at], None])
