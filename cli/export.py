@@ -78,7 +78,9 @@ def export(
     quasars |= {"without_bals": without_bals, "only_bals": only_bals}
     quasars |= {"model": model, "masks": mask, "unmasked": unmasked}
     labels: dict[str, Any] = {"campaign": campaign, "scheme": scheme}
-    count = kinds.export(what, workspace, out, where=where, list=listed, **batches, **quasars, **labels)
+    count = kinds.export(
+        what, workspace, out, where=where, list=listed, **batches, **quasars, **labels
+    )
     console.print(f"Wrote {counted(count, 'forest' if what == 'deltas' else 'row')} to {out}.")
     if "everything" in kinds.EXPORTS[what.lower()] and not listed:
         from fiberscope.workspace import Workspace

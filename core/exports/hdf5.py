@@ -42,7 +42,14 @@ def write_columns(group: h5py.Group, table: pd.DataFrame) -> None:
         group[str(name).lower()] = values
 
 
-def export_tiles(workspace: PathLike | Workspace, out: PathLike, *, where: str | None = None, scheme: str | None = None, **which: Any,) -> int:
+def export_tiles(
+    workspace: PathLike | Workspace,
+    out: PathLike,
+    *,
+    where: str | None = None,
+    scheme: str | None = None,
+    **which: Any,
+) -> int:
     """A group for each batch that `Workspace.counted` picks, with its spectra and their columns.
 
     Flux, ivar and mask are (N, n), the arms side by side as they were embedded; `arm_start` says

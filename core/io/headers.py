@@ -3,7 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-_FACTS = {"Z": ("Z", "REDSHIFT"), "RA": ("PLUG_RA", "RAOBJ", "RA"), "DEC": ("PLUG_DEC", "DECOBJ", "DEC")}
+_FACTS = {
+    "Z": ("Z", "REDSHIFT"),
+    "RA": ("PLUG_RA", "RAOBJ", "RA"),
+    "DEC": ("PLUG_DEC", "DECOBJ", "DEC"),
+}
 
 
 def facts_of(header: Mapping[str, Any]) -> dict[str, Any]:
@@ -11,7 +15,9 @@ def facts_of(header: Mapping[str, Any]) -> dict[str, Any]:
     numbers = {str(key).upper(): value for key, value in header.items() if type(value) is float}
     if "PLATEID" in header:  # SDSS's RA and DEC are the plate's
         numbers = {key: value for key, value in numbers.items() if key not in ("RA", "DEC")}
-    found = {name: [numbers[key] for key in keys if key in numbers] for name, keys in _FACTS.items()}
+    found = {
+        name: [numbers[key] for key in keys if key in numbers] for name, keys in _FACTS.items()
+    }
     return {name: values[0] for name, values in found.items() if values}
 
 

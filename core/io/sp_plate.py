@@ -1,4 +1,4 @@
-"""SDSS's `spPlate-PLATE-MJD` files: all fibers of a plate, with no redshifts. See `batches.Reader`."""
+"""SDSS's `spPlate-PLATE-MJD` files: a whole plate, with no redshifts. See `batches.Reader`."""
 
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,9 @@ def holds(path: Path) -> bool:
     if not fits.is_fits(path):
         return False
     with fits.opened(path) as hdus:
-        shapes = [list(hdu.get_dims()) for hdu in list(hdus)[:3] if hdu.get_exttype() == "IMAGE_HDU"]
+        shapes = [
+            list(hdu.get_dims()) for hdu in list(hdus)[:3] if hdu.get_exttype() == "IMAGE_HDU"
+        ]
         named = {"COEFF0", "COEFF1", "PLATEID", "MJD"} <= set(hdus[0].read_header())
         return named and len(shapes[0]) == 2 and shapes[1:] == [shapes[0]] * 2
 

@@ -93,7 +93,7 @@ def _residual(
         "f4"
     )
     norm = weight @ inside + _TINY
-    left = ((flux - model) * weight) @ inside / norm * model.any(axis=1)[:, None]
+    left = ((flux - model) * weight) @ inside / norm * model.any(axis=1, keepdims=True)
     errors = norm**-0.5
     sigmas = left / np.hypot(errors, _MODEL_ERROR * np.abs(model).mean(axis=1)[:, None])
     length = np.linalg.norm(sigmas, axis=1, keepdims=True) + _TINY

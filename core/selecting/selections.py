@@ -55,7 +55,7 @@ class Selections:
         note: str = "",
         replace: bool = False,
     ) -> Selection:
-        """Keep the observations in the `KEY` columns of `rows`. Only its maker may `replace` one."""
+        """Keep the observations that `rows` name by `KEY`. Only its maker may `replace` one."""
         path = self._path(name)
         if path.exists() and not (replace and _about(path).is_by(by)):
             raise InputError(f"There is a selection {_about(path).name}: choose another name")

@@ -44,7 +44,9 @@ class Space(NamedTuple):
         for code, name in enumerate(coded.dictionary.to_pylist()):
             if len(rows := np.flatnonzero(placed & (coded.indices.to_numpy() == code))):
                 own = table.select(self.columns)
-                yield Group(name, rows, self.vectors(own if len(rows) == len(own) else own.take(rows)))
+                yield Group(
+                    name, rows, self.vectors(own if len(rows) == len(own) else own.take(rows))
+                )
 
     def squares(self, few: Group, many: Group) -> np.ndarray | None:
         """(F, M) squared distances; None if the two cannot be compared."""

@@ -84,7 +84,8 @@ def select(
     chosen = Where(workspace, where, scheme=scheme)
     usual = [*SPECTRA_COLUMNS, *(field.name for field in chosen.used)]
     names = usual if columns is None else [*KEY, *columns]
-    batches = chosen.fields.workspace.counted(**{"parts": True} | which).batches
+    which.setdefault("parts", True)
+    batches = chosen.fields.workspace.counted(**which).batches
     return pd.concat(chosen.chunks(batches, names, uncut=True), ignore_index=True)
 
 

@@ -33,9 +33,7 @@ _BY_ZWARN = f"SELECT ZWARN, {_FLAGS} FROM spectra WHERE ZWARN >= 0 GROUP BY ALL"
 _COUNT = f"{_BY_FIBER} UNION ALL BY NAME {_BY_ZWARN}"
 
 
-def count_by_fiber(
-    workspace: Workspace, batches: pd.DataFrame, cache: str | None
-) -> pd.DataFrame:
+def count_by_fiber(workspace: Workspace, batches: pd.DataFrame, cache: str | None) -> pd.DataFrame:
     """Rows by PROGRAM, PETAL and FIBER, and rows by PROGRAM and ZWARN.
 
     Each has SPECTRA, CANDIDATES and FOF_CANDIDATES. Those by fiber also have the same three in

@@ -61,7 +61,9 @@ class Lists:
         table, keys = targets.table, match(self._workspace, targets).set_index("ENTRY")[KEY]
         places = table["RA"].map("{:.6f}".format) + " " + table["DEC"].map("{:+.6f}".format)
         entries = table["TARGETID"].astype("str").fillna(places).rename(_ENTRY).to_frame()
-        rows = entries.join(keys.astype({"TARGETID": "Int64", "SLOT": "Int64"})).join(targets.columns)
+        rows = entries.join(keys.astype({"TARGETID": "Int64", "SLOT": "Int64"})).join(
+            targets.columns
+        )
         with atomic(self._path(name)) as partial:
             rows.to_parquet(partial, index=False)
         return name
@@ -71,7 +73,9 @@ class Lists:
 
     def _read(self, name: str) -> pd.DataFrame:
         if name not in (names := self.names()):
-            raise InputError(f"No list named {name[:80]!r}; there are: {', '.join(names) or 'none'}")
+            raise InputError(
+                f"No list named {name[:80]!r}; there are: {', '.join(names) or 'none'}"
+            )
         return pd.read_parquet(self._path(name))
 
 
@@ -103,7 +107,8 @@ def match(workspace: Workspace, targets: TargetList) -> pd.DataFrame:
         # Cells of 1° by 0.01°: those that the corners of each entry's box fall in.
         wide = MATCH_RADIUS / np.cos(np.radians(placed["DEC"])).clip(1e-3)
         cells = [
-            (placed["RA"] + x * wide) % 360 // 1 + 360 * np.floor(100 * (placed["DEC"] + y * MATCH_RADIUS))
+            (placed["RA"] + x * wide) % 360 // 1
+            + 360 * np.floor(100 * (placed["DEC"] + y * MATCH_RADIUS))
             for x in (-1, 1)
             for y in (-1, 1)
         ]

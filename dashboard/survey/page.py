@@ -97,7 +97,7 @@ class SurveyScreen:
             drawing.lists, cards = overview.lists(), overview.cards()
             # A page that is already full keeps its length, and so the reader's place in it.
             drawing.cards = list(islice(cards, None if self._drawn else _FIRST_CARDS))
-            drawing.later_cards = _DRAWING.submit(list, cards)
+            drawing.later_cards = _DRAWING.submit(lambda: list(cards))
         except InputError as error:
             drawing.lists = notice("Nothing to show", str(error))
         self._drawn = state

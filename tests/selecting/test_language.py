@@ -83,7 +83,9 @@ def test_a_mistake_is_shown_at_its_place(unchanged, text, place, words):
     assert f"»{place}«" in str(caught.value)
 
 
-@pytest.mark.parametrize("text", ["(" * 500 + "z", "-" * 9000 + "z>1", "z+" * 5000 + "1>0", "z" * 10**6])
+@pytest.mark.parametrize(
+    "text", ["(" * 500 + "z", "-" * 9000 + "z>1", "z+" * 5000 + "1>0", "z" * 10**6]
+)
 def test_a_filter_past_the_limits_is_refused(unchanged, text):
     with pytest.raises(InputError):
         Where(unchanged, text)
@@ -94,8 +96,24 @@ def test_a_long_list_of_targets_is_within_them(unchanged, rows):
     assert len(Where(unchanged, f"targetid in ({listed})").keep(rows)) == 30
 
 
-_VALUES = "z zwarn targetid spectype fit_ok dlas cluster 0 1 2.5 'a' null true (1,2) ()".split()
-_SIGNS = "and or == != < in is + / % // ** & |".split()
+_VALUES = [
+    "z",
+    "zwarn",
+    "targetid",
+    "spectype",
+    "fit_ok",
+    "dlas",
+    "cluster",
+    "0",
+    "1",
+    "2.5",
+    "'a'",
+    "null",
+    "true",
+    "(1,2)",
+    "()",
+]
+_SIGNS = ["and", "or", "==", "!=", "<", "in", "is", "+", "/", "%", "//", "**", "&", "|"]
 _TEXTS = st.recursive(
     st.sampled_from(_VALUES),
     lambda part: st.one_of(
@@ -108,7 +126,9 @@ _TEXTS = st.recursive(
 
 @settings(max_examples=600)
 @given(left=_TEXTS, sign=st.sampled_from(["==", "<", "in", "or"]), right=_TEXTS)
-def test_any_filter_is_refused_or_is_the_opposite_of_its_negation(unchanged, rows, left, sign, right):
+def test_any_filter_is_refused_or_is_the_opposite_of_its_negation(
+    unchanged, rows, left, sign, right
+):
     try:
         where = Where(unchanged, f"{left} {sign} {right}")
     except FilterError:

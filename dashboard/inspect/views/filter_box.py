@@ -63,4 +63,8 @@ def _completion(field: Field) -> dict[str, object]:
     name = field.name.lower() if field.name.isupper() and field.name.isascii() else field.name
     meaning = "A kept selection" if name.startswith("@") else field.label
     plain = field.name in COLUMNS or meaning != field.name
-    return {"name": written(name), "meaning": meaning if plain else "From a list", "choices": field.choices}
+    return {
+        "name": written(name),
+        "meaning": meaning if plain else "From a list",
+        "choices": field.choices,
+    }

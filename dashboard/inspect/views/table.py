@@ -47,7 +47,8 @@ _TEMPLATE = """
   <select name="column" data-action="column" aria-label="Add or remove a column">
     <option value="" selected>Columns</option>
     {% for field in offered %}
-    <option value="{{ field.name }}">{{ field.name | lower }}{{ " ✓" if field.name in names }}</option>
+    <option value="{{ field.name }}">
+      {{ field.name | lower }}{{ " ✓" if field.name in names }}</option>
     {% endfor %}
   </select>
   <label class="muted">Row <input name="row" data-action="row" inputmode="numeric" size="8"
