@@ -63,7 +63,7 @@ class Navigator:
         self.settling = bool(self.campaign and session.arguments.get("conflicts"))
         self._roams = kind == "inspect" and not self.campaign  # can show any spectra
         asked = None if self.campaign else session.arguments.get("scheme")
-        self.scheme = session.store.scheme(asked, self.campaign and self.campaign.name)
+        self.scheme = session.store.scheme(asked, name)
         self.spectra = SpectrumCache(self.workspace)
 
     @property
@@ -134,12 +134,12 @@ class Navigator:
         if not stale and len(state.points) > _FOLLOWED:
             return state.but(status="There are new scans: reload the page to see them")
         fresh = self._load(state, dict(state.options))
-        if state.current is None:
+        if (current := state.current) is None:
             return fresh
         state = state.but(left_out=fresh.left_out)
         if fresh.points is state.points:
             return state
-        position = fresh.queue.position(fresh.points.rows_of([state.current]).get(state.current))
+        position = fresh.queue.position(fresh.points.rows_of([current]).get(current))
         if position is None and self.campaign and state.in_queue:
             state = state.but(problem="This spectrum has left your queue. J goes on with the rest")
         position = fresh.position if position is None else position

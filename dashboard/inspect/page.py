@@ -45,5 +45,7 @@ VIEWS: list[type[View]] = [
 def page(session: Session) -> Layout:
     navigator = Navigator(session, "inspect")
     # A map would give the scores away, and invite leaving the sample's random order.
-    views = [Assignment, *VIEWS] if navigator.campaign else [*MAP_VIEWS, *VIEWS, Table]
+    views: list[type[View]] = (
+        [Assignment, *VIEWS] if navigator.campaign else [*MAP_VIEWS, *VIEWS, Table]
+    )
     return Screen(navigator, views if navigator.settling else [*views, Gallery]).layout()

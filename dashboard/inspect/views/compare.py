@@ -59,6 +59,7 @@ def overlay_of(navigator: Navigator, spectrum: LoadedSpectrum, name: str) -> Arm
 
 def _exposures(spectrum: LoadedSpectrum) -> list[Spectra]:
     if "exposures" not in spectrum.extras:
+        assert spectrum.workspace is not None
         coadd = spectrum.workspace.source(spectrum.row)
         spectrum.extras["exposures"] = read_exposures(coadd, spectrum.observation.targetid)
     return spectrum.extras["exposures"]
@@ -147,7 +148,7 @@ class Observations(_Comparison):
     nothing = "No other scanned batch holds this target."
 
     def cards(self, spectrum: LoadedSpectrum) -> list[Card]:
-        found = observations_of(spectrum.workspace.find([spectrum.observation.targetid], KEY))
+        found = observations_of(self.navigator.workspace.find([spectrum.observation.targetid], KEY))
         others = [each for each in found if each != spectrum.observation]
         return self._cards(others[-4 * _SHOWN :], "{BATCH} {EXPID} {PRODUCTION}")
 

@@ -82,7 +82,7 @@ class Heading(View):
     def heading(self, state: State) -> Update:
         if (spectrum := self.navigator.spectrum(state)) is None:
             return self.fill(_TEMPLATE, spectrum=None)
-        own = _own_columns(spectrum, state.options.get("list"))
+        own = _own_columns(spectrum, Lists(self.navigator.workspace), state.options.get("list"))
         ra, dec = spectrum.get("RA"), spectrum.get("DEC")
         position = None if None in (ra, dec) else f"ra={ra:.6f}&dec={dec:.6f}"
         archives = spectrum.instrument.links(spectrum.row)
@@ -135,9 +135,8 @@ def _warnings(spectrum: LoadedSpectrum) -> list[str]:
     return warnings + [text for text, raised in flags.items() if raised]
 
 
-def _own_columns(spectrum: LoadedSpectrum, name: str | None) -> dict[str, str]:
+def _own_columns(spectrum: LoadedSpectrum, lists: Lists, name: str | None) -> dict[str, str]:
     """What the list of that name, or else any list, says of a target."""
-    lists = Lists(spectrum.workspace)
     if not lists.names():
         return {}
     table = lists.rows(name) if name else lists.columns()
