@@ -211,7 +211,7 @@ def _roughness(
     sky_line: float,
     bends: np.ndarray,
     out: np.ndarray,
-) -> tuple[float, float]:
+) -> tuple[np.float32, np.float32]:
     """Fill `out` (2, B) with a row of `Binned.clear` and `roughness`; `bends` is scratch.
 
     Returns:
@@ -242,7 +242,7 @@ def _roughness(
 
 
 @_helper
-def _power(excess: float, weight: float, continuum: float) -> float:
+def _power(excess: np.float32, weight: np.float32, continuum: np.float32) -> np.float32:
     """A box's χ². No absorption goes below zero, so a trough counts only as far as it does."""
     zero = np.float32(0)
     total = max(excess, zero) + min(excess + max(continuum, zero) * weight, zero)

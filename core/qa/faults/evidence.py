@@ -23,7 +23,7 @@ class Bins(NamedTuple):
     weight: np.ndarray
     noise: np.ndarray  # of a pixel
 
-    def index(self, wave: np.ndarray) -> np.ndarray:
+    def holding(self, wave: np.ndarray) -> np.ndarray:
         """The bins that hold `wave`."""
         place = np.rint(np.log(wave / self.wave[0]) / CONSTANTS.bin_width)
         return place.astype(int).clip(0, len(self.wave) - 1)
@@ -141,13 +141,13 @@ class Evidence:
         noise = noise.take(np.abs(blocks[:, None] - wave).argmin(axis=0), axis=1)
         bins = Bins(wave, np.zeros_like(noise), np.zeros_like(noise), noise)
         for arm in self.arms.values():
-            inside = np.eye(len(wave), dtype="f4")[bins.index(arm.cell_wave)]
+            inside = np.eye(len(wave), dtype="f4")[bins.holding(arm.cell_wave)]
             bins.flux[:] += banded(arm.cell_sum, inside)
             bins.weight[:] += banded(arm.cell_weight, inside)
         bins.flux[:] /= bins.weight + TINY
         for name, arm in self.arms.items():
             rows, pixels = self.touched(name)
-            bins.weight[rows, bins.index(arm.arm.wave[pixels])] = 0
+            bins.weight[rows, bins.holding(arm.arm.wave[pixels])] = 0
         bins.flux[bins.weight == 0] = 0
         return bins
 
@@ -191,7 +191,7 @@ def windows(wave: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     first, last = np.transpose(
         [
             (start, min(start + 2 * stride, count) - 1)
-            for stride in 2 ** np.arange(int(np.log2(count - 1)) + 1)
+            for stride in (2**level for level in range((count - 1).bit_length()))
             for start in range(0, count - stride, stride)
         ]
     )

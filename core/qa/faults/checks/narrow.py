@@ -68,7 +68,7 @@ def _usual(evidence: Evidence, name: str, peaks: pd.DataFrame) -> np.ndarray:
     found, peers = Departures(heights, arm.variance, level), evidence.alike
     share = np.hypot(peers.share(found, peers.of(rows), blocks[:, None]), models.error[rows] / 2)
     here = arm.continuum[rows, blocks]
-    modelled = models.flux[rows, evidence.bins.index(wave)] - here
+    modelled = models.flux[rows, evidence.bins.holding(wave)] - here
     # In a quasar's troughs, a gap may reach as high as the continuum on both sides, or as a
     # broad line close by.
     sides = (blocks + np.outer([-1, 1], np.arange(2, 11))[..., None]).clip(0, level.shape[1] - 1)

@@ -20,7 +20,7 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
     for name, arm in evidence.arms.items():
         level, by_block = evidence.levels[name], (evidence.count, -1, BLOCK // CELL)
         trust = evidence.smooth[name] / (1 + arm.weight * (CONSTANTS.least_share * level) ** 2)
-        cells = models.flux.take(evidence.bins.index(arm.cell_wave), axis=1)
+        cells = models.flux.take(evidence.bins.holding(arm.cell_wave), axis=1)
         cells.reshape(by_block)[models.kind < 0] = arm.continuum[models.kind < 0, :, None]
         cells *= arm.cell_weight
         cells -= arm.cell_sum
