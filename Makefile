@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-QUICK := tests/io tests/workspace tests/survey tests/exports/test_exports.py \
-	tests/scanning/test_scan.py tests/spenderq/test_model.py tests/campaigns/test_campaigns.py
+QUICK := tests/io tests/workspace tests/selecting tests/exports/test_exports.py \
+	tests/labels/test_migration.py tests/spenderq/test_model.py tests/campaigns/test_campaigns.py
 
 .PHONY: install demo test quick lint
 
