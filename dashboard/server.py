@@ -10,11 +10,13 @@ import signal
 import socket
 from collections.abc import Callable
 from contextlib import nullcontext
+from typing import Any
 from urllib.parse import quote, urlsplit
 
 import panel as pn
 from bokeh.server.server import Server
 from tornado.ioloop import IOLoop, PeriodicCallback
+from tornado.websocket import WebSocketClosedError
 
 from fiberscope.dashboard.app import routes
 from fiberscope.dashboard.auth.browser import opened_in_browser
@@ -93,6 +95,7 @@ def serve(
         server.start()
 
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        loop.set_exception_handler(_log_unless_page_left)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
         query = page
@@ -108,6 +111,12 @@ def serve(
             await stop.wait()
 
     asyncio.run(run())
+
+
+def _log_unless_page_left(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """An update that was on its way to a page that has just been left is no error."""
+    if not isinstance(context.get("exception"), WebSocketClosedError):
+        loop.default_exception_handler(context)
 
 
 def _choose_authenticator(

@@ -13,10 +13,6 @@ from tests.samples import quick_workspace, write_tile
 from tests.serving import PATIENCE, give_name, serving
 
 NAME = "<img src=x onerror=alert(1)> & 50%"
-# What Tornado logs when a page is left just as an update is being sent to it.
-_PAGE_LEFT = re.compile(
-    r"Task exception.*\n.*WebSocketClosedError\(\)>\n(?s:.*?)\.WebSocketClosedError\n"
-)
 # Visible elements that reach past the window or are cut by a sideways scroll, shadow DOM and all.
 _CUT = """() => {
   const all = (root) => [...root.querySelectorAll("*")]
@@ -45,7 +41,7 @@ def page(page, site):
     page.on("dialog", lambda dialog: pytest.fail("text ran as a script"))
     give_name(page, "lea")
     yield page
-    assert not re.search("Traceback|ERROR", _PAGE_LEFT.sub("", site[0].log.read_text()))
+    assert not re.search("Traceback|ERROR", site[0].log.read_text())
 
 
 def shows(locator, text):
