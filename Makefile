@@ -16,7 +16,7 @@ test: install
 
 # Those that need no browser, service or reference library.
 quick:
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile $(QUICK)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q $(QUICK)
 
 lint: install
 	$(BIN)/ruff check .
