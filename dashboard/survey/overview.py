@@ -33,8 +33,13 @@ _FOLLOW = """
 const [row] = source.selected.indices
 if (row === undefined) return
 const query = new URLSearchParams(scope)
-for (const name of columns) query.set(name.toLowerCase(), source.data[name][row])
-for (const name of ["program", "survey"]) query.delete(name, "unknown")
+const tests = query.getAll("where")
+for (const name of columns) {
+  const value = source.data[name][row]
+  if (value === "unknown" && ["PROGRAM", "SURVEY"].includes(name)) tests.push(`${name} is null`)
+  else query.set(name.toLowerCase(), value)
+}
+if (tests.length) query.set("where", tests.join(" and "))
 location.href = `inspect?${query}`
 """
 
@@ -75,6 +80,12 @@ class Overview:
         scope = {"show": survey.selection, "night": survey.night, "production": survey.production}
         scope["everything"] = int(survey.everything)
         return urlencode({name: value for name, value in scope.items() if value} | arguments)
+
+    def fiber_query(self, **arguments: Any) -> str:
+        """`query`, for the one instrument whose fibers are shown: others number theirs alike."""
+        if self.survey.batches["INSTRUMENT"].nunique() > 1:
+            arguments["where"] = f"instrument == {self.survey.instrument.name!r}"
+        return self.query(**arguments)
 
     def lists(self) -> Markup:
         """The totals and worklists, as HTML."""
@@ -118,8 +129,9 @@ class Overview:
     def _lead_to_inspect(self, plot: Any, columns: tuple[str, ...]) -> None:
         points = [marks for marks in plot.renderers if "SPECTRA" in marks.data_source.data]
         plot.add_tools(TapTool(renderers=points, visible=False))
+        scope = self.fiber_query() if {"FIBER", "PETAL"} & set(columns) else self.query()
         for source in (marks.data_source for marks in points):
-            arguments = {"source": source, "scope": self.query(), "columns": columns}
+            arguments = {"source": source, "scope": scope, "columns": columns}
             source.selected.js_on_change("indices", CustomJS(args=arguments, code=_FOLLOW))
 
     def _audit(self) -> Iterator[Card]:

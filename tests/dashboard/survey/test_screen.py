@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from fiberscope import InputError, LabelStore, Survey, compare
+from fiberscope import InputError, LabelStore, Survey, Workspace, compare
 from fiberscope.auditing.results import AUDIT_FILE, Audit, scan_stamp
 from fiberscope.campaigns import campaigns, samples
 from fiberscope.dashboard.plot.saving import figure_file
@@ -188,3 +188,23 @@ def test_the_report_replaces_no_input(workspace, tmp_path):
     with pytest.raises(InputError):
         write_report(Survey(workspace), given)
     assert given.read_text() == "TARGETID"
+
+
+def test_a_click_opens_what_was_counted_beside_another_instrument_and_program(tmp_path, page):
+    workspace = Workspace(tmp_path, create=True)
+    rows = pd.DataFrame(
+        {"TARGETID": range(5), "FIBER": 7, "CANDIDATE": True, "RA": 1.0, "DEC": 1.0}
+    )
+    store_rows(workspace, "1-thru20220101", rows.assign(PETAL=0, TILEID=1, INSTRUMENT="DESI"))
+    other = rows[:3].assign(PETAL=0, TILEID=2, FIBER=9, INSTRUMENT="DESI", PROGRAM="zenith")
+    store_rows(workspace, "2-thru20220101", other)
+    store_rows(workspace, "7102-56666", rows[:2].assign(PROGRAM="boss", INSTRUMENT="SDSS"))
+    page.set_default_timeout(PATIENCE * 1000)
+    with serving(workspace) as server:
+        for axis in ("Fiber", "Petal"):
+            page.goto(server.link("survey"))
+            drawn = "(view) => view.has_finished() && view.model.below[0].axis_label === label"
+            page.wait_for_function(f"label => window.Bokeh && {PLOTS}.some({drawn})", arg=axis)
+            page.mouse.click(*page.evaluate(FIRST_POINT, axis))
+            page.wait_for_url("**/inspect?*")
+            expect(page.locator("body")).to_contain_text("1 of 5")
