@@ -1,33 +1,14 @@
 """Picking points on a map: by lasso, by tap and along a path. Shapes are (k, 2) vertices."""
 
-import numba
 import numpy as np
 
 
 def inside(x: np.ndarray, y: np.ndarray, polygon: np.ndarray) -> np.ndarray:
     """Which of the (N,) points lie in the polygon, by the even-odd rule. NaN lies outside."""
+    from fiberscope.viewing.polygons import even_odd  # a page opens without numba
+
     corners = np.ascontiguousarray(polygon, "f8")
-    return _inside(np.ascontiguousarray(x, "f4"), np.ascontiguousarray(y, "f4"), corners)
-
-
-@numba.njit(cache=True, nogil=True)
-def _inside(x: np.ndarray, y: np.ndarray, polygon: np.ndarray) -> np.ndarray:
-    left, right = polygon[:, 0].min(), polygon[:, 0].max()
-    bottom, top = polygon[:, 1].min(), polygon[:, 1].max()
-    result = np.zeros(len(x), np.bool_)
-    for point in range(len(x)):
-        px, py = x[point], y[point]
-        if not (left <= px <= right and bottom <= py <= top):
-            continue
-        x0, y0 = polygon[-1, 0], polygon[-1, 1]
-        odd = False
-        for corner in range(len(polygon)):
-            x1, y1 = polygon[corner, 0], polygon[corner, 1]
-            if (y0 > py) != (y1 > py) and px < x0 + (py - y0) * (x1 - x0) / (y1 - y0):
-                odd = not odd
-            x0, y0 = x1, y1
-        result[point] = odd
-    return result
+    return even_odd(np.ascontiguousarray(x, "f4"), np.ascontiguousarray(y, "f4"), corners)
 
 
 def simplify(shape: np.ndarray, limit: int) -> np.ndarray:

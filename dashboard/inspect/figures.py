@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from fiberscope.columns import COLUMNS
 from fiberscope.dashboard.inspect import queues
@@ -66,7 +65,7 @@ def _map(state: State) -> Any:
     if colour == "DENSITY":
         colour = ""
     elif (colouring := colouring_of(state, LIGHT)).classes and colour not in COLUMNS:  # labels
-        table[colour] = pd.Series(colouring.shades).map(dict(enumerate(colouring.legend)))
+        table[colour] = colouring.class_names()
     elif colour not in table:
         table[colour] = points.column(colour)
     table[_QUEUED] = np.isin(np.arange(len(points)), state.queue.rows)

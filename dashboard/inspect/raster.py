@@ -12,8 +12,9 @@ from fiberscope.dashboard.runtime.theme import Theme
 from fiberscope.viewing.points import Points
 
 # In an image, 0 is empty, 1 is a point without a colour, and the palette begins at 2.
-_FIRST_COLOUR = 2
+_NO_COLOUR, _FIRST_COLOUR = 1, 2
 _SHADES = 64
+_AT_ONCE = 2**16  # points, which stay in the processor's cache from step to step
 
 
 class Window(NamedTuple):
@@ -28,16 +29,25 @@ class Colouring:
     """How points are coloured.
 
     Attributes:
-        shades: (N,) float32 positions in `palette`, NaN for none; None to colour by density.
+        codes: (N,) uint8, from `coded`; None to colour by density.
         legend: A name for each colour if they are classes, else the two ends of the scale.
         highest: Whether a pixel shows the highest shade among its points, or their mean.
     """
 
-    shades: np.ndarray | None
+    codes: np.ndarray | None
     palette: list[str]
     legend: list[str]
     classes: bool = False
     highest: bool = True
+
+    def class_names(self) -> np.ndarray:
+        """(N,) each point's entry in the legend, or None."""
+        return np.array([None] * _FIRST_COLOUR + self.legend, object)[self.codes]
+
+
+def coded(shades: np.ndarray) -> np.ndarray:
+    """Positions in a palette, NaN for none, as the values of an image."""
+    return np.fmax(shades + (_FIRST_COLOUR + 0.5), _NO_COLOUR).astype("u1")
 
 
 def _ramp(theme: Theme) -> list[str]:
@@ -57,14 +67,14 @@ def by_column(points: Points, name: str, theme: Theme) -> Colouring:
         sample = values[:: len(values) // 100_000 + 1]
         sample = sample[np.isfinite(sample)]
         if not len(sample):
-            return Colouring(values, _ramp(theme), [])
+            return Colouring(coded(values), _ramp(theme), [])
         low, high = np.percentile(sample, [1, 99.5]).astype("f4")
         if name == "BAL_PROBABILITY":
             low, high = np.float32(0), np.float32(1)
         shades = np.clip((values - low) / (high - low or 1), 0, 1) * (_SHADES - 1)
         shown = (end if abs(end) > 1e-3 * (high - low) else 0 for end in (low, high))
         ends = [f"{end:.3g}" if abs(end) < 1000 else f"{end:.0f}" for end in shown]
-        return Colouring(shades, _ramp(theme), ends, highest=pool == "highest")
+        return Colouring(coded(shades), _ramp(theme), ends, highest=pool == "highest")
     # The commonest class comes first, and so lies under the rarer ones.
     codes, values = pd.factorize(
         column.mask((column < 0).fillna(False)) if name == "CLUSTER" else column
@@ -75,7 +85,7 @@ def by_column(points: Points, name: str, theme: Theme) -> Colouring:
     names = [str(values[i]).replace("_", " ") for i in order[: len(colours)]]
     if len(order) > len(colours):
         names[-1] = "others"
-    return Colouring(shades, colours, names, classes=True)
+    return Colouring(coded(shades), colours, names, classes=True)
 
 
 def full_palette(colouring: Colouring, theme: Theme) -> list[str]:
@@ -102,31 +112,47 @@ def rasterise(
         window: What the image covers.
         pixels: Its width and height on the page, and the screen's pixels to each of those.
     """
-    import datashader as ds  # takes a second to import
-
-    shades = np.zeros(len(x), "f4") if colouring.shades is None else colouring.shades
-    if chosen is not None:
-        every, shades = shades, np.full(len(x), np.nan, "f4")
-        shades[chosen] = every[chosen]
     width, height, ratio = pixels
-    canvas = ds.Canvas(round(width * ratio), round(height * ratio), window[:2], window[2:])
-    frame = pd.DataFrame({"x": x, "y": y, "shade": shades}, copy=False)
-    blend = ds.max("shade") if colouring.highest else ds.mean("shade")
-    found = canvas.points(frame, "x", "y", ds.summary(points=ds.count(), shade=blend))
-    count, shade = found["points"].to_numpy(), found["shade"].to_numpy()
-    if colouring.shades is None:
-        shade = shade + (_SHADES - 1) * np.log(np.maximum(count, 1)) / np.log(max(count.max(), 2))
-    image = np.where(np.isnan(shade), count > 0, shade.round() + _FIRST_COLOUR).astype("u1")
+    columns, rows = round(width * ratio), round(height * ratio)
+    codes = np.full(len(x), _FIRST_COLOUR, "u1") if colouring.codes is None else colouring.codes
+    if chosen is not None:
+        every, codes = codes, np.full(len(x), _NO_COLOUR, "u1")
+        codes[chosen] = every[chosen]
+    # A margin of one pixel takes the points that are out of view.
+    shape = rows + 2, columns + 2
+    image, count = np.zeros(np.prod(shape), "u1"), np.zeros(np.prod(shape), int)
+    total = np.zeros_like(count)
+    for start in range(0, len(x), _AT_ONCE):
+        part = slice(start, start + _AT_ONCE)
+        cells = _cells(y[part], *window[2:], rows) * np.int32(shape[1])
+        cells += _cells(x[part], *window[:2], columns)
+        np.maximum.at(image, cells, codes[part])
+        if colouring.codes is None or not colouring.highest:
+            coloured = codes[part] != _NO_COLOUR
+            np.add.at(count, cells, coloured.astype(int))
+            np.add.at(total, cells, (codes[part] * coloured).astype(int))
+    image, count, total = (each.reshape(shape)[1:-1, 1:-1] for each in (image, count, total))
+    filled = count > 0
+    if colouring.codes is None:
+        image[filled] = coded((_SHADES - 1) * np.log(count[filled]) / np.log(max(count.max(), 2)))
+    elif not colouring.highest:
+        image[filled] = np.round(total[filled] / count[filled])
     # Dots are as large as they can be without running together.
-    room = np.sqrt(width * height / max(int(count.sum()), 1))
+    room = np.sqrt(width * height / max(np.count_nonzero(image), 1))
     return _spread(image, min(0.3 * room, 4.0) * ratio)
 
 
+def _cells(values: np.ndarray, low: float, high: float, count: int) -> np.ndarray:
+    """The pixel of each value, from 1 to `count`; 0 or `count + 1` if it is outside, or NaN."""
+    places = (values - np.float32(low)) * np.float32(count / (high - low or 1)) + np.float32(1)
+    return np.fmin(np.fmax(places, 0, out=places), count + 1, out=places).astype("i4")
+
+
 def _spread(image: np.ndarray, radius: float) -> np.ndarray:
-    """Grow pixels into discs, higher values on top, without Datashader's second of compiling."""
+    """Grow pixels into discs, higher values on top."""
     reach = int(radius)
     if not reach:
-        return image
+        return np.ascontiguousarray(image)
     grown = np.pad(image, reach)
     rows, columns = np.nonzero(image)
     values = image[rows, columns]
@@ -136,11 +162,3 @@ def _spread(image: np.ndarray, radius: float) -> np.ndarray:
         place = rows + down, columns + across
         grown[place] = np.maximum(grown[place], values)
     return np.ascontiguousarray(grown[reach:-reach, reach:-reach])
-
-
-def warm_up() -> None:
-    """Have Datashader compile its kernels before the first visitor needs them."""
-    values = np.zeros(2, "f4")
-    for highest in (True, False):
-        colouring = Colouring(values, [], [], highest=highest)
-        rasterise(values, values, colouring, None, Window(0.0, 1.0, 0.0, 1.0), (2, 2, 1.0))

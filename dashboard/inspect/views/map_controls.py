@@ -109,9 +109,8 @@ def colouring_of(state: State, theme: Theme) -> Colouring:
     for observation, row in state.points.rows_of(state.labels.of).items():
         if verdict := state.labels.verdict(observation):
             shades[row] = verdicts.index(verdict)
-    return Colouring(
-        shades, [paint(state.labels.scheme, theme, v) for v in verdicts], verdicts, classes=True
-    )
+    palette = [paint(state.labels.scheme, theme, verdict) for verdict in verdicts]
+    return Colouring(raster.coded(shades), palette, verdicts, classes=True)
 
 
 def legend(state: State, colouring: Colouring, *, has_candidates: bool) -> Markup:

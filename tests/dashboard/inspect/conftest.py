@@ -1,5 +1,7 @@
-import itertools
 import shutil
+import sys
+from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,12 +17,10 @@ from tests.dashboard.inspect.firefox import firefox
 from tests.samples import make_spectra, quick_workspace, write_petal
 from tests.serving import serving
 
-_visitors = (f"visitor {number}" for number in itertools.count())
-
 
 @pytest.fixture(scope="session")
 def scanned(tmp_path_factory):
-    """Two small simulated tiles, with faults, and 300 quasars. It has no labels: leave it so."""
+    """Two small simulated tiles, with faults, and 300 quasars. Change only `workspace`, a copy."""
     folder = tmp_path_factory.mktemp("viewer")
     simulate_tiles(folder / "tiles", count=2, fibers_per_petal=40, fault_rate=0.08, exposures=2)
     simulate_quasars(folder / "quasars", count=300, seed=0)
@@ -29,48 +29,59 @@ def scanned(tmp_path_factory):
 
 
 @pytest.fixture
-def fresh(scanned, tmp_path):
-    """A copy of `scanned` for one test."""
+def workspace(scanned, tmp_path):
     return Workspace(shutil.copytree(scanned.path, tmp_path / "workspace"))
 
 
-@pytest.fixture(scope="session")
-def store(scanned, tmp_path_factory):
-    """The labels behind `served`. Tests keep apart by their inspectors' names."""
-    copy = shutil.copytree(scanned.path, tmp_path_factory.mktemp("served") / "workspace")
-    return LabelStore(Workspace(copy))
+@pytest.fixture
+def store(workspace):
+    """The labels behind `served`: none at first."""
+    with closing(LabelStore(workspace)) as store:
+        yield store
 
 
 @pytest.fixture(scope="session")
-def server(store):
-    with serving(store.workspace) as running:
-        yield running
+def server(scanned, tmp_path_factory):
+    """The link that says what it shows, and the running server."""
+    folder = tmp_path_factory.mktemp("served")
+    (link := folder / "shown").symlink_to(shutil.copytree(scanned.path, folder / "first"))
+    command = [sys.executable, Path(__file__).with_name("switching.py"), link]
+    with serving("", command=command) as running:
+        yield link, running
 
 
 @pytest.fixture
-def served(server):
-    """The server that most tests share. A test fails if it logs an error meanwhile."""
-    before = len(server.log.read_text())
-    yield server
-    assert "Traceback" not in server.log.read_text()[before:]
+def serve(server):
+    """Gives a server of any workspace. The test fails if it logs an error."""
+    link, running = server
+    before = len(running.log.read_text())
+
+    def show(workspace):
+        link.unlink()
+        link.symlink_to(workspace.path)
+        return running
+
+    yield show
+    assert "Traceback" not in running.log.read_text()[before:]
 
 
-@pytest.fixture(scope="session")
-def bare(tmp_path_factory):
-    """A workspace with no campaign, redshift or coordinate, and its server."""
-    folder = tmp_path_factory.mktemp("bare")
-    write_petal(folder / "data", make_spectra(4, Z=np.nan, RA=np.nan, DEC=np.nan))
-    workspace = quick_workspace(folder / "workspace", folder / "data")
-    with serving(workspace) as running:
-        yield workspace, running
-        assert "Traceback" not in running.log.read_text()
+@pytest.fixture
+def served(serve, store):
+    return serve(store.workspace)
+
+
+@pytest.fixture
+def bare(tmp_path):
+    """A workspace with no redshift or coordinate."""
+    write_petal(tmp_path / "data", make_spectra(4, Z=np.nan, RA=np.nan, DEC=np.nan))
+    return quick_workspace(tmp_path / "bare", tmp_path / "data")
 
 
 @pytest.fixture
 def screen(page):
-    """In Chromium, for an inspector who has no labels yet."""
+    """In Chromium."""
     page.set_default_timeout(PATIENCE)
-    return Screen(page).sign(next(_visitors))
+    return Screen(page).sign("visitor")
 
 
 @pytest.fixture(scope="module")
@@ -88,4 +99,4 @@ def either(request):
         yield request.getfixturevalue("screen")
     else:
         with request.getfixturevalue("gecko").page() as page:
-            yield Screen(page).sign(next(_visitors))
+            yield Screen(page).sign("visitor")

@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.serving import give_name
 
-PATIENCE = 120_000  # ms: a loaded machine is slow to compile Datashader's kernels
+PATIENCE = 120_000  # ms: for a loaded machine
 
 _SETTLED = """() => document.body?.dataset.pending === "0"
     && !document.querySelector(".view:not([hidden]) [aria-busy=true]")"""

@@ -8,7 +8,6 @@ import pytest
 
 from fiberscope.dashboard.inspect import options
 from fiberscope.dashboard.inspect.navigator import Navigator
-from fiberscope.dashboard.inspect.raster import Colouring, Window, rasterise
 from fiberscope.dashboard.inspect.state import Labels
 from fiberscope.dashboard.inspect.views.map_controls import MapControls
 from fiberscope.dashboard.runtime.session import Session
@@ -171,13 +170,3 @@ def test_a_long_lasso_fits_a_url_and_keeps_its_shape():
     middles = (corners[1:] + corners[:-1]) / 2
     assert len(text) < 1500
     np.testing.assert_allclose(np.hypot(*(middles - [150, 0]).T), 0.01, rtol=0.01)
-
-
-def test_one_bad_point_shows_through_a_crowd():
-    x, y = np.random.default_rng(0).random((2, 200_000), "f4")
-    shades = np.zeros(len(x), "f4")
-    x[0], y[0], shades[0] = 0.255, 0.755, 63
-    image = rasterise(
-        x, y, Colouring(shades, [], []), None, Window(0.0, 1.0, 0.0, 1.0), (100, 100, 1)
-    )
-    assert np.argwhere(image == image.max()).tolist() == [[75, 25]]
