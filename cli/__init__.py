@@ -25,6 +25,7 @@ from fiberscope.cli import (
 from fiberscope.cli.common import console, errors
 from fiberscope.cli.open import open_paths
 from fiberscope.errors import InputError
+from fiberscope.processes import collect_seldom
 
 app = typer.Typer(
     help="Find, look at and label what is odd in DESI spectra.",
@@ -79,6 +80,7 @@ app.add_typer(fetch.app, name="fetch")
 
 
 def main() -> None:
+    collect_seldom()
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # Å on an ASCII terminal
     try:
         app(prog_name="fiberscope")

@@ -2,6 +2,7 @@
 
 import inspect
 from typing import Any
+from urllib.parse import urlencode
 
 from fiberscope.cli import scan, serve
 from fiberscope.cli.common import console
@@ -9,18 +10,22 @@ from fiberscope.cli.common import console
 
 def open_paths(**given: Any) -> None:
     """Show spectra at once, and scan them behind the page. Takes scan's and serve's options."""
-    from fiberscope.scanning.opening import Opening
+    from fiberscope.scanning.behind import ScanBehind
 
     serving = {name: given.pop(name) for name in _OF_SERVE if name != "workspace"}
-    opening = Opening(given.pop("paths"), given.pop("workspace"), **scan.options_of(given))
+    paths, folder = given.pop("paths"), given.pop("workspace")
+    behind = ScanBehind(paths, folder, previews=True, **scan.options_of(given))
 
-    from fiberscope.dashboard import server
+    from fiberscope.dashboard import app, server
+    from fiberscope.workspace import Workspace
 
+    app.screen("inspect")  # the slow imports, while the other process reads
+    page = f"?{urlencode(behind.first_view())}"
     server.serve(
-        opening.workspace,
+        Workspace(folder),
         open_browser=serving.pop("browser"),
-        page=opening.page,
-        on_ready=opening.scan_behind,
+        page=page,
+        on_ready=behind.start,
         announce=console.print,
         **serving,
     )

@@ -1,13 +1,12 @@
 """The dashboard's pages, by URL."""
 
 import gc
-import sys
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 import panel as pn
@@ -17,7 +16,7 @@ from fiberscope.dashboard.runtime.session import Session
 from fiberscope.dashboard.runtime.shell import PAGES, show
 from fiberscope.errors import InputError
 from fiberscope.labels.store import LabelStore
-from fiberscope.workspace import Workspace
+from fiberscope.viewing.geometry import inside
 
 # Imported when first needed, so that the first spectrum does not wait for HoloViews.
 _SCREENS = {
@@ -28,48 +27,50 @@ _SCREENS = {
 }
 
 
-def routes(store: LabelStore) -> dict[str, Callable[[], Any]]:
-    """What `panel.serve` needs to serve a store's labels and its workspace."""
-    workspace, asked, loaded = store.workspace, threading.Event(), threading.Event()
+def screen(name: str) -> ModuleType:
+    return import_module(_SCREENS[name])
 
-    def route(name: str) -> Callable[[], None]:
+
+class Pages:
+    """The pages of a store's labels and its workspace.
+
+    Attributes:
+        routes: What `panel.serve` needs.
+    """
+
+    def __init__(self, store: LabelStore) -> None:
+        self._store, self._asked, self._loaded = store, threading.Event(), threading.Event()
+        self.routes = {"/": self._route("inspect")} | {f"/{n}": self._route(n) for n in PAGES}
+
+    def _route(self, name: str) -> Callable[[], None]:
         def build() -> None:
-            asked.set()
-            pn.state.onload(loaded.set)
-            session = Session.of_request(workspace, store)
+            self._asked.set()
+            pn.state.onload(self._loaded.set)
+            session = Session.of_request(self._store.workspace, self._store)
             try:
-                content = import_module(_SCREENS[name]).page(session)
+                content = screen(name).page(session)
             except InputError as error:
                 content = html("{{ text }}", text=notice("This page cannot open", str(error)))
             show(session, name, content)
 
         return build
 
-    pages = {"/": route("inspect")} | {f"/{name}": route(name) for name in PAGES}
-    # Each frame of a reply waits this long for a busy thread to yield; the default is 5 ms.
-    sys.setswitchinterval(0.0005)
-    threading.Thread(target=_warm_up, args=[workspace, asked, loaded], daemon=True).start()
-    return pages
+    def warm_up(self, on_ready: Callable[[], object]) -> None:
+        """Call `on_ready`, then do the slow imports and compiling before they are needed.
 
+        A page that is asked for at once is drawn first, as this would halve its speed.
+        """
+        screen("inspect")
+        if self._asked.wait(2) and self._loaded.wait(15):
+            time.sleep(0.3)  # for its first spectrum
+        on_ready()
+        inside(np.zeros(1), np.zeros(1), np.zeros((3, 2)))
+        for name in _SCREENS:
+            screen(name)
+        workspace = self._store.workspace
+        if len(batch := workspace.batches().query("QUASARS > 0")[:1]):
+            from fiberscope.quasars.continua import continua
 
-def _warm_up(workspace: Workspace, asked: threading.Event, loaded: threading.Event) -> None:
-    """Do the slow imports and compiling before they are needed.
-
-    A page that is `asked` for at once gets `loaded` first, as this would halve its speed.
-    """
-    import_module(_SCREENS["inspect"])
-    if asked.wait(2) and loaded.wait(15):
-        time.sleep(0.3)  # for its first spectrum
-    from fiberscope.dashboard.inspect import raster
-    from fiberscope.viewing.geometry import inside
-
-    raster.warm_up()
-    inside(np.zeros(1), np.zeros(1), np.zeros((3, 2)))
-    for module in _SCREENS.values():
-        import_module(module)
-    if len(batch := workspace.batches().query("QUASARS > 0")[:1]):
-        from fiberscope.quasars.continua import continua
-
-        with suppress(InputError):  # the page that needs the model will say what is wrong
-            continua(workspace, workspace.table(batch, where="MODEL IS NOT NULL")[:1])
-    gc.freeze()  # or every full collection, which stops all pages, walks these libraries
+            with suppress(InputError):  # the page that needs the model will say what is wrong
+                continua(workspace, workspace.table(batch, where="MODEL IS NOT NULL")[:1])
+        gc.freeze()  # or every full collection, which stops all pages, walks these libraries

@@ -19,6 +19,7 @@ from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.server import serve
 from fiberscope.errors import InputError
 from fiberscope.labels.store import LabelStore
+from fiberscope.processes import collect_seldom
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
 
@@ -70,4 +71,5 @@ def main(path: str, descriptor: str) -> None:
 
 
 if __name__ == "__main__":
+    collect_seldom()
     main(*sys.argv[1:])

@@ -8,6 +8,8 @@ import os
 import secrets
 import signal
 import socket
+import sys
+import threading
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
@@ -18,7 +20,7 @@ from bokeh.server.server import Server
 from tornado.ioloop import IOLoop, PeriodicCallback
 from tornado.websocket import WebSocketClosedError
 
-from fiberscope.dashboard.app import routes
+from fiberscope.dashboard.app import Pages
 from fiberscope.dashboard.auth.browser import opened_in_browser
 from fiberscope.dashboard.auth.gate import Authenticator, Gate, GateAuth
 from fiberscope.dashboard.auth.oauth import OAuthAuthenticator, read_allowed
@@ -64,7 +66,8 @@ def serve(
         hosted: On a host that wipes its disk: require DATABASE_URL, and accounts or OAuth.
         announce: Takes each line to show the user, the URL among them.
         page: Where the URL leads, relative to the dashboard: "survey", or "?tile=1000".
-        on_ready: Called once the server listens.
+        on_ready: Called on another thread once the first page is drawn, or none has been asked
+            for within two seconds: the time to begin other work.
         authenticator: A way of letting visitors in, in place of those above.
     """
     if hosted and not os.environ.get("DATABASE_URL"):
@@ -82,9 +85,12 @@ def serve(
 
     # It warns each time that someone closes a tab while the page is being updated.
     logging.getLogger("bokeh.server.views.ws").setLevel(logging.ERROR)
+    # Each frame of a reply waits this long for a busy thread to yield; the default is 5 ms.
+    sys.setswitchinterval(0.0005)
 
     async def run() -> None:
-        server = _listen(store, address, port)
+        pages = Pages(store)
+        server = _listen(pages, address, port)
         # Browsers share cookies between the ports of a host, so each server needs its own name.
         own = "" if hosted else f"{socket.gethostname()} {server.port}"
         guard.cookie = f"fiberscope_{hashlib.sha256(own.encode()).hexdigest()[:8]}"
@@ -106,7 +112,7 @@ def serve(
         if hub := os.environ.get("JUPYTERHUB_SERVICE_PREFIX"):
             announce(f"On JupyterHub, after the hub's address: {hub}proxy/{server.port}/{query}")
         announce("Press Ctrl-C to stop. Labels are saved as they are made.")
-        on_ready()
+        threading.Thread(target=pages.warm_up, args=[on_ready], daemon=True).start()
         with opened_in_browser(link, workspace.path) if open_browser else nullcontext():
             await stop.wait()
 
@@ -130,12 +136,11 @@ def _choose_authenticator(
     return TokenAuthenticator(store)
 
 
-def _listen(store: LabelStore, address: str, port: int | None) -> Server:
-    pages = routes(store)
+def _listen(pages: Pages, address: str, port: int | None) -> Server:
     for candidate in DEFAULT_PORTS if port is None else [port]:
         try:
             return pn.io.server.get_server(
-                dict(pages),
+                dict(pages.routes),
                 port=candidate,
                 address=address,
                 loop=IOLoop.current(),

@@ -1,66 +1,143 @@
-"""Scanning in another process, behind a page. It ends with the process that started it."""
+"""Scanning in another process, behind a page. It ends with the process that started it.
+
+Nothing slow is imported before that process starts, so it reads while the dashboard loads.
+"""
 
 import os
-import pickle
 import signal
 import subprocess
 import sys
 import threading
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
 
 from fiberscope.errors import InputError
-from fiberscope.scanning.progress import Progress, announce
-from fiberscope.scanning.watching import scans
-from fiberscope.workspace import Workspace
+from fiberscope.processes import collect_seldom
+from fiberscope.scanning.progress import Progress, announce, note_of
 
 MAX_SCANS = 4
-_RUNNING: set[subprocess.Popen] = set()
+_SCANS: list["ScanBehind"] = []  # all that this process has begun
+
+
+class ScanBehind:
+    """A process that is ready to run `scans`, with these arguments, and to print its reports.
+
+    Attributes:
+        previews: Whether it first stores some spectra unscored, for `first_view`.
+        problems: What it could not use so far, or why it stopped.
+    """
+
+    def __init__(
+        self, paths: list[Path], folder: Path, *, previews: bool = False, **options: Any
+    ) -> None:
+        self.paths, self.folder = [path.absolute() for path in paths], folder.absolute()
+        self.options, self.previews = options, previews
+        self.problems: list[str] = []
+        self._pipe, theirs = Pipe()
+        with theirs:
+            quiet = "-Wignore:resource_tracker"  # it would report the locks of stopped workers
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", quiet, "-m", __name__, str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.PIPE,
+                start_new_session=True,
+            )
+        self._pipe.send((self.paths, self.folder, options, previews))
+        _SCANS.append(self)
+
+    @property
+    def running(self) -> bool:
+        return self._process.poll() is None
+
+    def first_view(self) -> dict[str, str]:
+        """Wait for `Scanner.preview`, and return what that does."""
+        try:
+            answer = self._pipe.recv()
+        except (EOFError, ConnectionError):
+            answer = InputError(self._last_words())
+        if isinstance(answer, Exception):
+            raise answer
+        self._announce()
+        return answer
+
+    def start(self) -> None:
+        self._announce()
+        threading.Thread(target=self._attend, daemon=True).start()
+
+    def _announce(self) -> None:
+        announce(note_of(self.folder, self._process.pid), Progress("Starting the scan"))
+
+    def _attend(self) -> None:
+        with suppress(EOFError, ConnectionError), self._pipe:
+            self._pipe.send("start")
+            while True:
+                self.problems += self._pipe.recv()
+        if self._process.wait():
+            self.problems.append(self._last_words())
+        self._process.communicate()
+        note_of(self.folder, self._process.pid).unlink(missing_ok=True)
+
+    def _last_words(self) -> str:
+        killed = self._process.wait() < 0
+        cause = "was killed, perhaps for its memory" if killed else "failed: see the terminal"
+        return f"The scan {cause}. Finished batches are kept, and opening it again goes on"
+
+
+def scan_behind(paths: list[Path], folder: Path, **options: Any) -> None:
+    ScanBehind(paths, folder, **options).start()
+
+
+def scans_of(folder: Path) -> list[ScanBehind]:
+    """Those into this workspace, running or not, the oldest first."""
+    return [scan for scan in _SCANS if scan.folder == folder]
+
+
+def problems_of(folder: Path) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(line for scan in scans_of(folder) for line in scan.problems))
 
 
 def refuse_if_busy() -> None:
-    if len(_RUNNING) >= MAX_SCANS:
+    if sum(scan.running for scan in _SCANS) >= MAX_SCANS:
         raise InputError(f"{MAX_SCANS} scans are running already: try again when one has ended")
 
 
-def scan_behind(paths: list[Path], workspace: Workspace, **options: Any) -> subprocess.Popen:
-    """Start `scans`, and have it print its reports."""
-    command = [sys.executable, "-P", "-m", __name__]
-    process = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
-    _RUNNING.add(process)
-    note = announce(workspace, Progress("Starting the scan"), process.pid)
-
-    def attend() -> None:
-        assert process.stdin is not None
-        with process.stdin:
-            pickle.dump((paths, workspace.path, options), process.stdin)
-            process.stdin.flush()
-            process.wait()
-        note.unlink(missing_ok=True)
-        _RUNNING.discard(process)
-
-    threading.Thread(target=attend, daemon=True).start()
-    return process
-
-
-def _end_with_parent(workspace: Workspace) -> None:
-    os.read(0, 1)  # nothing more is sent, so this returns when the pipe closes
-    announce(workspace, Progress("Stopping"), os.getpid()).unlink(missing_ok=True)
+def _end_with_parent(folder: Path) -> None:
+    os.read(0, 1)  # nothing is sent, so this returns when the pipe closes
+    note_of(folder, os.getpid()).unlink(missing_ok=True)
     os.killpg(0, signal.SIGTERM)  # the workers too
 
 
-def _main() -> None:
+def _main(parent: Connection) -> None:
     sys.stdout.reconfigure(errors="replace", line_buffering=True)  # type: ignore[union-attr]
-    paths, folder, options = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_end_with_parent, args=[Workspace(folder)], daemon=True).start()
+    paths, folder, options, previews = parent.recv()
+    threading.Thread(target=_end_with_parent, args=[folder], daemon=True).start()
+    from fiberscope.scanning.scanner import Scanner
+    from fiberscope.scanning.watching import scans
+
+    def tell(problems: list[str]) -> None:
+        sys.stderr.writelines(f"error: {problem}\n" for problem in problems)
+        parent.send(problems)
+
+    if previews:
+        try:
+            once = {name: value for name, value in options.items() if name != "interval"}
+            parent.send(Scanner(folder, **once).preview(paths))
+        except (InputError, OSError) as error:
+            parent.send(error)
+            return
+    parent.recv()
+    os.nice(10)  # the page comes first
     try:
         for report, when in scans(paths, folder, **options):
-            sys.stderr.writelines(f"error: {problem}\n" for problem in report.problems)
+            tell(report.problems)
             sys.stdout.writelines(f"{line}\n" for line in report.summary(folder, when))
     except (InputError, OSError) as error:
-        sys.exit(f"error: {error}")
+        tell([str(error)])
 
 
 if __name__ == "__main__":
-    os.nice(10)  # the page comes first
-    _main()
+    collect_seldom()
+    with suppress(EOFError, ConnectionError):  # the parent has ended
+        _main(Connection(int(sys.argv[1])))

@@ -1,25 +1,21 @@
-"""Showing spectra before they are scanned: those of `fiberscope open`, and what a page is given."""
+"""What a page is given, a file or a list: shown at once, and scanned behind."""
 
 import gzip
 import math
 import re
 import tempfile
 import zlib
-from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlencode
 
 import pandas as pd
 
 from fiberscope.errors import InputError
-from fiberscope.files import PathLike, path_list
 from fiberscope.io import fits
 from fiberscope.io.batches import find_batches
 from fiberscope.io.reading import read_batch
 from fiberscope.io.target_lists import read_targets
-from fiberscope.scanning.behind import refuse_if_busy, scan_behind
+from fiberscope.scanning.behind import refuse_if_busy, scan_behind, scans_of
 from fiberscope.scanning.keeping import keep_spectra
 from fiberscope.scanning.scanner import Scanner
 from fiberscope.spectra import KEY
@@ -28,27 +24,6 @@ from fiberscope.workspace.lists import MAX_NAME, Lists
 
 MAX_FILE_BYTES, MAX_LIST_BYTES = 20 * 2**20, 5 * 2**20
 _MAX_UNPACKED = 10 * MAX_FILE_BYTES
-_OPENED: dict[Path, "Opening"] = {}  # by workspace: where a page's list is looked for
-
-
-class Opening:
-    """Stores the first spectra under `paths` at once, unscored. See `scans` for the arguments.
-
-    Attributes:
-        page: The query that shows them.
-    """
-
-    def __init__(
-        self, paths: PathLike | Iterable[PathLike], workspace: PathLike | Workspace, **options: Any
-    ) -> None:
-        self.paths, self.options = [path.absolute() for path in path_list(paths)], options
-        scanner = Scanner(workspace, **{k: v for k, v in options.items() if k != "interval"})
-        self.page = f"?{urlencode(scanner.preview(self.paths))}"
-        self.workspace = scanner.workspace
-        _OPENED[self.workspace.path] = self
-
-    def scan_behind(self) -> None:
-        scan_behind(self.paths, self.workspace, **self.options)
 
 
 def add_file(workspace: Workspace, filename: str, content: bytes) -> pd.DataFrame:
@@ -71,7 +46,7 @@ def add_file(workspace: Workspace, filename: str, content: bytes) -> pd.DataFram
     prefix = re.sub(r"[^\w+-]+", "_", path.name.partition(".")[0], flags=re.ASCII)[:40]
     files = keep_spectra([spectra], workspace, f"dropped-{prefix}")[0]
     shown = Scanner(workspace).preview(files)
-    scan_behind(files, workspace)
+    scan_behind(files, workspace.path)
     batch = pd.DataFrame({"PRODUCTION": [shown["production"]], "BATCH": [shown["batch"]]})
     return workspace.table(batch, columns=KEY)
 
@@ -95,12 +70,12 @@ def add_list(workspace: Workspace, name: str, content: str | bytes, filename: st
     )
     names = (stem if number == 1 else f"{stem} {number}" for number in count(1))
     targets = targets._replace(name=next(name for name in names if name not in taken))
-    opened = _OPENED.get(workspace.path)
+    opened = next((scan for scan in scans_of(workspace.path) if scan.previews), None)
     paths, options = (opened.paths, opened.options) if opened else ([], {})
     options = {key: value for key, value in options.items() if key not in ("interval", "force")}
     options["targets"] = targets
     name = Scanner(workspace, **options).preview(paths)["list"]
-    scan_behind(paths, workspace, **options)
+    scan_behind(paths, workspace.path, **options)
     return name
 
 

@@ -7,10 +7,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from fiberscope.files import PathLike, atomic
-from fiberscope.workspace import Workspace
+from fiberscope.files import atomic
+
+if TYPE_CHECKING:  # slow to import; see `behind`
+    from fiberscope.workspace import Workspace
 
 _SILENCE = 900  # seconds after which a scan is taken to be dead
 
@@ -23,28 +25,30 @@ class Progress(NamedTuple):
     total: int = 0
 
 
-def announce(workspace: Workspace, progress: Progress, process: int) -> Path:
-    """Say where a process is; return the file, which is to be deleted when it ends."""
-    path = workspace.path / "cache" / f"progress-{socket.gethostname()}-{process}.json"
-    with suppress(OSError), atomic(path) as partial:
+def note_of(folder: Path, process: int) -> Path:
+    """The file in a workspace where a process says how far it is. Delete it when that ends."""
+    return folder / "cache" / f"progress-{socket.gethostname()}-{process}.json"
+
+
+def announce(note: Path, progress: Progress) -> None:
+    with suppress(OSError), atomic(note) as partial:
         partial.write_text(json.dumps(progress))
-    return path
 
 
 @contextmanager
-def announcing(workspace: Workspace, text: str) -> Iterator[Callable[[Progress], object]]:
+def announcing(workspace: "Workspace", text: str) -> Iterator[Callable[[Progress], None]]:
     """For a block of this process: yields the call that says more."""
-    path = announce(workspace, Progress(text), os.getpid())
+    announce(note := note_of(workspace.path, os.getpid()), Progress(text))
     try:
-        yield lambda progress: announce(workspace, progress, os.getpid())
+        yield lambda progress: announce(note, progress)
     finally:
-        path.unlink(missing_ok=True)
+        note.unlink(missing_ok=True)
 
 
-def read_progress(workspace: PathLike | Workspace) -> Progress | None:
+def read_progress(workspace: "Workspace") -> Progress | None:
     """Of the running scan that spoke last; None if none runs."""
     running = []
-    for path in Workspace(workspace).path.glob("cache/progress-*.json"):
+    for path in workspace.path.glob("cache/progress-*.json"):
         host, _, process = path.stem.removeprefix("progress-").rpartition("-")
         with suppress(OSError, ValueError):  # it has ended
             said = path.stat().st_mtime

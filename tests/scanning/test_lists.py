@@ -14,6 +14,7 @@ from fiberscope.io import locating
 from fiberscope.io.desi_writer import write_coadd
 from fiberscope.io.target_lists import read_targets
 from fiberscope.scanning import opening
+from fiberscope.scanning.behind import ScanBehind
 from fiberscope.scanning.progress import read_progress
 from fiberscope.sky import healpix
 from fiberscope.spectra import KEY
@@ -130,17 +131,18 @@ def test_a_named_tile_decides_between_observations(tmp_path):
 
 def test_a_preview_has_the_scans_keys_and_is_in_no_rate(production, tmp_path, behind):
     root, targets = production
-    opened = opening.Opening(root, tmp_path)
-    workspace, first = opened.workspace, opened.workspace.table()
-    assert opened.page == "?production=test&batch=1-thru20220101"
+    opened = ScanBehind([root], tmp_path, previews=True)
+    assert opened.first_view() == {"production": "test", "batch": "1-thru20220101"}
+    first = (workspace := Workspace(tmp_path)).table()
     assert first["SCORE"].isna().all() and len(workspace.load(first)) == 11
     assert workspace.counted().batches.empty
 
     text = f"{targets['TARGETID'][30]}\n7"
     assert [opening.add_list(workspace, "", text) for _ in range(2)] == ["pasted", "pasted 2"]
     assert len(workspace.load(Lists(workspace).rows("pasted"))) == 1
-    opened.scan_behind()
     assert not any(run().problems for run in behind)
+    opened.start()
+    wait_until(lambda: not opened.running, "the scan to end")
     assert workspace.lookup(first)["SCORE"].count() == 11
     assert Survey(workspace).tiles["SPECTRA"].tolist() == [11] * 3
 
@@ -174,9 +176,8 @@ def test_open_serves_at_once_and_scans_behind(production, tmp_path):
         tmp_path, command=[*command, "--no-browser", "--port", "0", "--seed", "3"]
     ) as server:
         assert "batch=1-thru20220101" in server.url
-        wait_until(lambda: read_progress(tmp_path), "the scan to start")
-        wait_until(lambda: not read_progress(tmp_path), "the scan to end")
         wait_until(lambda: "holds 33 spectra" in server.log.read_text(), "its report")
+        wait_until(lambda: not read_progress(Workspace(tmp_path)), "the scan to end")
     assert Workspace(tmp_path).record("test", "3-thru20220101").settings["seed"] == 3
 
 
