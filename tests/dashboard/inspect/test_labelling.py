@@ -20,8 +20,8 @@ from tests.serving import serving, wait_until
 VERDICTS = {"a": "Anomaly", "s": "Average", "d": "Unsure"}
 
 
-def test_lasso_label_reload_tally_and_download(screen, fresh):
-    table = fresh.table(fresh.batches(tile=1000))
+def test_lasso_label_reload_tally_and_download(screen, served, workspace):
+    table = workspace.table(workspace.batches(tile=1000))
     x, y = table["UMAP_X"].to_numpy(float), table["UMAP_Y"].to_numpy(float)
     ordered = np.sort(x)[30:-30]
     gap = np.diff(ordered).argmax()
@@ -33,23 +33,22 @@ def test_lasso_label_reload_tally_and_download(screen, fresh):
     caught = table[x < cut].sort_values("SCORE", ascending=False)["TARGETID"].tolist()
     assert any(float(targetid) != targetid for targetid in caught[:6])
 
-    with serving(fresh) as served:
-        screen.open(served.link("inspect", tile=1000))
-        screen.drag([(left, low), (cut, low), (cut, high), (left, high)])
-        assert screen.text("Place in the queue") == f"1 of {len(caught)}"
-        expected = {}
-        for key, targetid in zip("aasads", caught, strict=False):
-            assert screen.targetid == targetid
-            screen.press(key)
-            expected[targetid] = VERDICTS[key]
+    screen.open(served.link("inspect", tile=1000))
+    screen.drag([(left, low), (cut, low), (cut, high), (left, high)])
+    assert screen.text("Place in the queue") == f"1 of {len(caught)}"
+    expected = {}
+    for key, targetid in zip("aasads", caught, strict=False):
+        assert screen.targetid == targetid
+        screen.press(key)
+        expected[targetid] = VERDICTS[key]
 
-        screen.page.reload()
-        assert screen.settle().targetid == caught[6]
-        assert screen.text("Place in the queue") == f"7 of {len(caught)}"
-        low, high = 100 * np.array(binomtest(3, 5).proportion_ci())
-        assert screen.text("Tally") == f"Anomaly 3/5 = 60.0% ({low:.1f}–{high:.1f}, 95%) · 1 Unsure"
-        screen.click("Export")
-        export = pd.read_csv(screen.download("Labels as CSV"))
+    screen.page.reload()
+    assert screen.settle().targetid == caught[6]
+    assert screen.text("Place in the queue") == f"7 of {len(caught)}"
+    low, high = 100 * np.array(binomtest(3, 5).proportion_ci())
+    assert screen.text("Tally") == f"Anomaly 3/5 = 60.0% ({low:.1f}–{high:.1f}, 95%) · 1 Unsure"
+    screen.click("Export")
+    export = pd.read_csv(screen.download("Labels as CSV"))
     assert dict(zip(export["TARGETID"], export["LABEL"], strict=True)) == expected
 
 
@@ -82,9 +81,8 @@ def test_notes_are_saved_as_they_are_made_and_outlast_the_page(screen, served, s
     wait_until(lambda: screen.labels(store)[first].tags == ("BAL", "lens"), "the tag")
 
 
-def test_notes_made_before_giving_a_name_go_to_that_name(page, bare):
-    workspace, served = bare
-    screen = Screen(page).open(served.link("inspect", tile=1000))
+def test_notes_made_before_giving_a_name_go_to_that_name(page, serve, bare):
+    screen = Screen(page).open(serve(bare).link("inspect", tile=1000))
     screen.press("l", "c")
     page.keyboard.type("mine")
     page.get_by_role("textbox", name="Inspector").fill("ann")
@@ -92,7 +90,7 @@ def test_notes_made_before_giving_a_name_go_to_that_name(page, bare):
         page.keyboard.press("Enter")
     expect(page.get_by_label("Comment")).to_have_value("mine")
     screen.settle()
-    [entry] = LabelStore(workspace).entries()
+    [entry] = LabelStore(bare).entries()
     assert (entry.inspector, entry.label) == ("ann", Label(None, ("DLA",), "mine"))
 
 

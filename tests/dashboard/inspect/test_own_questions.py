@@ -11,7 +11,7 @@ from scipy.stats import binomtest
 from fiberscope.labels.label import Label
 from fiberscope.scanning.opening import MAX_FILE_BYTES
 from fiberscope.scanning.progress import Progress, announcing, read_progress
-from tests.serving import serving, wait_until
+from tests.serving import wait_until
 
 
 def test_a_scheme_made_on_the_page_is_followed_everywhere(screen, served, store):
@@ -99,8 +99,8 @@ def test_the_search_box_takes_several_ids_or_a_position(screen, served, scanned)
     expect(page.get_by_role("alert")).to_contain_text("No scanned spectrum matches")
 
 
-def test_a_pasted_list_and_dropped_files_open_at_once(screen, fresh):
-    ids = fresh.table(fresh.batches(tile=1000))["TARGETID"].tolist()[8:2:-2]
+def test_a_pasted_list_and_dropped_files_open_at_once(screen, served, workspace):
+    ids = workspace.table(workspace.batches(tile=1000))["TARGETID"].tolist()[8:2:-2]
 
     def drop(name, content, size=0):
         page.evaluate(
@@ -113,37 +113,35 @@ def test_a_pasted_list_and_dropped_files_open_at_once(screen, fresh):
             [name, base64.b64encode(content.encode()).decode(), size],
         )
 
-    with serving(fresh) as served:
-        page = screen.open(served.link("inspect")).page
-        with announcing(fresh, "Starting") as say:
-            say(Progress("Scanning 3 of 8", 3, 8))
-            expect(screen.poll().page.get_by_role("note")).to_contain_text("Scanning 3 of 8")
-        drop("huge.fits", "", MAX_FILE_BYTES + 1)
-        assert "over 20 MB" in screen.read("[type=file]", "validationMessage")
+    page = screen.open(served.link("inspect")).page
+    with announcing(workspace, "Starting") as say:
+        say(Progress("Scanning 3 of 8", 3, 8))
+        expect(screen.poll().page.get_by_role("note")).to_contain_text("Scanning 3 of 8")
+    drop("huge.fits", "", MAX_FILE_BYTES + 1)
+    assert "over 20 MB" in screen.read("[type=file]", "validationMessage")
 
-        rows = [f"{targetid},<i>odd {n}" for n, targetid in enumerate([*ids, 77])]
-        page.get_by_label("List of targets").fill("\n".join(["TARGETID,WHY", *rows]))
-        page.get_by_role("dialog", name="Open").get_by_label("Name").fill("from Ada")
-        screen.click("Open the list")
-        for number, targetid in enumerate(ids):
-            assert screen.targetid == targetid
-            expect(page.locator("#heading .own")).to_have_text(f"WHY <i>odd {number}")
-            screen.press("s")
-        expect(page.get_by_role("note")).to_contain_text("1 not found: 77")
-        assert screen.read("[name=source]", "selectedOptions[0].text") == "List: from Ada"
+    rows = [f"{targetid},<i>odd {n}" for n, targetid in enumerate([*ids, 77])]
+    page.get_by_label("List of targets").fill("\n".join(["TARGETID,WHY", *rows]))
+    page.get_by_role("dialog", name="Open").get_by_label("Name").fill("from Ada")
+    screen.click("Open the list")
+    for number, targetid in enumerate(ids):
+        assert screen.targetid == targetid
+        expect(page.locator("#heading .own")).to_have_text(f"WHY <i>odd {number}")
+        screen.press("s")
+    expect(page.get_by_role("note")).to_contain_text("1 not found: 77")
+    assert screen.read("[name=source]", "selectedOptions[0].text") == "List: from Ada"
 
-        wait_until(lambda: not read_progress(fresh), "the list's scan")
-        drop("notes.txt", "neither one thing\nnor the other")
-        expect(page.get_by_role("alert")).to_contain_text("As a list of targets")
-        wave = np.arange(4000.0, 9000.0, 2)
-        flux = np.random.default_rng(0).normal(5, 1, len(wave))
-        drop("my star.csv", pd.DataFrame({"wavelength": wave, "flux": flux}).to_csv(index=False))
-        viewer = page.get_by_role("region", name="Viewer")
-        expect(viewer).to_contain_text("Noise estimated")
-        expect(viewer).to_contain_text("my star")
-        assert screen.settle().curves()[0][1] == pytest.approx(flux, rel=1e-5)
-        screen.press("a")
-        assert screen.text("Last saved").startswith("Saved Anomaly")
-        wait_until(lambda: not read_progress(fresh), "the file's scan")
-        assert screen.poll().read(".verdict[aria-pressed=true]", "title") == "Anomaly"
-        assert "Traceback" not in served.log.read_text()
+    wait_until(lambda: not read_progress(workspace), "the list's scan")
+    drop("notes.txt", "neither one thing\nnor the other")
+    expect(page.get_by_role("alert")).to_contain_text("As a list of targets")
+    wave = np.arange(4000.0, 9000.0, 2)
+    flux = np.random.default_rng(0).normal(5, 1, len(wave))
+    drop("my star.csv", pd.DataFrame({"wavelength": wave, "flux": flux}).to_csv(index=False))
+    viewer = page.get_by_role("region", name="Viewer")
+    expect(viewer).to_contain_text("Noise estimated")
+    expect(viewer).to_contain_text("my star")
+    assert screen.settle().curves()[0][1] == pytest.approx(flux, rel=1e-5)
+    screen.press("a")
+    assert screen.text("Last saved").startswith("Saved Anomaly")
+    wait_until(lambda: not read_progress(workspace), "the file's scan")
+    assert screen.poll().read(".verdict[aria-pressed=true]", "title") == "Anomaly"

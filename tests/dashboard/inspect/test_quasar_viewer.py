@@ -14,7 +14,6 @@ from fiberscope.quasars.catalogue import describe_clusters
 from fiberscope.simulate.instrument import WAVE, observe
 from fiberscope.simulate.quasars import quasar_flux
 from fiberscope.spectra import Observation
-from tests.serving import serving
 from tests.spenderq.fixtures import write_quasars
 
 
@@ -67,7 +66,7 @@ def test_a_hidden_bal_stays_hidden_at_a_trial_redshift(scanned):
             ]
 
 
-def test_the_suggestion_is_offered_and_redrocks_next_fit_is_refitted(screen, tmp_path):
+def test_the_suggestion_is_offered_and_redrocks_next_fit_is_refitted(screen, serve, tmp_path):
     rng, true_z = np.random.default_rng(3), 2.6
     arms = observe(10 * quasar_flux(WAVE, np.array([true_z]), rng)[0], rng)
     wrong = fiberscope.Spectra(arms, pd.DataFrame({"Z": [2.2]}))
@@ -91,15 +90,15 @@ def test_the_suggestion_is_offered_and_redrocks_next_fit_is_refitted(screen, tmp
         wave, continuum = curve(screen, "Continuum")
         return wave[np.nanargmax(continuum)] / 1215.67 - 1
 
-    with serving(tmp_path / "w") as served:
-        page = screen.open(served.link("inspect", targetid=targetid)).page
-        screen.click(f"Try {suggested:.3f}")
-        assert float(screen.read("#trial-z", "value")) == pytest.approx(suggested, abs=1e-4)
-        screen.press("=")
-        assert peak() != pytest.approx(true_z, abs=0.03)
-        screen.press("@")
-        assert screen.text("Last saved") == "Redrock's fit 2 of 2: QSO HIZ, Δχ² 12.0"
-        assert peak() == pytest.approx(true_z, abs=0.01)
-        expect(page.get_by_label("Refit")).to_have_text(re.compile(r"χ² [01]\.\d\d\s*$"))
-        screen.press("@")
-        expect(page.get_by_label("Refit")).to_contain_text("no fit")
+    served = serve(fiberscope.Workspace(tmp_path / "w"))
+    page = screen.open(served.link("inspect", targetid=targetid)).page
+    screen.click(f"Try {suggested:.3f}")
+    assert float(screen.read("#trial-z", "value")) == pytest.approx(suggested, abs=1e-4)
+    screen.press("=")
+    assert peak() != pytest.approx(true_z, abs=0.03)
+    screen.press("@")
+    assert screen.text("Last saved") == "Redrock's fit 2 of 2: QSO HIZ, Δχ² 12.0"
+    assert peak() == pytest.approx(true_z, abs=0.01)
+    expect(page.get_by_label("Refit")).to_have_text(re.compile(r"χ² [01]\.\d\d\s*$"))
+    screen.press("@")
+    expect(page.get_by_label("Refit")).to_contain_text("no fit")

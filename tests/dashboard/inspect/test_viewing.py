@@ -191,9 +191,8 @@ def test_the_zoom_outlasts_a_redshift_and_the_next_is_framed_as_it_is_smoothed(s
     assert screen.settle().on_plot("spectrum", limits) == framed
 
 
-def test_spectra_without_redshift_or_coordinates_say_so(screen, bare):
-    _, served = bare
-    page = screen.open(served.link("inspect", axes="sky", layers="rest")).page
+def test_spectra_without_redshift_or_coordinates_say_so(screen, serve, bare):
+    page = screen.open(serve(bare).link("inspect", axes="sky", layers="rest")).page
     expect(page.get_by_text("These spectra have no RA (°) and Dec (°)")).to_be_visible()
     expect(page.get_by_text("There is no redshift")).to_be_visible()
     assert screen.on_plot("spectrum", "plot.model.below[0].axis_label").startswith("Observed")
