@@ -85,6 +85,7 @@ def serve(
 
     # It warns each time that someone closes a tab while the page is being updated.
     logging.getLogger("bokeh.server.views.ws").setLevel(logging.ERROR)
+    logging.getLogger("tornado.application").addFilter(_is_not_of_stopping)
     # Each frame of a reply waits this long for a busy thread to yield; the default is 5 ms.
     sys.setswitchinterval(0.0005)
 
@@ -123,6 +124,11 @@ def _log_unless_page_left(loop: asyncio.AbstractEventLoop, context: dict[str, An
     """An update that was on its way to a page that has just been left is no error."""
     if not isinstance(context.get("exception"), WebSocketClosedError):
         loop.default_exception_handler(context)
+
+
+def _is_not_of_stopping(record: logging.LogRecord) -> bool:
+    """Nor is an answer that Ctrl-C cuts short."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
 def _choose_authenticator(

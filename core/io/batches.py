@@ -4,7 +4,7 @@ import csv
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -135,8 +135,12 @@ def search(
     *,
     ignore: Sequence[PathLike] = (),
     names: Set[str] | None = None,
+    name_loose: Callable[[Path], str] = loose.batch_name,
 ) -> Found:
-    """`find_batches` in full. Given `names`, it finds those batches, even if superseded."""
+    """`find_batches` in full. Given `names`, it finds those batches, even if superseded.
+
+    `name_loose` gives the batch of a file that is of no survey.
+    """
     found, every = Found(), names is not None
     ignored = {Path(file).resolve() for file in ignore}
     ignored_names = {Path(file).name for file in (*ignore, *ignored)}  # resolving is slow
@@ -155,7 +159,8 @@ def search(
             found.passed_over["uncoadded"] += 1
         elif not (file.name in ignored_names and file.resolve() in ignored):
             if file in named or _recognise(file):
-                groups[folder, reader_of(file).batch_name(file)].append(file)
+                name_of = name_loose if (reader := reader_of(file)) is loose else reader.batch_name
+                groups[folder, name_of(file)].append(file)
             else:
                 found.passed_over["not_spectra"] += 1
 

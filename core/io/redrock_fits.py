@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import NamedTuple
 
-import h5py
 import numpy as np
 
 from fiberscope.errors import InputError
@@ -35,6 +34,8 @@ def redrock_fits(coadd: PathLike, targetid: int) -> list[Fit]:
     paths = [coadd.with_name(f"{prefix}-{rest}.h5") for prefix in _PREFIXES]
     if not (path := next(filter(Path.exists, paths), None)):
         raise InputError(f"Redrock's other fits are in {paths[0].name}, which is not beside these")
+    import h5py  # not on the way to the first spectrum
+
     try:
         with h5py.File(path, locking=False) as file:  # a read-only file system has no locks
             table = file.get(f"zfit/{exact_id(targetid)}/zfit")

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import dia_array
 
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
@@ -126,6 +125,8 @@ def _observe(
     coadd: Path, row: int, wave: np.ndarray, flux: np.ndarray
 ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """Average the model into each arm's pixels, and blur it as the spectrograph did."""
+    from scipy.sparse import dia_array  # not on the way to the first spectrum
+
     arms = {}
     with fits.opened(coadd) as hdus:
         for arm, grid in desi.read_grids(hdus, coadd).items():

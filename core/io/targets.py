@@ -53,8 +53,13 @@ def read_target_rows(
             except InputError as error:
                 failures.append(str(error))
             else:
+                ids = located = table["TARGETID"].to_numpy()
+                if reader_of(path) is loose:  # its batch may have its folder's former name
+                    ids = loose.ids_in(batch.name, path, located)
+                    column = table.schema.get_field_index("TARGETID")
+                    table = table.set_column(column, "TARGETID", pa.array(ids))
                 if only is not None:
-                    table = table.filter(np.isin(table["TARGETID"], list(only[index])))
+                    table = table.filter(np.isin([ids, located], list(only[index])).any(axis=0))
                 place = {"PRODUCTION": batch.production, "BATCH": batch.name, "FILE": number}
                 for name, value in (place | {"SOURCE": len(files)}).items():
                     table = table.append_column(name, pa.repeat(value, len(table)))
