@@ -162,7 +162,3 @@ def _spread(image: np.ndarray, radius: float) -> np.ndarray:
         place = rows + down, columns + across
         grown[place] = np.maximum(grown[place], values)
     return np.ascontiguousarray(grown[reach:-reach, reach:-reach])
-
-
-def warm_up() -> None:
-    """Nothing is left to compile. It goes once `app.py` has stopped calling it."""
