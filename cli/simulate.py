@@ -37,6 +37,9 @@ def simulate(
     resolution: Annotated[
         bool, typer.Option("--resolution", help="Write RESOLUTION HDUs, as real coadds have.")
     ] = False,
+    models: Annotated[
+        bool, typer.Option("--models", help="Write rrmodel files that hold the true spectra.")
+    ] = False,
     quasars: Annotated[
         int | None, typer.Option(help="Write so many quasars in healpix files, and no tiles.")
     ] = None,
@@ -85,6 +88,7 @@ def simulate(
                 bad_fibers=_fiber_run(bad_fibers) if bad_fibers else None,
                 exposures=exposures,
                 resolution=resolution,
+                models=models,
                 progress=progress,
             )
         spectra = counted(len(truth), "spectrum", "spectra")

@@ -52,10 +52,11 @@ class Tile:
 
 
 class Petal(NamedTuple):
-    """A petal's coadd, with the answers among its targets' columns, and what the faults added."""
+    """A petal's coadd, with the answers among its targets' columns."""
 
     spectra: Spectra
-    damage: dict[int, dict[str, np.ndarray]]  # by row and arm
+    true_flux: np.ndarray  # (N, 7781) on `WAVE`, before noise and faults
+    damage: dict[int, dict[str, np.ndarray]]  # what the faults added, by row and arm
 
 
 def simulate_petal(tile: Tile, petal: int) -> Petal:
@@ -69,7 +70,7 @@ def simulate_petal(tile: Tile, petal: int) -> Petal:
     for name, arm in arms.items():
         _roughen(arm, flux[:, ARMS[name]], noise(name, tile.program), sky_lines()[ARMS[name]], rng)
     damage, answers = _spoil(tile, arms, flux, targets)
-    return Petal(Spectra(arms, targets.join(answers)), damage)
+    return Petal(Spectra(arms, targets.join(answers)), flux, damage)
 
 
 def mock_tile(tile: Tile) -> Spectra:

@@ -11,9 +11,10 @@ import pandas as pd
 
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, atomic
+from fiberscope.io import fits
 from fiberscope.io.desi_writer import write_coadd, write_redrock
 from fiberscope.simulate.faults import FAULTS, HELD_OUT_FAULTS, OTHER_FAULTS, PAPER_FAULTS
-from fiberscope.simulate.instrument import LINE_SIGMA
+from fiberscope.simulate.instrument import ARMS, LINE_SIGMA, WAVE
 from fiberscope.simulate.petals import TRUTH_COLUMNS, Petal, Tile, passes_cuts, simulate_petal
 from fiberscope.simulate.targets import PETAL_FIBERS
 from fiberscope.spectra import Arm, Spectra
@@ -42,6 +43,7 @@ def simulate_tiles(
     bad_fibers: tuple[int, int] | None = None,
     exposures: int = 0,
     resolution: bool = False,
+    models: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> pd.DataFrame:
     """Write `tiles/cumulative/...`, `tiles-PRODUCTION.csv` and `truth.csv` under `out`.
@@ -63,6 +65,7 @@ def simulate_tiles(
         exposures: Also write so many files per petal under `tiles/perexp`. A spectrum's fault
             is in one of them.
         resolution: Write RESOLUTION HDUs, which make the files almost five times larger.
+        models: Write `rrmodel` files, in which the true spectra stand for redrock's fits.
         progress: Called with (petals done, petals in all).
 
     Returns:
@@ -102,7 +105,7 @@ def simulate_tiles(
         night = int(f"{FIRST_NIGHT + timedelta(index * min(nights, count) // count):%Y%m%d}")
         for number in range(10):
             petal = simulate_petal(tile, number)
-            _write_petal(out / "tiles", tile, number, night, petal, exposures, resolution)
+            _write_petal(out / "tiles", tile, night, petal, exposures, resolution, models)
             targets = petal.spectra.targets
             answers.append(targets.loc[passes_cuts(targets), TRUTH_COLUMNS])
             if progress:
@@ -135,8 +138,9 @@ def _fault_kinds(faults: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def _write_petal(
-    root: Path, tile: Tile, number: int, night: int, petal: Petal, exposures: int, resolution: bool
+    root: Path, tile: Tile, night: int, petal: Petal, exposures: int, resolution: bool, models: bool
 ) -> None:
+    number = int(petal.spectra.targets["PETAL"].iloc[0])
     header: dict[str, Any] = {"SPGRP": "cumulative", "SPGRPVAL": night, "NIGHT": night}
     header |= {"TILEID": tile.tileid, "PETAL": number, "SPECTRO": number}
     header |= {"SPECPROD": tile.production, "SIMULATE": True}
@@ -145,6 +149,8 @@ def _write_petal(
         name = f"{number}-{tile.tileid}-{ending}.fits"
         # Redshifts first, so that a scan that is watching never meets a coadd without them.
         write_redrock(root / folder / f"redrock-{name}", spectra.targets)
+        if models:
+            _write_models(root / folder / f"rrmodel-{name}", petal)
         matrices = _resolution(spectra) if resolution else None
         write_coadd(root / folder / f"coadd-{name}", spectra, header, matrices)
 
@@ -153,6 +159,15 @@ def _write_petal(
         expid = 100 * tile.tileid + index
         keywords = header | {"SPGRP": "perexp", "SPGRPVAL": expid, "EXPID": expid}
         write(f"perexp/{tile.tileid}/{expid:08d}", f"exp{expid:08d}", spectra, keywords)
+
+
+def _write_models(path: Path, petal: Petal) -> None:
+    fitted = petal.spectra.targets[["TARGETID", "Z"]].to_records(index=False)
+    with atomic(path) as partial, fits.created(partial) as hdus:
+        hdus.write(fitted, extname="REDSHIFTS")
+        for name, pixels in ARMS.items():
+            hdus.write(WAVE[pixels], extname=f"{name}_WAVELENGTH")
+            hdus.write(petal.true_flux[:, pixels], extname=f"{name}_MODEL")
 
 
 def _resolution(spectra: Spectra) -> dict[str, np.ndarray]:

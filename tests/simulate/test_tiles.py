@@ -9,6 +9,7 @@ from fiberscope.cli.simulate import simulate
 from fiberscope.errors import InputError
 from fiberscope.io.batches import find_batches
 from fiberscope.io.reading import read_batch
+from fiberscope.io.redrock_model import redrock_model
 from fiberscope.simulate.faults import FAULTS
 from fiberscope.simulate.instrument import ARMS, WAVE, noise, observe
 from fiberscope.simulate.petals import Tile, mock_tile, simulate_petal
@@ -91,6 +92,17 @@ def test_exposures_average_to_the_coadd_and_resolution_is_written(tmp_path):
     resolution = fits.getdata(coadd, "R_RESOLUTION")
     assert resolution.shape == (3, 11, 2326)
     np.testing.assert_allclose(resolution.sum(axis=1), 1, rtol=1e-5)
+
+
+def test_the_models_are_the_spectra_without_their_noise(tmp_path):
+    simulate_tiles(tmp_path, count=1, fibers_per_petal=8, fault_rate=0, models=True)
+    [batch] = find_batches([tmp_path])[0]
+    spectra = read_batch(batch)
+    row = np.argmax(spectra.arms["R"].flux.mean(axis=1))
+    target, arm = spectra.targets.to_dict("records")[row], spectra.arms["R"]
+    model = redrock_model(batch.files[target["FILE"]], target["TARGETID"], target["ROW"])
+    assert model.z == pytest.approx(target["Z"])
+    assert np.median(arm.flux[row] / model.arms["R"][1]) == pytest.approx(1, abs=0.08)
 
 
 @pytest.mark.parametrize(
