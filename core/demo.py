@@ -1,4 +1,4 @@
-"""A workspace of simulated tiles, to try fiberscope on."""
+"""A workspace of simulated spectra, with something to find on every screen."""
 
 import shutil
 from collections.abc import Callable
@@ -6,14 +6,18 @@ from collections.abc import Callable
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 from fiberscope.scanning.scanner import scan
+from fiberscope.simulate.healpix import simulate_quasars
 from fiberscope.simulate.tiles import simulate_tiles
 from fiberscope.workspace import Workspace
+
+BAD_PETAL = 3
+FAILING_FIBER = 2777
 
 
 def prepare_demo(
     workspace: PathLike, progress: Callable[[int, int], None] | None = None
 ) -> Workspace:
-    """Simulate three half-size tiles (720 MB) inside the workspace, and scan them.
+    """Simulate five small tiles and some quasars (800 MB) inside the workspace, and scan them.
 
     A second call finds them done, and keeps any labels.
     """
@@ -26,15 +30,19 @@ def prepare_demo(
         shutil.rmtree(unfinished, ignore_errors=True)
         simulate_tiles(
             unfinished,
-            count=3,
+            count=5,  # a fiber must fail in several tiles before that is more than chance
             nights=3,
-            fibers_per_petal=250,
+            fibers_per_petal=100,
             production="demo",
             faults="paper,other",
+            bad_petal=BAD_PETAL,
+            bad_fibers=(FAILING_FIBER, FAILING_FIBER),
+            models=True,
             progress=progress,
         )
+        # Tiles hold too few bright quasars for the BALs' families to show.
+        simulate_quasars(unfinished, count=1000, brightness=3, production="demo", progress=progress)
         unfinished.rename(data)
-    # One process: on a first run, each worker would compile the same kernels.
-    if problems := scan(data, opened, workers=1, progress=progress).problems:
+    if problems := scan([data, data / "healpix"], opened, progress=progress).problems:
         raise InputError(problems[0])
     return opened

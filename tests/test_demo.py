@@ -5,20 +5,25 @@ import os
 import pytest
 from playwright.sync_api import expect
 
-from fiberscope import InputError, Workspace, prepare_demo
+from fiberscope import InputError, Survey, describe_clusters, prepare_demo
+from fiberscope.demo import BAD_PETAL, FAILING_FIBER
 from tests.samples import quick_workspace, write_tile
 from tests.serving import FIBERSCOPE, serving
 
 
-def test_the_demo_opens_on_a_simulated_spectrum_and_has_every_screen(page, tmp_path, monkeypatch):
+def test_the_demo_has_something_to_find_on_every_screen(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     command = [os.environ.get("FIBERSCOPE_TEST_COMMAND", FIBERSCOPE), "demo", "--no-browser"]
     with serving("fiberscope-demo", command=[*command, "--port", "0"]) as server:
-        assert Workspace("fiberscope-demo").batches()["QUASARS"].sum() > 100
+        survey, clusters = Survey("fiberscope-demo"), describe_clusters("fiberscope-demo")
+        assert survey.findings["PETAL"].tolist() == [BAD_PETAL]
+        assert survey.failing_fibers["FIBER"].tolist() == [FAILING_FIBER]
+        assert (clusters["BAL_SHARE"] > 0.9).sum() >= 2
         page.goto(server.url)
         body = page.locator("body")
         expect(body).to_contain_text("Simulated data")
         expect(body).to_contain_text("1 of ")
+        expect(page.locator("[data-layer=model]:not(.absent)")).to_be_attached()
         page.keyboard.press("a")
         expect(body).to_contain_text("2 of ")
         for screen, text in [("Quasars", "BAL"), ("Survey", "By petal"), ("Campaigns", "sample")]:
