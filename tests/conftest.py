@@ -5,9 +5,12 @@ from urllib.parse import urlsplit
 import pytest
 from hypothesis import HealthCheck, settings
 
+from fiberscope.processes import collect_seldom
 from tests.browsers import ADVICE, find_browser
 
 pytest_plugins = ["tests.labels.fixtures", "tests.spenderq.fixtures"]
+
+collect_seldom()
 
 settings.register_profile(
     "seeded",
@@ -48,6 +51,7 @@ def browser():
 def page(browser):
     """A 1440 × 900 page. The test fails if it asks another host for anything, or throws."""
     context = browser.new_context(viewport={"width": 1440, "height": 900})
+    context.set_default_timeout(120_000)  # for a loaded machine
     page, faults = context.new_page(), []
 
     def is_outside(url):

@@ -1,14 +1,15 @@
 """Run each guide's `sh` and `python` blocks, in order, in an empty folder."""
 
-import os
 import re
 import runpy
+import shlex
 import subprocess
-import sys
 from pathlib import Path
 
+import matplotlib
 import pytest
 from typer.main import get_command
+from typer.testing import CliRunner
 
 import fiberscope
 from fiberscope.cli import app
@@ -18,19 +19,32 @@ GUIDES = [*sorted(ROOT.glob("docs/guides/*.md")), ROOT / "docs/python.md"]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
+# A process for each command would take most of the time, so bash hands them back and waits.
+_HAND_BACK = 'fiberscope() { printf "%q " fiberscope "$@"; echo; read; }\n'
+
+
+def run_shell(code):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(["bash", "-ec", _HAND_BACK + code], **pipes) as shell:
+        for line in shell.stdout:
+            _, *words = shlex.split(line)
+            if words[0] not in ("serve", "demo"):
+                result = CliRunner().invoke(app, words, catch_exceptions=False)
+                assert result.exit_code == 0, line + result.output
+            print(file=shell.stdin, flush=True)
+    assert shell.returncode == 0, code
+
+
 @pytest.mark.parametrize("guide", GUIDES, ids=lambda path: path.stem)
-def test_a_guide_runs(guide, tmp_path):
+def test_a_guide_runs(guide, tmp_path, monkeypatch):
     blocks = re.findall(r"^```(sh|python)\n(.*?)^```", guide.read_text(), re.MULTILINE | re.DOTALL)
     assert blocks
-    script = ["import subprocess"]
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # scans stay in this process too
+    matplotlib.use("agg")
+    names = {}
     for language, code in blocks:
-        if language == "sh":
-            code = re.sub(r"^fiberscope (serve|demo).*", ":", code, flags=re.MULTILINE)
-            code = f"subprocess.run(['bash', '-ec', {code!r}], check=True)"
-        script.append(code)
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    env = os.environ | {"PATH": path, "MPLBACKEND": "agg"}
-    subprocess.run([sys.executable, "-c", "\n".join(script)], cwd=tmp_path, env=env, check=True)
+        run_shell(code) if language == "sh" else exec(code, names)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
