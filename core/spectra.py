@@ -94,6 +94,12 @@ class Arm:
         shape = (count, len(wave))
         return cls(wave, np.zeros(shape, "f4"), np.zeros(shape, "f4"), np.zeros(shape, "u4"))
 
+    def usable(self) -> np.ndarray:
+        """(N,) which have a good pixel."""
+        found = self.ivar[:, len(self.wave) // 2] > 0  # so most need no more than one look
+        found[~found] = self.ivar[~found].any(axis=1)
+        return found
+
     def take(self, rows: Any) -> "Arm":
         return Arm(self.wave, self.flux[rows], self.ivar[rows], self.mask[rows])
 
@@ -182,8 +188,14 @@ class Spectra:
     def instruments(self) -> list[str]:
         """The name of each one's: as `targets` has it, or else of the one that has these arms."""
         usual = instrument_with_arms(self.arms).name
-        named = self.targets["INSTRUMENT"] if "INSTRUMENT" in self.targets else [None] * len(self)
-        return [name if isinstance(name, str) else usual for name in list(named)]
+        if "INSTRUMENT" not in self.targets:
+            return [usual] * len(self)
+        named = self.targets["INSTRUMENT"].tolist()
+        return [name if isinstance(name, str) else usual for name in named]
+
+    def usable(self) -> np.ndarray:
+        """(N,) which have a good pixel."""
+        return np.any([arm.usable() for arm in self.arms.values()], axis=0)
 
     def take(self, rows: Any) -> "Spectra":
         """The spectra at the given positions: a list, a slice or a boolean array."""

@@ -22,6 +22,7 @@ NAME = re.compile(r"(coadd|spectra)-\w+-\w+-\w+", re.IGNORECASE)
 
 _TILE_FILE = re.compile(r"(coadd|spectra)-(\d)-(\d+)-(.+)", re.IGNORECASE)
 _GROUP = re.compile(r"(?:thru)?(?P<NIGHT>\d{8})|exp(?P<EXPID>\d+)")
+_NUMBERS = "TILEID", "PETAL", "NIGHT", "EXPID"  # that a header may give
 _SAME = "TARGETID TILEID NIGHT EXPID FIBER OBJTYPE FLUX_G FLUX_R FLUX_Z FLUX_W1 FLUX_W2"
 # Where two of DESI's columns fill one of ours, the later wins.
 _FIBERMAP = {name: name for name in _SAME.split()} | {
@@ -62,14 +63,14 @@ def companions(path: Path) -> list[Path]:
     return [redrock] if redrock else []
 
 
-def read_grids(hdus: fitsio.FITS, path: Path) -> dict[str, np.ndarray]:
+def read_grids(hdus: fits.File, path: Path) -> dict[str, np.ndarray]:
     shapes = {hdu.get_extname().upper(): hdu for hdu in hdus}
     grids = {}
     for arm in [name.removesuffix("_WAVELENGTH") for name in shapes if "_WAVELENGTH" in name]:
         if f"{arm}_FLUX" not in shapes or f"{arm}_IVAR" not in shapes:
             continue
-        hdu = hdus[f"{arm}_WAVELENGTH"]
-        wave = units.angstroms(hdu.read().astype("f8"), units.stated(hdu.read_header()), path)
+        unit = units.stated(hdus.keywords(name := f"{arm}_WAVELENGTH", "BUNIT"))
+        wave = units.angstroms(hdus[name].read().astype("f8"), unit, path)
         if wave.ndim != 1 or len(wave) < 2 or not (np.diff(wave) > 0).all():
             raise InputError(f"{path}: {arm}_WAVELENGTH is not one increasing grid")
         grids[arm] = wave
@@ -78,18 +79,18 @@ def read_grids(hdus: fitsio.FITS, path: Path) -> dict[str, np.ndarray]:
     return grids
 
 
-def flux_unit(hdus: fitsio.FITS, path: Path, arm: str) -> str:
-    return units.stated(hdus[f"{arm}_FLUX"].read_header())
+def flux_unit(hdus: fits.File, path: Path, arm: str) -> str:
+    return units.stated(hdus.keywords(f"{arm}_FLUX", "BUNIT"))
 
 
-def read_pixels(hdus: fitsio.FITS, arm: str, rows: np.ndarray) -> list[np.ndarray | None]:
+def read_pixels(hdus: fits.File, arm: str, rows: np.ndarray) -> list[np.ndarray | None]:
     names = [f"{arm}_{part}" for part in ("FLUX", "IVAR", "MASK")]
-    return [fits.image_rows(hdus[name], rows) if name in hdus else None for name in names]
+    return [hdus.image_rows(name, rows) if name in hdus else None for name in names]
 
 
-def read_targets(hdus: fitsio.FITS, path: Path, grids: dict[str, np.ndarray]) -> dict[str, Any]:
+def read_targets(hdus: fits.File, path: Path, grids: dict[str, np.ndarray]) -> dict[str, Any]:
     count = _count_rows(hdus, path, grids)
-    header = hdus[0].read_header()
+    header = hdus.keywords(0, *_NUMBERS, "SURVEY", "PROGRAM")
     targets = {name: np.full(count, value) for name, value in _file_facts(header, path).items()}
     if "FIBERMAP" in hdus:
         found = fits.read_columns(hdus["FIBERMAP"], [*_FIBERMAP, *_TARGET_MASKS, "CMX_TARGET"])
@@ -114,7 +115,7 @@ def read_targets(hdus: fitsio.FITS, path: Path, grids: dict[str, np.ndarray]) ->
     return targets
 
 
-def _count_rows(hdus: fitsio.FITS, path: Path, grids: dict[str, np.ndarray]) -> int:
+def _count_rows(hdus: fits.File, path: Path, grids: dict[str, np.ndarray]) -> int:
     counts = {"FIBERMAP": hdus["FIBERMAP"].get_nrows()} if "FIBERMAP" in hdus else {}
     for arm, wave in grids.items():
         for name in (f"{arm}_{part}" for part in ("FLUX", "IVAR", "MASK")):
@@ -137,7 +138,7 @@ def _file_facts(header: fitsio.FITSHDR, path: Path) -> dict[str, Any]:
         facts = {"PETAL": int(tile[2]), "TILEID": int(tile[3])}
         if group := _GROUP.fullmatch(tile[4]):
             facts |= {name: int(value) for name, value in group.groupdict().items() if value}
-    for name in ("TILEID", "PETAL", "NIGHT", "EXPID"):
+    for name in _NUMBERS:
         if str(header.get(name)).strip().isdecimal():
             facts[name] = int(header[name])
     facts |= {n: str(header[n]).strip().lower() for n in ("SURVEY", "PROGRAM") if header.get(n)}

@@ -6,6 +6,7 @@ import re
 import shutil
 import tempfile
 import threading
+import weakref
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,7 +19,8 @@ import numpy as np
 from fiberscope.errors import InputError
 
 SUFFIX = re.compile(r"\.(fits?|fts)(\.gz)?$", re.IGNORECASE)
-_BLOCK = 2880
+_BLOCK, _CARD = 2880, 80
+_PLAIN_TYPES = {(-32, 0): ">f4", (-64, 0): ">f8", (32, 0): ">i4", (32, 2**31): ">u4"}  # BITPIX, BZERO
 _KEPT_BYTES, _KEPT_FILES = 2e9, 40  # of unpacked copies: a tile's worth
 _PLAIN_PATH = re.compile(r"/[\w/.-]*", re.ASCII)
 
@@ -27,8 +29,61 @@ class ForeignFileError(InputError):
     """Not FITS at all, so waiting for the rest of the file will not help."""
 
 
+class File(fitsio.FITS):
+    """With quicker ways to a few keywords, and to an image's rows. `hdu` is a name or a number."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._bytes = open(name, "rb", buffering=0)  # noqa: PTH123, SIM115
+        self._close_bytes = weakref.finalize(self, self._bytes.close)
+
+    def close(self) -> None:
+        self._close_bytes()
+        super().close()
+
+    def keywords(self, hdu: str | int, *starts: str) -> fitsio.FITSHDR:
+        """The cards that begin with one of `starts`."""
+        offsets = self[hdu].get_offsets()
+        text = self._read(offsets["header_start"], offsets["data_start"]).tobytes().decode("latin1")
+        cards = (text[at : at + _CARD] for at in range(0, len(text), _CARD))
+        return fitsio.FITSHDR([card for card in cards if card.startswith(starts)])
+
+    def image_rows(self, hdu: str | int, rows: np.ndarray) -> np.ndarray:
+        """(len(rows), n) of a two-dimensional image. Plain ones are read as bytes: 4 times faster."""
+        image, first, last = self[hdu], int(rows.min()), int(rows.max())
+        count, length = image.get_dims()
+        if last >= count:
+            raise ValueError(f"it has no row {last}")
+        header = self.keywords(hdu, "BITPIX ", "BZERO ", "BSCALE ")  # a compressed one's BITPIX is 8
+        plain = _PLAIN_TYPES.get((header["BITPIX"], header.get("BZERO", 0)))
+
+        def between(first: int, stop: int) -> np.ndarray:
+            if plain is None or header.get("BSCALE", 1) != 1:
+                return image[first:stop, :]
+            start, size = image.get_offsets()["data_start"], length * np.dtype(plain).itemsize
+            stored = self._read(start + first * size, start + stop * size)
+            if header.get("BZERO"):
+                stored.view("<u4")[:] ^= 0x80  # the top bit, as it is stored first
+            return stored.view(plain).reshape(-1, length)
+
+        if last - first > 4 * len(rows):
+            found = np.concatenate([between(row, row + 1) for row in rows.tolist()])
+        else:
+            found = between(first, last + 1)[rows - first]
+        return found.astype(found.dtype.newbyteorder("="), copy=False)
+
+    def _read(self, start: int, stop: int) -> np.ndarray:
+        stored, done = np.empty(stop - start, "u1"), 0
+        self._bytes.seek(start)
+        while done < len(stored):
+            if not (count := self._bytes.readinto(stored[done:].data)):
+                raise ValueError("it is truncated")
+            done += count
+        return stored
+
+
 class _Unpacked(NamedTuple):
-    hdus: fitsio.FITS
+    hdus: File
     size: int
     turn: threading.RLock  # a handle has one position, so threads take turns
 
@@ -74,7 +129,7 @@ def _check_start(path: Path, block: bytes) -> None:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[fitsio.FITS]:
+def opened(path: Path) -> Iterator[File]:
     """A whole FITS file, read-only. A failed read inside the block is an `InputError`."""
     with naming(path):
         if _gzipped(path):
@@ -86,11 +141,11 @@ def opened(path: Path) -> Iterator[fitsio.FITS]:
                 yield hdus
 
 
-def _open_whole(plain: Path, path: Path) -> fitsio.FITS:
+def _open_whole(plain: Path, path: Path) -> File:
     """Open `plain`, which is `path` or its unpacked copy."""
     with plain.open("rb") as file, _plain_name(plain) as name:
         _check_start(path, file.read(_BLOCK))
-        hdus, size = fitsio.FITS(name), file.seek(0, os.SEEK_END)
+        hdus, size = File(name), file.seek(0, os.SEEK_END)
         end = file.seek(hdus[len(hdus) - 1].get_offsets()["data_end"])
         if size < end or file.read(8) == b"XTENSION"[: size - end] != b"":
             raise InputError(f"{path}: truncated after {size:,} bytes")
@@ -156,8 +211,8 @@ def primary_header(path: Path, *starts: str) -> fitsio.FITSHDR:
     """
     cards = []
     with naming(path), gzip.open(path) if _gzipped(path) else path.open("rb") as file:
-        _check_start(path, file.read(80))
-        while (card := file.read(80).decode("ascii", "ignore")).strip() != "END" and card:
+        _check_start(path, file.read(_CARD))
+        while (card := file.read(_CARD).decode("ascii", "ignore")).strip() != "END" and card:
             if card.startswith(starts):
                 cards.append(card)
         return fitsio.FITSHDR(cards)

@@ -102,11 +102,12 @@ def read_batches(
         raise InputError(f"{where}: {len(targets):,} spectra; a batch may hold {MAX_BATCH:,}")
 
     arms, sums = read_checked(files, targets["SOURCE"], targets["ROW"], grids)
-    blank = sum(not any(arm.ivar[row].any() for arm in arms.values()) for row in targets.index)
+    spectra = Spectra(arms, targets.drop(columns="SOURCE").assign(CHECKSUM=sums))
+    blank = int((~spectra.usable()).sum())
     if blank == len(targets) > 0 and only is None:
         raise InputError(f"{where}: no usable spectrum (every pixel is masked or has no weight)")
     account.update(_count_kept(targets, remarks), no_weight=blank)
-    return Spectra(arms, targets.drop(columns="SOURCE").assign(CHECKSUM=sums))
+    return spectra
 
 
 def read_quasars(

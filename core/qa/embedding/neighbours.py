@@ -1,11 +1,15 @@
-"""Exact nearest neighbours, a block of pairs at a time."""
+"""Nearest neighbours from all pairs, a block of them at a time."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numba
 import numpy as np
 
+from fiberscope.qa.embedding import byte_products
+
 BLOCK = 1536  # rows; large enough for BLAS to reach its peak
+MANY = 1000  # rows; fewer are not worth rounding
 _FARTHEST = 1e30  # squared distance, so that sums of them do not overflow
 
 
@@ -14,10 +18,11 @@ def nearest_neighbours(
     count: int,
     progress: Callable[[int, int], None] | None = None,
     metric: str = "cosine",
+    exact: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's `count` nearest rows, itself first.
 
-    Beyond the result, memory is one block whatever the number of rows.
+    Beyond the result, memory is a few blocks whatever the number of rows.
 
     Args:
         parts: float32 arrays (N, n_i), standing for their concatenation along the second axis.
@@ -25,6 +30,7 @@ def nearest_neighbours(
         count: Neighbours per row, at most N.
         progress: Called with (blocks done, blocks in all).
         metric: "cosine", "euclidean" or "braycurtis". The last is no matrix product, and is slower.
+        exact: Never use `byte_products`, whose rounding swaps some all but equally near rows.
 
     Returns:
         Indices (N, count) int32 and distances (N, count) float32, nearest first. A row of zeros
@@ -43,12 +49,20 @@ def nearest_neighbours(
     similarity[:, 0], indices[:, 0] = np.inf, np.arange(total)
     starts = range(0, total, BLOCK)
     pairs = [(i, j) for i in starts for j in starts if j >= i]
+    rounded = byte_products.AVAILABLE and total >= MANY and not exact
+
+    @lru_cache(maxsize=4)
+    def coded(start: int) -> byte_products.Coded:
+        return byte_products.encode([part[start : start + BLOCK] for part in parts])
+
     for done, (i, j) in enumerate(pairs, 1):
         blocks = [(part[i : i + BLOCK], part[j : j + BLOCK]) for part in parts]
         with np.errstate(over="ignore", invalid="ignore"):
             if metric == "braycurtis":
                 apart, together = sum(_absolute_sums(*pair) for pair in blocks)  # type: ignore[misc]
                 gram = 1 - apart / together
+            elif rounded:
+                gram = byte_products.products(coded(i), coded(j))
             else:
                 products = (first @ second.T for first, second in blocks)
                 gram = next(products)
@@ -78,7 +92,7 @@ def _absolute_sums(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return sums
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, no_cfunc_wrapper=True)
 def _keep_nearest(
     gram: np.ndarray,
     top: int,

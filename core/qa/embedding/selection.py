@@ -39,7 +39,8 @@ def embed_flux(
     """
     total = len(parts[0])
     count = max(min(max(int(recipe.neighbours), SIMILAR + 1), total), 1)
-    indices, distances = nearest_neighbours(parts, count, progress, recipe.metric)
+    exact = recipe.name == "paper"
+    indices, distances = nearest_neighbours(parts, count, progress, recipe.metric, exact)
     graph = indices[:, : int(recipe.neighbours)], distances[:, : int(recipe.neighbours)]
     xy, groups, sizes = np.full((total, 2), np.nan, "f4"), *np.full((2, total), None)
     if total >= MIN_SPECTRA:

@@ -43,7 +43,7 @@ class Evidence:
         self.arms: dict[str, Binned] = {
             name: bin_arm(arm)
             for name, arm in spectra.arms.items()
-            if len(arm.wave) >= 4 * BLOCK and any(row.any() for row in arm.ivar)
+            if len(arm.wave) >= 4 * BLOCK and arm.usable().any()
         }
         targets = spectra.targets.reindex(columns=["Z", "SPECTYPE", "PETAL"])
         z = targets["Z"].to_numpy("f8", na_value=np.nan)

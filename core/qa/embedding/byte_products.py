@@ -1,0 +1,199 @@
+"""The products of many spectra with each other, in 8-bit arithmetic.
+
+A spectrum is its means over 32 pixels, plus the detail about them. The two parts are orthogonal,
+so a product is the sum of theirs. The means are few and are multiplied exactly. The detail is
+mostly noise and is rounded to bytes, of which AVX2 multiplies four times as many as of floats.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise, product
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from llvmlite import binding, ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+AVAILABLE = bool(
+    binding.get_host_cpu_features().get("avx2")
+    and numba.config.ENABLE_AVX  # type: ignore[attr-defined]
+    and numba.config.CPU_NAME is None  # type: ignore[attr-defined]
+)
+
+_WIDTH = 32  # bytes in a register, and pixels in a mean
+_GROUPS = 48  # of that many pixels, at most, that share a scale
+# The instruction takes one factor unsigned, and adds two neighbouring products in 16 bits: so
+# 2 × (_LARGEST + _LARGEST) × _LARGEST < 2¹⁵. Such a pair of columns, in every register of a piece,
+# is a lane, whose sum stays in 16 bits too: by Cauchy–Schwarz it fits if _LANE_NORM² < 2¹⁵.
+_LARGEST, _LANE_NORM = 90, 181
+_ROWS, _COLUMNS = 2, 6  # of products made at once: their sums and factors fill the 16 registers
+_STRIP = 32 * _COLUMNS  # rows that stay in the second-level cache
+
+
+class Piece(NamedTuple):
+    """The detail of N spectra in G groups of 32 pixels. N is padded to P panels of 6."""
+
+    codes: np.ndarray  # (P, G, 6, 32) int8
+    scale: np.ndarray  # (N,) float32, of one step
+    start: np.ndarray  # (N, 16) int16: what each lane needs to undo the other factor's offset
+
+
+class Coded(NamedTuple):
+    exact: np.ndarray  # (N, M) float32: the means, scaled to keep products; and pixels left over
+    pieces: list[Piece]
+
+
+def encode(parts: Sequence[np.ndarray]) -> Coded:
+    """From float32 arrays (N, n_i), which stand for their concatenation along the second axis."""
+    count, exact, pieces = len(parts[0]), [], []
+    panels = -(-count // _COLUMNS)
+    for part in map(np.ascontiguousarray, parts):
+        whole = part.shape[1] // _WIDTH
+        edges = np.linspace(0, whole, -(-whole // _GROUPS) + 1).astype(int).tolist()
+        for first, stop in pairwise(edges):
+            means, detail = np.empty((count, stop - first), "f4"), np.empty((stop - first, _WIDTH), "f4")
+            codes = _aligned((panels, stop - first, _COLUMNS, _WIDTH))
+            scale, sums = np.zeros(panels * _COLUMNS, "f4"), np.zeros((panels * _COLUMNS, _WIDTH), "i4")
+            _round(part, first, means, codes, scale, sums, detail.ravel(), np.empty(_WIDTH, "f4"))
+            start = -_LARGEST * (sums[:, ::2] + sums[:, 1::2])
+            pieces.append(Piece(codes, scale, start.astype("i2")))  # it may wrap, as lanes do
+            exact.append(means * np.float32(np.sqrt(_WIDTH)))
+        exact.append(part[:, whole * _WIDTH :])
+    return Coded(np.hstack(exact), pieces)
+
+
+def products(first: Coded, second: Coded) -> np.ndarray:
+    """(A, B) float32. Of a set with itself, only those above the diagonal hold."""
+    count = len(first.exact), len(second.exact)
+    gram = np.zeros([-(-each // _COLUMNS) * _COLUMNS for each in count], "f4")
+    np.matmul(first.exact, second.exact.T, out=gram[: count[0], : count[1]])
+    for own, other in zip(first.pieces, second.pieces, strict=True):
+        unsigned = np.add(own.codes, _LARGEST, out=_aligned(own.codes.shape))  # wraps past 127
+        _add_products(gram, unsigned, own.scale, *other, first is second)
+    return np.ascontiguousarray(gram[: count[0], : count[1]])
+
+
+def _aligned(shape: tuple[int, ...]) -> np.ndarray:
+    """int8 zeros, of which no register's worth lies across two cache lines."""
+    room = np.zeros(np.prod(shape) + _WIDTH, "i1")
+    return room[-room.ctypes.data % _WIDTH :][: np.prod(shape)].reshape(shape)
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)
+def _round(
+    flux: np.ndarray,
+    first: int,
+    means: np.ndarray,
+    codes: np.ndarray,
+    scale: np.ndarray,
+    sums: np.ndarray,
+    detail: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    """Fill `means`, `codes`, `scale` and the codes' `sums` by column, from group `first` on."""
+    groups = means.shape[1]
+    # Rounding may lengthen a lane by half a step in each of its pixels.
+    longest = np.float32(_LANE_NORM - np.sqrt(2.0 * groups) / 2)
+    bits = detail.view(np.int32)
+    for row in range(len(flux)):
+        pixels = flux[row, first * _WIDTH :]
+        for k in range(_WIDTH):
+            squares[k] = 0
+        for group in range(groups):
+            total = np.float32(0)
+            for k in range(_WIDTH):
+                total += pixels[np.uint64(group * _WIDTH + k)]
+            means[row, group] = mean = total / np.float32(_WIDTH)
+            for k in range(_WIDTH):
+                j = np.uint64(group * _WIDTH + k)
+                detail[j] = left = pixels[j] - mean
+                squares[k] += left * left
+        top, widest = np.int32(0), np.float32(0)
+        for j in range(len(bits)):  # as only an integer's maximum is vectorised
+            size = np.int32(bits[j] & np.int32(0x7FFFFFFF))
+            top = size if size > top else top
+        for k in range(0, _WIDTH, 2):
+            both = squares[k] + squares[k + 1]
+            widest = both if both > widest else widest
+        step, least = np.sqrt(widest) / longest, np.int32(top).view(np.float32) / _LARGEST
+        scale[row] = step = np.float32(step if step > least else least) + np.float32(1e-20)
+        per_step, panel, place = np.float32(1) / step, row // _COLUMNS, np.uint64(row % _COLUMNS)
+        for group in range(groups):
+            for k in range(_WIDTH):
+                j = np.uint64(group * _WIDTH + k)
+                codes[np.uint64(panel), group, place, k] = code = np.int32(np.rint(detail[j] * per_step))
+                sums[row, k] += code
+
+
+@numba.njit(cache=True, no_cfunc_wrapper=True)
+def _add_products(
+    gram: np.ndarray,
+    unsigned: np.ndarray,
+    own_scale: np.ndarray,
+    codes: np.ndarray,
+    scale: np.ndarray,
+    start: np.ndarray,
+    upper: bool,
+) -> None:
+    for strip in range(0, len(scale), _STRIP):
+        for i in range(0, len(own_scale), _ROWS):
+            for j in range(strip, strip + _STRIP, _COLUMNS):
+                if j < len(scale) and not (upper and j + _COLUMNS <= i):
+                    sums = _multiply(unsigned, i, codes, start, j)
+                    for r in range(_ROWS):
+                        for c in range(_COLUMNS):
+                            row, column = np.uint64(i + r), np.uint64(j + c)
+                            gram[row, column] += (
+                                np.float32(sums[r * _COLUMNS + c]) * own_scale[row] * scale[column]
+                            )
+
+
+@intrinsic
+def _multiply(_: Any, unsigned: Any, i: Any, codes: Any, start: Any, j: Any) -> Any:
+    """The products of `_ROWS` rows of `unsigned` from i, and `_COLUMNS` of `codes` from j.
+
+    LLVM does not find these instructions by itself, so they are named here.
+    """
+    whole = ir.IntType(32)
+    octets, lanes, ints = (ir.VectorType(ir.IntType(n), 256 // n) for n in (8, 16, 32))
+
+    def build(context: Any, code: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        def avx2(name: str, kind: ir.Type, a: ir.Value, b: ir.Value) -> ir.Value:
+            form = ir.FunctionType(kind, [a.type, b.type])
+            declared = cgutils.get_or_insert_function(code.module, form, f"llvm.x86.avx2.{name}")
+            return code.call(declared, [a, b])
+
+        def load(array: Any, register: ir.Value, offset: int, kind: ir.Type) -> ir.Value:
+            place = code.add(register, register.type(offset))
+            return code.load(code.gep(code.bitcast(array.data, kind.as_pointer()), [place]), align=1)
+
+        left, right, starts = (
+            context.make_array(signature.args[n])(context, code, values[n]) for n in (0, 2, 3)
+        )
+        i, j, groups = values[1], values[4], code.extract_value(right.shape, 1)
+        panel, place = j.type(_COLUMNS), code.urem(i, j.type(_COLUMNS))
+        firsts = code.add(code.mul(code.sub(i, place), groups), place), code.mul(j, groups)
+        sums = {
+            (r, c): cgutils.alloca_once_value(code, load(starts, j, c, lanes))
+            for r, c in product(range(_ROWS), range(_COLUMNS))
+        }
+        with cgutils.for_range(code, groups) as group:
+            own, other = (code.add(first, code.mul(group.index, panel)) for first in firsts)
+            rows = [load(left, own, r, octets) for r in range(_ROWS)]
+            for c in range(_COLUMNS):
+                column = load(right, other, c, octets)
+                for r, row in enumerate(rows):
+                    more = avx2("pmadd.ub.sw", lanes, row, column)
+                    code.store(code.add(code.load(sums[r, c]), more), sums[r, c])
+        wide = [avx2("pmadd.wd", ints, code.load(one), lanes([1] * 16)) for one in sums.values()]
+        for _ in range(2):  # each half of a register then has its share of four products
+            wide = [avx2("phadd.d", ints, a, b) for a, b in zip(wide[::2], wide[1::2], strict=True)]
+        totals = [
+            code.add(*(code.extract_element(four, whole(n + half)) for half in (0, 4)))
+            for four in wide
+            for n in range(4)
+        ]
+        return context.make_tuple(code, signature.return_type, totals)
+
+    return numba.types.UniTuple(numba.int32, _ROWS * _COLUMNS)(unsigned, i, codes, start, j), build
