@@ -21,6 +21,7 @@ from fiberscope.labels.tally import UNKNOWN
 from fiberscope.selecting.where import Where
 from fiberscope.spectra import KEY, Observation
 from fiberscope.workspace import Workspace
+from fiberscope.workspace.queries import named_in
 
 MAX_SAMPLE = 100_000
 MAX_STRATA = 100
@@ -33,6 +34,7 @@ STRATA = {
 # What a `Design` keeps of its `Population`, under the same names.
 _LIMITS = "program", "survey", "production", "night", "everything", "where"
 _BELONGS = {"candidates": "CANDIDATE", "fof": "FOF_CANDIDATE", "all": "true"}
+_READ = [*KEY, *named_in(" ".join([*STRATA.values(), *_BELONGS.values()]))]
 
 
 class Population(NamedTuple):
@@ -224,10 +226,11 @@ class _Pool:
         )
         if not everything:
             _refuse_rival_productions(self.counted.batches)
-        self._passing = {}
+        self._passing, self._flagged = {}, self.population.of != "all"
         if test := Where(self.workspace, where, **asked_by):
             belongs = _BELONGS[self.population.of]
-            self._passing = {"passing": test.keys(self.counted.batches, where=belongs)}
+            passing = test.keys(self.counted.batches, where=belongs, flagged=self._flagged)
+            self._passing = {"passing": passing}
         self._filters = {
             name: value.lower()
             for name in ("program", "survey")
@@ -246,7 +249,9 @@ class _Pool:
             f"spectra SEMI JOIN passing USING ({', '.join(KEY)})" if self._passing else "spectra"
         )
         query = f"SELECT {select} FROM {source} WHERE {' AND '.join(where)} {tail}"
-        return self.workspace.sql(query, params, batches, **self._passing)
+        return self.workspace.sql(
+            query, params, batches, columns=_READ, flagged=self._flagged, **self._passing
+        )
 
     def sizes(self, by: str) -> dict[str, int]:
         found = self.query(f"{_stratum(by)} AS S, count(*) AS N", "GROUP BY 1 ORDER BY 1")

@@ -79,7 +79,7 @@ def export_candidates(
     workspace = Workspace(workspace)
     workspace.check_output(out)
     counted, chosen = workspace.counted(**which), Where(workspace, where, scheme=scheme)
-    rows = chosen.chunks(counted.batches, SPECTRA_COLUMNS, where="CANDIDATE")
+    rows = chosen.chunks(counted.batches, SPECTRA_COLUMNS, where="CANDIDATE", flagged=True)
     about = provenance(workspace, counted, "candidates", where=where, **which)
     return write_table(map(Lists(workspace).joined, rows), out, about)
 
@@ -102,7 +102,7 @@ def export_findings(
     findings = workspace.findings(counted.batches)
     if chosen:
         passing = np.zeros(len(findings), bool)
-        for rows in chosen.chunks(findings, [*KEY[:2], "FIBER"], where="CANDIDATE"):
+        for rows in chosen.chunks(findings, [*KEY[:2], "FIBER"], where="CANDIDATE", flagged=True):
             pairs = findings.astype(dict.fromkeys(KEY[:2], "str")).reset_index().merge(rows)
             inside = pairs["FIBER"].between(pairs["FIBER_MIN"], pairs["FIBER_MAX"])
             passing[pairs["index"][inside.fillna(False)]] = True

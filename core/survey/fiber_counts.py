@@ -31,6 +31,7 @@ _BY_FIBER = f"""
 """
 _BY_ZWARN = f"SELECT ZWARN, {_FLAGS} FROM spectra WHERE ZWARN >= 0 GROUP BY ALL"
 _COUNT = f"{_BY_FIBER} UNION ALL BY NAME {_BY_ZWARN}"
+_READ = [*_GROUPS, "TARGETID", "CANDIDATE", "FOF_CANDIDATE", "FIBER_X", "FIBER_Y"]
 
 
 def count_by_fiber(workspace: Workspace, batches: pd.DataFrame, cache: str | None) -> pd.DataFrame:
@@ -46,7 +47,7 @@ def count_by_fiber(workspace: Workspace, batches: pd.DataFrame, cache: str | Non
         cache: What these batches are, as a key to keep their counts under; None to keep nothing.
     """
     if cache is None or len(batches) <= _SHARDS:
-        return workspace.sql(_COUNT, (), batches).astype(_TYPES)
+        return _count(workspace, batches)
     # A tile's batches share a shard, so that a target seen in several of them counts once.
     by_name = batches["BATCH"].map(lambda name: zlib.crc32(name.encode()))
     stem = workspace.path / "cache" / f"fibers-{_digest([cache])}"
@@ -58,6 +59,10 @@ def count_by_fiber(workspace: Workspace, batches: pd.DataFrame, cache: str | Non
     return sums.to_pandas().rename(columns=lambda name: name.removesuffix("_sum"))
 
 
+def _count(workspace: Workspace, batches: pd.DataFrame) -> pd.DataFrame:
+    return workspace.sql(_COUNT, (), batches, columns=_READ).astype(_TYPES)
+
+
 def _digest(names: list[str]) -> str:
     return hashlib.sha256("\n".join(names).encode()).hexdigest()[:16]
 
@@ -67,7 +72,7 @@ def _shard(workspace: Workspace, members: pd.DataFrame, path: Path) -> pa.Table:
     with suppress(OSError, pa.ArrowInvalid):
         if (table := pq.ParquetFile(path).read()).schema.metadata == stamp:
             return table
-    counts = workspace.sql(_COUNT, (), members).astype(_TYPES)
+    counts = _count(workspace, members)
     table = pa.Table.from_pandas(counts, preserve_index=False).replace_schema_metadata(stamp)
     with suppress(OSError), atomic(path) as partial:
         pq.write_table(table, partial)

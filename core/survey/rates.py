@@ -172,5 +172,6 @@ class Survey:
         return self.workspace.findings(self.batches).sort_values("COUNT", ascending=False)
 
     def prepare(self) -> None:
-        """Count now, so that the next survey of this workspace finds the counts on disk."""
+        """Count and index now, so that the next survey, and a click on it, find both on disk."""
+        self.workspace.update_index()
         _ = self._counts

@@ -87,10 +87,11 @@ def write_result(path: Path, table: pa.Table, record: Record) -> None:
         for file in record.files
     ]
     about = json.dumps({"format": WORKSPACE.version} | asdict(record) | {"files": files})
+    table = table.replace_schema_metadata({"fiberscope": about})
+    # For numbers, a dictionary takes half as long again to write, and more room.
+    text = [column.name for column in table.schema if column.type == pa.string()]
     with atomic(path) as partial:
-        pq.write_table(
-            table.replace_schema_metadata({"fiberscope": about}), partial, compression="zstd"
-        )
+        pq.write_table(table, partial, compression="zstd", use_dictionary=text)
 
 
 def read_record(path: Path) -> Record:
