@@ -20,7 +20,12 @@ from fiberscope.errors import InputError
 
 SUFFIX = re.compile(r"\.(fits?|fts)(\.gz)?$", re.IGNORECASE)
 _BLOCK, _CARD = 2880, 80
-_PLAIN_TYPES = {(-32, 0): ">f4", (-64, 0): ">f8", (32, 0): ">i4", (32, 2**31): ">u4"}  # BITPIX, BZERO
+_PLAIN_TYPES = {
+    (-32, 0): ">f4",
+    (-64, 0): ">f8",
+    (32, 0): ">i4",
+    (32, 2**31): ">u4",
+}  # BITPIX, BZERO
 _KEPT_BYTES, _KEPT_FILES = 2e9, 40  # of unpacked copies: a tile's worth
 _PLAIN_PATH = re.compile(r"/[\w/.-]*", re.ASCII)
 
@@ -49,12 +54,14 @@ class File(fitsio.FITS):
         return fitsio.FITSHDR([card for card in cards if card.startswith(starts)])
 
     def image_rows(self, hdu: str | int, rows: np.ndarray) -> np.ndarray:
-        """(len(rows), n) of a two-dimensional image. Plain ones are read as bytes: 4 times faster."""
+        """(len(rows), n) of an image. A plain one is read as bytes, which is 4 times faster."""
         image, first, last = self[hdu], int(rows.min()), int(rows.max())
         count, length = image.get_dims()
         if last >= count:
             raise ValueError(f"it has no row {last}")
-        header = self.keywords(hdu, "BITPIX ", "BZERO ", "BSCALE ")  # a compressed one's BITPIX is 8
+        header = self.keywords(
+            hdu, "BITPIX ", "BZERO ", "BSCALE "
+        )  # a compressed one's BITPIX is 8
         plain = _PLAIN_TYPES.get((header["BITPIX"], header.get("BZERO", 0)))
 
         def between(first: int, stop: int) -> np.ndarray:

@@ -7,6 +7,7 @@ from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 from fiberscope.io.batches import Batch, Problem, search
 from fiberscope.scanning.batch_scan import Job, digest, read_for_scan
+from fiberscope.scanning.folders import FolderNames
 from fiberscope.scanning.settings import ALGORITHMS, Settings
 from fiberscope.workspace import Workspace
 from fiberscope.workspace.results import Record, amend, identify
@@ -32,7 +33,8 @@ def relocate(
         The number of batches that now point there.
     """
     workspace, moved = Workspace(workspace), 0
-    for found in search(paths, names=set(workspace.batches()["BATCH"])).batches:
+    names = set(workspace.batches()["BATCH"])
+    for found in search(paths, names=names, name_loose=FolderNames(workspace.path)).batches:
         if not (path := workspace.result_path(*found[:2])).exists():
             continue
         record, there = workspace.record(*found[:2]), {file.name: file for file in found.files}

@@ -21,6 +21,7 @@ from fiberscope.io.reading import refuse_unmatched
 from fiberscope.io.target_lists import TargetList, read_targets
 from fiberscope.scanning import remarks
 from fiberscope.scanning.batch_scan import Job, scan_batch
+from fiberscope.scanning.folders import FolderNames
 from fiberscope.scanning.keeping import keep_spectra
 from fiberscope.scanning.parts import store_parts
 from fiberscope.scanning.planning import plan
@@ -126,8 +127,9 @@ class Scanner:
         report = ScanReport()
         for batch in self._first_batches(paths, report):
             self.open()
+            jobs = self._plan({batch: frozenset()}, report)  # which also follows moved files
             if not (path := self.workspace.result_path(*batch[:2])).exists():
-                store_parts(self._plan({batch: frozenset()}, report), self.workspace, report, False)
+                store_parts(jobs, self.workspace, report, scored=False)
             if path.exists() and len(self.workspace.table(_names([batch]), columns=["SLOT"])):
                 return {"production": batch.production, "batch": batch.name}
         raise InputError(report.problems[0] if report.problems else _no_spectra(paths))
@@ -177,7 +179,7 @@ class Scanner:
         catalogues = [self.options.redshifts] if self.options.redshifts else []
         if (self._folder / WORKSPACE_MARKER).exists():
             catalogues += Workspace(self._folder).noted_inputs()
-        return search(paths, ignore=catalogues)
+        return search(paths, ignore=catalogues, name_loose=FolderNames(self._folder))
 
     def open(self) -> None:
         """Make the workspace if need be. Until now, nothing was written."""

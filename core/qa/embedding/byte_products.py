@@ -52,9 +52,15 @@ def encode(parts: Sequence[np.ndarray]) -> Coded:
         whole = part.shape[1] // _WIDTH
         edges = np.linspace(0, whole, -(-whole // _GROUPS) + 1).astype(int).tolist()
         for first, stop in pairwise(edges):
-            means, detail = np.empty((count, stop - first), "f4"), np.empty((stop - first, _WIDTH), "f4")
+            means, detail = (
+                np.empty((count, stop - first), "f4"),
+                np.empty((stop - first, _WIDTH), "f4"),
+            )
             codes = _aligned((panels, stop - first, _COLUMNS, _WIDTH))
-            scale, sums = np.zeros(panels * _COLUMNS, "f4"), np.zeros((panels * _COLUMNS, _WIDTH), "i4")
+            scale, sums = (
+                np.zeros(panels * _COLUMNS, "f4"),
+                np.zeros((panels * _COLUMNS, _WIDTH), "i4"),
+            )
             _round(part, first, means, codes, scale, sums, detail.ravel(), np.empty(_WIDTH, "f4"))
             start = -_LARGEST * (sums[:, ::2] + sums[:, 1::2])
             pieces.append(Piece(codes, scale, start.astype("i2")))  # it may wrap, as lanes do
@@ -122,7 +128,9 @@ def _round(
         for group in range(groups):
             for k in range(_WIDTH):
                 j = np.uint64(group * _WIDTH + k)
-                codes[np.uint64(panel), group, place, k] = code = np.int32(np.rint(detail[j] * per_step))
+                codes[np.uint64(panel), group, place, k] = code = np.int32(
+                    np.rint(detail[j] * per_step)
+                )
                 sums[row, k] += code
 
 
@@ -166,7 +174,9 @@ def _multiply(_: Any, unsigned: Any, i: Any, codes: Any, start: Any, j: Any) -> 
 
         def load(array: Any, register: ir.Value, offset: int, kind: ir.Type) -> ir.Value:
             place = code.add(register, register.type(offset))
-            return code.load(code.gep(code.bitcast(array.data, kind.as_pointer()), [place]), align=1)
+            return code.load(
+                code.gep(code.bitcast(array.data, kind.as_pointer()), [place]), align=1
+            )
 
         left, right, starts = (
             context.make_array(signature.args[n])(context, code, values[n]) for n in (0, 2, 3)
