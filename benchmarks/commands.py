@@ -1,6 +1,6 @@
 """Time and peak memory of each command, on a tiny input, a usual one and ten times that.
 
-usage: python -m benchmarks.commands WORKDIR
+usage: python -m benchmarks.commands WORKDIR [--beside COMMAND] [--sizes NAME...]
 """
 
 import argparse
@@ -11,14 +11,16 @@ import subprocess
 import time
 from pathlib import Path
 
+import pandas as pd
+
+from fiberscope.simulate.tiles import simulate_tiles
 from tests.serving import FIBERSCOPE
 
-SIZES = {"tiny": (1, 30), "usual": (2, 500), "large": (20, 500)}  # tiles, fibers a petal
+SIZES = {"tiny": (1, 30), "usual": (1, 500), "large": (10, 500)}  # tiles, fibers a petal
 COMMANDS = [
     "--help",
-    "simulate data --tiles {tiles} --fibers-per-petal {fibers} --seed 77",
-    "scan data",
-    "scan data --workers 2",  # all done by now
+    "scan ../data",
+    "scan ../data --workers 2",  # all done by now
     "embed quasars-only --spectype QSO",
     "export spectra out.csv",
     "export spectra out.fits",
@@ -30,36 +32,53 @@ COMMANDS = [
     "export tiles out.h5",
     "report",
     "compare fiberscope-workspace fiberscope-workspace",
-    "relocate data",
+    "relocate ../data",
+]
+NEW_COMMANDS = [  # which version 0.1.0 lacks
+    "export dlas out.parquet",
+    "export spectra out.parquet --where z>1",
+    "similar {targetid} --out alike.csv",
+    "selection save far --where z>1",
+    "audit",
+    "scan ../data --targets ../list.csv -w listed",
 ]
 
 
-def run(command: str, folder: Path) -> tuple[float, int]:
+def run(program: str, command: str, folder: Path) -> tuple[float, int]:
     """Seconds, and the peak resident memory of the largest process in MB."""
     started = time.perf_counter()
-    process = subprocess.Popen(
-        [FIBERSCOPE, *command.split()], cwd=folder, stdout=subprocess.DEVNULL
-    )
+    process = subprocess.Popen([program, *command.split()], cwd=folder, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
-        raise SystemExit(f"fiberscope {command} failed")
+        raise SystemExit(f"{program} {command} failed")
     return round(time.perf_counter() - started, 1), usage.ru_maxrss // 1000
 
 
-def measure(workdir: Path) -> dict:
-    figures: dict[str, dict] = {command: {} for command in COMMANDS}
-    for size, (tiles, fibers) in SIZES.items():
-        folder = workdir / f"commands-{size}"
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
-        for command in COMMANDS:
-            figures[command][size] = run(command.format(tiles=tiles, fibers=fibers), folder)
-        shutil.rmtree(folder)
+def measure(folder: Path, size: str, beside: str | None) -> dict:
+    """By command, our figures and then those of `beside`."""
+    if not (folder / "data/truth.csv").exists():
+        tiles, fibers = SIZES[size]
+        simulate_tiles(folder / "data", count=tiles, fibers_per_petal=fibers, seed=77)
+    targets = pd.read_csv(folder / "data/truth.csv", usecols=["TARGETID"])
+    targets[::20].to_csv(folder / "list.csv", index=False)
+    for name in ("ours", "beside"):
+        shutil.rmtree(folder / name, ignore_errors=True)
+        (folder / name).mkdir()
+    figures = {}
+    for command in COMMANDS + NEW_COMMANDS:
+        typed = command.format(targetid=targets["TARGETID"][0])
+        figures[command] = [run(FIBERSCOPE, typed, folder / "ours")]
+        if beside and command in COMMANDS:
+            figures[command].append(run(beside, typed, folder / "beside"))
     return figures
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workdir", type=Path)
-    print(json.dumps(measure(parser.parse_args().workdir)))
+    parser.add_argument("--beside", help="the `fiberscope` of another installation, to time too")
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
+    given = parser.parse_args()
+    sizes = {n: measure(given.workdir / f"commands-{n}", n, given.beside) for n in given.sizes}
+    print(json.dumps(sizes))
