@@ -72,8 +72,13 @@ def text_roles(path: Path) -> dict[str, Column] | None:
 
 
 def _bare_numbers(lines: list[str]) -> np.ndarray:
+    def spaced(line: str) -> str:
+        """A comma separates, unless something else does: then it is a decimal comma."""
+        cells = re.split(r",?[;\s]+", re.sub(r"\s+,", ",", line.partition("#")[0].strip()))
+        return cells[0].replace(",", " ") if len(cells) == 1 else " ".join(cells).replace(",", ".")
+
     with warnings.catch_warnings(action="ignore"):  # of a file with no rows
-        return np.loadtxt([line.replace(",", " ") for line in lines], ndmin=2)
+        return np.loadtxt(list(map(spaced, lines)), ndmin=2)
 
 
 def read_text(path: Path) -> list[Spectrum]:
@@ -89,6 +94,10 @@ def read_text(path: Path) -> list[Spectrum]:
     names = {role: tables.column_name(column.name) for role, column in found.items()}
     table = tables.read_table(path, [names["wave"], names["flux"]])
     columns = {role: _parse(role, table[name]) for role, name in names.items() if name in table}
+    below = table.attrs["units"]
+    found = {
+        role: Column(c.name, c.unit or below.get(names[role], "")) for role, c in found.items()
+    }
     return _spectra(columns, found, air, {}, path)
 
 
@@ -98,7 +107,9 @@ def _parse(role: str, column: pd.Series) -> np.ndarray:
     if role == "SPECTYPE":
         return column.to_numpy(str)
     plain = column.str.replace(r"(?i)^([-+]?inf(inity)?|false)$", "", regex=True)
-    return tables.parse_numbers(plain.str.replace(r"(?i)^true$", "1", regex=True)).to_numpy()
+    plain = plain.str.replace(r"(?i)^true$", "1", regex=True)
+    counts = role == "flux" and plain.str.fullmatch(r"\d{3}").any()  # 987 beside 1,012
+    return tables.parse_numbers(plain, large=counts).to_numpy()
 
 
 def read_astropy(table: Any, header: dict[str, Any], path: Path) -> list[Spectrum]:

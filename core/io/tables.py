@@ -29,6 +29,12 @@ _LONG_ID = re.compile(r"\s*-?\d{9,}\s*")
 _KNOWN = "TARGETID TILEID FIBERID EXPID TARGET_RA TARGET_DEC Z_BEST Z_VI SPECTYPE_BEST CLASS_PERSON"
 _SPELLINGS = {name.replace("_", ""): name for name in _KNOWN.split()}
 _MISSING = ["", "nan", "n/a", "na", "null", "none", "-", "--"]
+_RULE = re.compile(r"[-:=\s]*")
+_UNIT = re.compile(
+    rf"{_RULE.pattern}|[(\[].*[)\]]|.*\b(deg(rees?)?|[hd]:m:s|arcsec|mag|km/s|[nuµ]m|microns?|AA|Å"
+    r"|ang(strom)?s?|[mun]?Jy|ergs?|counts)\b.*",
+    re.IGNORECASE,
+)
 
 
 def read_table(
@@ -45,7 +51,8 @@ def read_table(
     Returns:
         Upper-case column names, indexed by line (or row) number. Text is stripped, "" if empty.
         A text file's cells all stay text: see `parse_ids` and `parse_numbers`. In `attrs`,
-        "headings" has the names as they were written, and "name" a FITS table's EXTNAME.
+        "headings" has the names as they were written, "units" any row of units below them, and
+        "name" a FITS table's EXTNAME.
     """
     path = Path(path)
     needs = [(need,) if isinstance(need, str) else need for need in required]
@@ -233,11 +240,29 @@ def _assemble(
             cells = (cells + [""] * width)[:width]
         if cells != header and "".join(cells).strip():
             kept[line] = cells
+    above = _units_and_rule(dict(islice(kept.items(), 2)))
+    units = [kept.pop(line) for line in above]
     table = pd.DataFrame(list(kept.values()), list(kept), names, dtype=str)
     cells_by_name = {name: table[name].str.strip().str.strip("\0") for name in names if name}
     table = pd.DataFrame(cells_by_name)
     table.attrs["headings"] = {column_name(cell): cell.strip("# ") for cell in header}
+    table.attrs["units"] = {
+        name: cell.strip(" ()[]")
+        for cells in units[:1]
+        for name, cell in zip(names, cells, strict=True)
+        if not _RULE.fullmatch(cell)
+    }
     return table
+
+
+def _units_and_rule(first: dict[int, list[str]]) -> list[int]:
+    """Which of the first two rows are no data: units, or dashes below them, as VizieR writes."""
+    rows = list(first.values())
+    if not rows or any(re.fullmatch(r"[-+]?[\d.,]+", cell.strip()) for cell in rows[0]):
+        return []
+    if len(rows) == 2 and all(map(_RULE.fullmatch, rows[1])):
+        return list(first)
+    return list(first)[: all(_UNIT.fullmatch(cell.strip()) for cell in rows[0])]
 
 
 def describe(column: pd.Series, bad: pd.Series) -> str:
@@ -277,11 +302,36 @@ def parse_ids(column: pd.Series) -> pd.Series:
     return pd.Series(pd.Int64Dtype().__from_arrow__(ids), column.index, name=column.name)
 
 
-def parse_numbers(column: pd.Series) -> pd.Series:
-    """Finite floats, NaN where empty. A comma is a decimal comma: we read no number above 999."""
+def parse_numbers(column: pd.Series, *, large: bool = False) -> pd.Series:
+    """Finite floats, NaN where empty. The column as a whole says what a comma or a point means.
+
+    Where nothing does, 1,234 has a decimal comma; or, if the numbers may be `large`, is refused.
+    """
     if pd.api.types.is_numeric_dtype(column):
         return column.astype("float64").replace([np.inf, -np.inf], np.nan)
-    text = as_text(column).str.replace(",", ".")
+    text = as_text(column)
+    if text.str.contains("[, ]").any():
+        text = _with_decimal_points(text, column, large)
     if (bad := text.notna() & ~text.str.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")).any():
         raise InputError(f"{describe(column, bad)} is not a number")
     return text.astype("float64")
+
+
+def _with_decimal_points(text: pd.Series, column: pd.Series, large: bool) -> pd.Series:
+    def without(mark: str, decimal: str) -> pd.Series:
+        grouped = text.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}({mark}\d{{3}})+({decimal}\d*)?")
+        return text.mask(grouped, text.str.replace(mark, "", regex=True))
+
+    text = without(" ", "[.,]")
+    commas, ungrouped = text.str.contains(","), without(",", r"\.")
+    if commas.any() and not ungrouped.str.contains(",").any():  # each could mark thousands
+        if text[commas].str.contains(r"\.|,.*,").any():
+            return ungrouped
+        if large:
+            raise InputError(
+                f"{describe(column, commas)} could be either of two numbers: save it without "
+                "separators of thousands, and with a decimal point"
+            )
+    if text.str.contains(r"\..*,").any():
+        text = without(r"\.", ",")
+    return text.str.replace(",", ".")

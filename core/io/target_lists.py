@@ -101,7 +101,14 @@ def parse_targets(text: str, source: str = "The list") -> TargetList:
     table = pd.DataFrame([entry for _, entry in entries], columns=["TARGETID", "RA", "DEC"])
     table = table.astype("str").set_axis([number for number, _ in entries])
     table.attrs["source"] = source
-    found = _from_table(table, "targets")
+    try:
+        found = _from_table(table, "targets")
+    except InputError as error:
+        if table.index.is_unique or "whole number" not in str(error):
+            raise
+        raise InputError(
+            f"{error}. If this is a table, its first line must name a column TARGETID"
+        ) from error
     return found._replace(columns=found.columns[[]])
 
 
@@ -171,16 +178,13 @@ def _typed(column: pd.Series) -> pd.Series:
     if column.dtype.kind == "f":
         return column
     text = as_text(column)
-    commas = text[text.str.contains(",")]
-    # 007 is a name; and 1,234 could be either of two numbers, unless such as 0,5 is beside it.
-    unclear = len(commas) and commas.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all()
-    if text.notna().any() and not unclear and not text.str.fullmatch(r"0\d+").any():
+    if text.notna().any() and not text.str.fullmatch(r"0\d+").any():  # 007 is a name
         if text.dropna().str.fullmatch(r"[-+]?\d{1,18}").all():
             whole = [None if pd.isna(cell) else int(cell) for cell in text]
             return pd.Series(whole, dtype="Int64")
         with suppress(InputError):
             if not text.str.fullmatch(r"-?\d{19,}").any():
-                return parse_numbers(column)
+                return parse_numbers(column, large=True)
     return column.astype("str").mask(column == "")
 
 

@@ -65,6 +65,11 @@ SAVED = {
     ),
     "jansky.csv": text({"lambda [Å]": WAVE, "flux [Jy]": FLUX * JANSKY, "err": ERROR * JANSKY}),
     "bare.dat": text(np.c_[AIR, FLUX, ERROR][::-1], "# air wavelengths\n", sep=" ", header=False),
+    "comma.txt": text(np.c_[WAVE, FLUX, ERROR], sep="\t", decimal=",", header=False),
+    "bare.csv": text(np.c_[WAVE, FLUX, ERROR], header=False),
+    "row of units.csv": text(
+        np.c_[WAVE / 10, FLUX * JANSKY, ERROR * JANSKY], "wave,flux,err\nnm,Jy,Jy\n", header=False
+    ),
     "units.ecsv": table(
         {"wave": WAVE / 1e4 * u.um, "flux": FLUX * 1e-17 * CGS, "error": ERROR * 1e-17 * CGS}
     ),
@@ -112,6 +117,12 @@ def test_spectra_below_one_another_need_their_ids(tmp_path):
         "TARGETID": [FIRST_ID, 7],
         "Z": [1, 2],
     }
+
+
+def test_counts_with_commas_are_not_guessed_at(tmp_path):
+    text({"wave": WAVE, "flux": ["987", "1,012"] * 200})(tmp_path / "counts.csv")
+    with pytest.raises(InputError, match="line 3: FLUX '1,012' could be either"):
+        read(tmp_path)
 
 
 def test_a_renamed_coadd(tmp_path):

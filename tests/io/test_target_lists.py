@@ -26,6 +26,7 @@ def listed(tmp_path, text):
         f"['{A}', '{B}']",
         f"Odd ones\n\n{A:,}  # a bump\n# {A + 2}\n{B}\n",
         f"Target ID\n{A}\n{B}\n",
+        f"| TARGETID | note |\n|---|:--|\n| {A} | a |\n| {B} | b |\n",
         f"note;targetid\na;{A}\n;\nb;{B}\n",
     ],
 )
@@ -42,6 +43,8 @@ def test_ids_as_people_type_them(tmp_path, text):
         "10 00 30 -00 30 00.0",
         "10h00m30s-00d30m00s",
         "ra;dec\n150,125;-0,5\n",
+        "name,RA,DEC\n,deg,deg\nx,150.125,-0.5\n",
+        "#VizieR\nRAJ2000\tDEJ2000\tF\ndeg\tdeg\tmW/m2\n---\t---\t--\n150.125\t-0.5\t1\n",
         "name,RAJ2000,DEJ2000\nx,10:00:30,-00:30:00\n",
     ],
 )
@@ -56,13 +59,15 @@ def test_positions_as_people_type_them(tmp_path, text):
         (f"{A}\n3.96E+16\n", "line 2: .* has been rounded"),
         (f"{A},2.5\n", "line 1: TARGETID '2.5' is not a whole number"),
         (f"{A}\nand so on\n", "line 2: TARGETID 'and'"),
+        (f"ID,note\n{A},odd\n", "line 2: .* must name a column TARGETID"),
+        (f"TARGETID,note\n,b\n{A},a\n", "line 2: no TARGETID"),
         ("150.1 95.0", "not from -90 to 90"),
         (f"TARGETID,note\n{A},a\n,b\n", "line 3: no TARGETID"),
         ("RA,MAG\n1,2\n", "needs TARGETID; RA and DEC"),
         ("\n", "lists no TARGETID"),
         (" ".join(map(str, range(100_001))), "may have 100,000 entries"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_an_unclear_list_is_refused_by_its_line(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
@@ -77,9 +82,19 @@ def test_own_columns_keep_their_names_and_values(tmp_path):
     assert own.iloc[1].isna().tolist() == [True, True, False, True, False]
 
 
-def test_a_decimal_comma_is_known_by_its_column(tmp_path):
-    own = listed(tmp_path, f"TARGETID;mag\n{A};1,234\n{B};0,5\n").columns
-    assert own["mag"].tolist() == [1.234, 0.5]
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["1,234", "0,5"], [1.234, 0.5]),
+        (["1,234", "15,000.25"], [1234, 15000.25]),
+        (["1.234", "15.000,25"], [1234, 15000.25]),
+        (["1\u00a0234", "0,5"], [1234, 0.5]),
+        (["1.234", "0,5"], [1.234, 0.5]),
+    ],
+)
+def test_a_comma_is_known_by_its_column(tmp_path, cells, numbers):
+    own = listed(tmp_path, f"TARGETID;size\n{A};{cells[0]}\n{B};{cells[1]}\n").columns
+    assert own["size"].tolist() == numbers
 
 
 def test_tables_and_ids_from_python(tmp_path):
