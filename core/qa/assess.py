@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from threadpoolctl import threadpool_limits
+import pandas as pd
 
 from fiberscope.io.conversion import as_spectra
 from fiberscope.qa.embedding.recipes import Recipe
 from fiberscope.qa.embedding.selection import embed_flux
 from fiberscope.qa.faults.detector import Assessment, detect
+from fiberscope.threads import one_thread
 
 
 def assess(
@@ -38,7 +39,7 @@ def assess(
     spectra = as_spectra(spectra)
     settings = Recipe(recipe, neighbours, min_dist, metric, linking_length)
     # BLAS rounds differently on several threads, and a layout magnifies any difference.
-    with threadpool_limits(1, "blas"):
+    with one_thread():
         layout = embed_flux([arm.flux for arm in spectra.arms.values()], settings, seed=seed)
         found = detect(spectra)
-    return found._replace(table=layout.join(found.table))
+    return found._replace(table=pd.concat([layout, found.table], axis=1))

@@ -75,7 +75,7 @@ def the_peers(evidence, row):
 
 
 def the_peaks(spectra, evidence, row):
-    axes, peaks = figure(), evidence.peaks.query("row == @row")
+    axes, peaks = figure(), evidence.peaks.take(evidence.peaks["row"] == row)
     draw(axes, spectra, row, smooth=1)
     top = 1.3 * peaks["height"].max()
     marks = ((True, BLUE, "A line at its redshift"), (False, ORANGE, "No line"))

@@ -1,7 +1,7 @@
 """SCORE, CANDIDATE, KIND and NOVELTY: every check run on a batch, and the results weighed."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from fiberscope.qa.faults import lines
 from fiberscope.qa.faults.checks import arm_step, broad, narrow, negative, noise, ripple, sky
 from fiberscope.qa.faults.constants import CONSTANTS
 from fiberscope.qa.faults.evidence import Evidence
-from fiberscope.qa.faults.findings import Finding, shared_faults
+from fiberscope.qa.faults.findings import Finding, Suspect, shared_faults
 from fiberscope.qa.faults.peaks import highest_by_row
 from fiberscope.qa.faults.results import CheckResult, NotApplicableError
 from fiberscope.spectra import Spectra
@@ -52,30 +52,32 @@ def detect(spectra: Spectra) -> Assessment:
     results = [result for each in by_check.values() for result in each]
     scores = np.nan_to_num([result.score for result in results]).reshape(len(results), len(spectra))
     score = scores.max(axis=0, initial=0).astype("f4")
-    described = {}
+    suspects = {}
     for row in np.flatnonzero(score >= CONSTANTS.suspect).tolist():
         result = _naming(results, scores[:, row], row)
-        described[row] = (result.kind, *result.describe(row))
-    suspects = pd.DataFrame(list(described.values()), list(described), list(_DESCRIBED))
-    suspects = suspects.astype(_DESCRIBED)
+        suspects[row] = Suspect(result.kind, *result.describe(row))
 
     findings = []
-    for finding, rows, place in shared_faults(spectra.targets, suspects):
+    for finding, rows, place in shared_faults(evidence.petal, evidence.fiber, suspects):
         # Weak evidence is enough where the neighbours have the same fault.
         score[rows] = np.maximum(score[rows], CONSTANTS.threshold)
-        suspects.loc[rows, "REASON"] += f" Shared across {place}."
+        for row in rows:
+            reason = f"{suspects[row].reason} Shared across {place}."
+            suspects[row] = suspects[row]._replace(reason=reason)
         findings.append(finding)
     candidate = score >= CONSTANTS.threshold
-    table = pd.DataFrame({"SCORE": score, "CANDIDATE": candidate})
-    table = table.join(suspects[candidate[suspects.index.to_numpy(int)]])
-    table = table.assign(NOVELTY=np.float32("nan"), SNR=np.float32(0))
+    columns: dict[str, Any] = {"SCORE": score, "CANDIDATE": candidate}
+    for field, (name, kind) in enumerate(_DESCRIBED.items()):
+        values = np.full(len(score), None)
+        values[candidate] = [suspects[row][field] for row in np.flatnonzero(candidate)]
+        columns[name] = pd.array(values, "str") if kind == "str" else values.astype(kind)
+    columns |= {"NOVELTY": np.full_like(score, np.nan), "SNR": np.zeros_like(score)}
     if evidence.arms:
-        table["NOVELTY"] = np.where(candidate, 0, _novelty(evidence)).astype("f4")
-        table["SNR"] = evidence.snr.astype("f4")
+        columns["NOVELTY"] = np.where(candidate, 0, _novelty(evidence)).astype("f4")
+        columns["SNR"] = evidence.snr.astype("f4")
         z = np.where(evidence.models.kind < 0, evidence.z, evidence.models.z)
-        vectors = likeness.describe(spectra, *evidence.bins[:3], evidence.models.flux, z)
-        table = table.assign(**vectors)
-    return Assessment(table, findings, skipped)
+        columns |= likeness.describe(spectra, *evidence.bins[:3], evidence.models.flux, z)
+    return Assessment(pd.DataFrame(columns, copy=False), findings, skipped)
 
 
 def run_checks(evidence: Evidence) -> tuple[dict[str, list[CheckResult]], dict[str, str]]:
@@ -101,9 +103,9 @@ def _naming(results: list[CheckResult], scores: np.ndarray, row: int) -> CheckRe
 
 def _novelty(evidence: Evidence) -> np.ndarray:
     """(N,) misfit, rarity and uncommon lines, each in σ, in quadrature; NaN with none of them."""
-    peaks, models = evidence.peaks.query("expected"), evidence.models
-    rows, height = peaks["row"].to_numpy(), peaks["height"].to_numpy()
-    rest = peaks["wave"].to_numpy() / (1 + evidence.z[rows])
+    peaks, models = evidence.peaks.take(evidence.peaks["expected"]), evidence.models
+    rows, height = peaks["row"], peaks["height"]
+    rest = peaks["wave"] / (1 + evidence.z[rows])
     common = np.r_[lines.NEBULAR, lines.BALMER, lines.QUASAR]
     uncommon = lines.speed_to(rest, common) > CONSTANTS.line_zone / 2
     # Any bright nebula has faint lines: they are news only if they rival its strongest.

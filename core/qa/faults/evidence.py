@@ -1,16 +1,15 @@
 """A batch as the checks see it."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from fiberscope.qa.faults.binning import BLOCK, TINY, Binned, banded, bin_arm
 from fiberscope.qa.faults.constants import CONSTANTS
 from fiberscope.qa.faults.model import GALAXY, MAX_REDSHIFT, QSO, Models, fit_models
-from fiberscope.qa.faults.peaks import find_peaks, on_lines
+from fiberscope.qa.faults.peaks import Peaks, find_peaks, on_lines
 from fiberscope.qa.faults.scatter import Peers, nearest_in_class, nearest_in_rank
 from fiberscope.spectra import CLASSES, Spectra
 
@@ -36,6 +35,7 @@ class Evidence:
         arms: By name, bluest first; an arm with no good pixel, or of very few, is left out.
         kind: (N,) the catalogue's class as an index of `CLASSES`; -1 if it gives none.
         z: (N,) the catalogue's redshift; 0 where `kind` is -1.
+        petal, fiber: (N,) NaN where they are not known.
     """
 
     def __init__(self, spectra: Spectra) -> None:
@@ -45,16 +45,18 @@ class Evidence:
             for name, arm in spectra.arms.items()
             if len(arm.wave) >= 4 * BLOCK and arm.usable().any()
         }
-        targets = spectra.targets.reindex(columns=["Z", "SPECTYPE", "PETAL"])
-        z = targets["Z"].to_numpy("f8", na_value=np.nan)
-        kind = pd.Index(CLASSES).get_indexer(targets["SPECTYPE"].astype(object))
+        z, petal, self.fiber = (_numbers(spectra, name) for name in ("Z", "PETAL", "FIBER"))
+        self.petal = petal
+        kind = np.full(self.count, -1)
+        if "SPECTYPE" in spectra.targets:
+            classes = spectra.targets["SPECTYPE"].to_numpy(object, na_value=None)
+            kind = np.select([classes == name for name in CLASSES], range(len(CLASSES)), -1)
         # A redshift with no class comes from a catalogue of quasars, if no galaxy could have it.
         kind[(kind < 0) & (z > MAX_REDSHIFT[GALAXY])] = QSO
         self.kind = np.where((z > -0.01) & (z <= np.take(MAX_REDSHIFT, kind)), kind, -1)
         self.z = np.where(self.kind >= 0, z, 0)
         # Peers come from other petals if there are any, so that a bad one is not its own norm.
-        petal = targets["PETAL"].to_numpy("f8", na_value=np.nan)
-        several = targets["PETAL"].nunique() > 2
+        several = len(np.unique(petal[petal >= 0])) > 2
         self._group = np.where(several & (petal >= 0), petal, -1 - np.arange(self.count))
 
     @cached_property
@@ -103,11 +105,12 @@ class Evidence:
         return Peers(nearest, self._group, CONSTANTS.nature_quantile, np.inf)
 
     @cached_property
-    def peaks(self) -> pd.DataFrame:
+    def peaks(self) -> Peaks:
         """`find_peaks` of each `arm`, and whether each is `expected` at the catalogue's z."""
-        tables = [find_peaks(arm).assign(arm=name) for name, arm in self.arms.items()]
-        peaks = pd.concat(tables, ignore_index=True)
-        rows = peaks["row"].to_numpy()
+        parts = [find_peaks(arm) for arm in self.arms.values()]
+        arms = np.repeat(list(self.arms), [len(part["row"]) for part in parts])
+        peaks = Peaks.joined(parts).assign(arm=arms)
+        rows = peaks["row"]
         return peaks.assign(expected=on_lines(peaks, self.kind[rows], self.z[rows]))
 
     @cached_property
@@ -118,8 +121,8 @@ class Evidence:
 
     def touched(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """The rows (P, 1) of an arm's peaks, and pixels (P, 5) from end to end of each."""
-        own = (self.peaks["arm"] == name).to_numpy()
-        row, pixel, box = self.peaks[["row", "pixel", "box"]].to_numpy()[own].T[..., None]
+        own = self.peaks["arm"] == name
+        row, pixel, box = (self.peaks[each][own, None] for each in ("row", "pixel", "box"))
         pixels = pixel + (box + 2) * np.arange(-2, 3) // 2
         return row, pixels.clip(0, len(self.arms[name].arm.wave) - 1)
 
@@ -141,7 +144,7 @@ class Evidence:
         noise = noise.take(np.abs(blocks[:, None] - wave).argmin(axis=0), axis=1)
         bins = Bins(wave, np.zeros_like(noise), np.zeros_like(noise), noise)
         for arm in self.arms.values():
-            inside = np.eye(len(wave), dtype="f4")[bins.holding(arm.cell_wave)]
+            inside = (bins.holding(arm.cell_wave)[:, None] == np.arange(len(wave))).astype("f4")
             bins.flux[:] += banded(arm.cell_sum, inside)
             bins.weight[:] += banded(arm.cell_weight, inside)
         bins.flux[:] /= bins.weight + TINY
@@ -176,6 +179,13 @@ class Evidence:
         return self.has_lines[rows] | (seen & ~self.refitted[rows])
 
 
+def _numbers(spectra: Spectra, name: str) -> np.ndarray:
+    """(N,) a column of the targets; NaN where there is none."""
+    if name not in spectra.targets:
+        return np.full(len(spectra), np.nan)
+    return spectra.targets[name].to_numpy("f8", na_value=np.nan)
+
+
 def level_of(flux: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """What a healthy departure is a share of: the flux, or if that is faint, a pixel's noise."""
     return np.sqrt(flux**2 + (CONSTANTS.noise_level * noise) ** 2)
@@ -187,7 +197,12 @@ def windows(wave: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     Returns:
         Their limits (W, 2) in Å, and the matrix (B, W) that sums blocks over them.
     """
-    count, half = len(wave), np.gradient(wave) / 2
+    (first, last, inside), half = _windows(len(wave)), np.gradient(wave) / 2
+    return np.column_stack([(wave - half)[first], (wave + half)[last]]), inside
+
+
+@cache
+def _windows(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     first, last = np.transpose(
         [
             (start, min(start + 2 * stride, count) - 1)
@@ -196,4 +211,4 @@ def windows(wave: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         ]
     )
     inside = (np.arange(count)[:, None] >= first) & (np.arange(count)[:, None] <= last)
-    return np.c_[(wave - half)[first], (wave + half)[last]], inside.astype("f4")
+    return first, last, inside.astype("f4")

@@ -1,10 +1,9 @@
 """Faults that a whole petal or a run of neighbouring fibers shares."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.special import bdtrc
 
 from fiberscope.qa.faults.constants import CONSTANTS
@@ -23,24 +22,32 @@ class Finding(NamedTuple):
     reason: str
 
 
+class Suspect(NamedTuple):
+    """What may be wrong with one spectrum, over a range of observed Å."""
+
+    kind: str
+    wave_min: float
+    wave_max: float
+    reason: str
+
+
 def shared_faults(
-    targets: pd.DataFrame, suspects: pd.DataFrame
+    petals: np.ndarray, fibers: np.ndarray, suspects: Mapping[int, Suspect]
 ) -> Iterator[tuple[Finding, np.ndarray, str]]:
     """Find the petals and runs of fibers that have more of one fault than chance allows.
 
     Args:
-        targets: The batch's; rows with no PETAL or FIBER take no part.
-        suspects: KIND, WAVE_MIN and WAVE_MAX of the suspect spectra, indexed by position.
+        petals, fibers: (N,) of the batch's spectra; those with a NaN take no part.
+        suspects: By position.
 
     Yields:
         The finding, the positions of its spectra, and its place in words.
     """
-    slit = targets.reindex(columns=["PETAL", "FIBER"]).reset_index(drop=True).dropna().astype(int)
-    slit = slit.sort_values(["PETAL", "FIBER"], kind="stable")
-    petals, fibers, kinds = slit["PETAL"].to_numpy(), slit["FIBER"].to_numpy(), suspects["KIND"]
-    on_petal = [np.flatnonzero(petals == petal) for petal in np.unique(petals)]
-    for kind in sorted(set(kinds)) if on_petal else ():
-        flagged = slit.index.isin(kinds.index[kinds == kind])
+    known = np.isfinite(petals + fibers)
+    on_petal = [np.flatnonzero(known & (petals == petal)) for petal in np.unique(petals[known])]
+    for kind in sorted({each.kind for each in suspects.values()}) if on_petal else ():
+        flagged = np.zeros(len(petals), bool)
+        flagged[[row for row, each in suspects.items() if each.kind == kind]] = True
         usual = np.median([flagged[rows].mean() for rows in on_petal])
         chance = np.clip(usual, CONSTANTS.chance, 5 * CONSTANTS.chance)
         for rows in on_petal:
@@ -49,10 +56,10 @@ def shared_faults(
             hit = np.bincount(fiber, flagged[rows]) > 0
             for first, last, whole in _stretches(hit, chance):
                 inside = rows[(fiber >= first) & (fiber <= last)]
-                members = slit.index[inside[flagged[inside]]].to_numpy()
+                members = inside[flagged[inside]]
                 petal, ends = int(petals[rows[0]]), (int(numbers[first]), int(numbers[last]))
                 place = f"petal {petal}" if whole else f"fibers {ends[0]}–{ends[1]}"
-                low, high = suspects.loc[members, ["WAVE_MIN", "WAVE_MAX"]].median().tolist()
+                low, high = np.median([suspects[row][1:3] for row in members], axis=0).tolist()
                 reason = (
                     f"{len(members)} of the {len(inside)} spectra of {place} show "
                     f"{kind} at {low:.0f}–{high:.0f} Å."

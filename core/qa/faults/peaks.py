@@ -1,7 +1,8 @@
 """Narrow peaks: which stand out from their surroundings, and which are lines of the object."""
 
+from collections.abc import Sequence
+
 import numpy as np
-import pandas as pd
 
 from fiberscope.qa.faults import lines
 from fiberscope.qa.faults.binning import BLOCK, Binned
@@ -12,8 +13,28 @@ from fiberscope.spectra import LIGHT_SPEED
 _AROUND = np.r_[-7:0, 1:8]  # blocks
 
 
-def find_peaks(arm: Binned) -> pd.DataFrame:
-    """A row a peak: row, block, pixel, box, wave, width (km/s), height, variance and snr.
+class Peaks(dict[str, np.ndarray]):
+    """Columns (P,) by name. A data frame would take most of a small batch's time."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Peaks"]) -> "Peaks":
+        return cls({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+
+    def take(self, which: np.ndarray) -> "Peaks":
+        return Peaks({name: column[which] for name, column in self.items()})
+
+    def assign(self, **columns: np.ndarray) -> "Peaks":
+        return Peaks(self | columns)
+
+    def ranks(self) -> np.ndarray:
+        """(P,) how many earlier peaks each one's spectrum has."""
+        order = np.argsort(self["row"], kind="stable")
+        rows = self["row"][order]
+        return (np.arange(len(rows)) - np.searchsorted(rows, rows))[np.argsort(order)]
+
+
+def find_peaks(arm: Binned) -> Peaks:
+    """Each peak's row, block, pixel, box, wave, width (km/s), height, variance and snr.
 
     Absorption only takes light away, so the gaps in a forest or between a star's lines all reach
     about one height, their envelope. A peak is measured from there.
@@ -47,17 +68,17 @@ def find_peaks(arm: Binned) -> pd.DataFrame:
         "variance": variance,
         "snr": height / np.sqrt(variance),
     }
-    return pd.DataFrame(columns)[highest]
+    return Peaks(columns).take(highest)
 
 
-def on_lines(peaks: pd.DataFrame, kind: np.ndarray, z: np.ndarray, blur: float = 0) -> np.ndarray:
+def on_lines(peaks: Peaks, kind: np.ndarray, z: np.ndarray, blur: float = 0) -> np.ndarray:
     """Which peaks are lines of an object of class `kind` (P,) at redshift `z` (P,).
 
     A leading line needs no more. Any other needs a second, and a minor line one nearly as strong.
     `blur` is the error of the redshifts, in km/s.
     """
-    rows, snr, width = (peaks[name].to_numpy() for name in ("row", "snr", "width"))
-    rest = peaks["wave"].to_numpy() / (1 + z)
+    rows, snr, width = peaks["row"], peaks["snr"], peaks["width"]
+    rest = peaks["wave"] / (1 + z)
     # A star may be listed at rest, and a quasar's redshift comes from broad lines that lie apart.
     reach = CONSTANTS.line_tolerance * np.where(kind == GALAXY, 1, 2) + width / 4 + blur
     broad = reach + np.minimum(4 * width, CONSTANTS.line_zone)
@@ -66,7 +87,7 @@ def on_lines(peaks: pd.DataFrame, kind: np.ndarray, z: np.ndarray, blur: float =
     common = leading | (lines.speed_to(rest, lines.NEBULAR) < reach)
     common |= lines.speed_to(rest, lines.BALMER) < np.where(kind == GALAXY, reach, broad)
     listed = common | (lines.speed_to(rest, lines.EMISSION) < np.where(kind == QSO, 2, 1) * reach)
-    snr = snr * (kind >= 0) * (peaks["height"].to_numpy() > 0)
+    snr = snr * (kind >= 0) * (peaks["height"] > 0)
     best = highest_by_row(rows, snr * listed)
     second = np.where(snr < best, best, highest_by_row(rows, snr * listed * (snr < best)))
     wing = (lines.speed_to(rest, lines.LEADING) < 3 * reach) & (snr < best / 2)

@@ -1,7 +1,8 @@
 """A closer look at the few narrow peaks that need one: their shape, and their companions."""
 
+from functools import cache
+
 import numpy as np
-import pandas as pd
 from scipy.special import log_ndtr
 
 from fiberscope.instruments import Instrument
@@ -9,6 +10,7 @@ from fiberscope.qa.faults import lines
 from fiberscope.qa.faults.binning import BLOCK, TINY, Binned
 from fiberscope.qa.faults.constants import CONSTANTS
 from fiberscope.qa.faults.evidence import Evidence
+from fiberscope.qa.faults.peaks import Peaks
 
 _OFFSETS = np.arange(-24, 25)  # pixels around a peak
 _CENTRES = np.arange(-6, 6.1, 0.5)
@@ -16,17 +18,17 @@ _SIGMAS = np.geomspace(0.7, 7.5, 11)  # pixels
 _SPLIT = np.ptp(lines.OII_DOUBLET) / lines.OII
 
 
-def fit_profiles(arm: Binned, peaks: pd.DataFrame, instrument: Instrument) -> pd.DataFrame:
+def fit_profiles(arm: Binned, peaks: Peaks, instrument: Instrument) -> Peaks:
     """Fit each peak as one Gaussian, as an [O II] doublet, and as one or two hot pixels.
 
     Returns:
-        `centre` and `sigma` (Å) of the Gaussian; `doublet_centre`; the χ² by which the doublet
-        (`doublet`) and hot pixels (`sharp`) fit better; `gain`, the best χ² over the box's; and
-        `on_sky`.
+        The peaks with `centre` and `sigma` (Å) of the Gaussian; `doublet_centre`; the χ² by which
+        the doublet (`doublet`) and hot pixels (`sharp`) fit better; `gain`, the best χ² over the
+        box's; and `on_sky`.
     """
-    grid, pixel = arm.arm.wave, peaks["pixel"].to_numpy()
-    flux, ivar = _cutouts(arm, peaks["row"].to_numpy(), pixel)
-    flux *= np.sign(peaks[["height"]].to_numpy())
+    grid, pixel = arm.arm.wave, peaks["pixel"]
+    flux, ivar = _cutouts(arm, peaks["row"], pixel)
+    flux *= np.sign(peaks["height"][:, None])
     wave, width = grid[pixel], np.gradient(grid)[pixel]
 
     def fit(shapes: np.ndarray, own: np.ndarray | slice = slice(None)) -> np.ndarray:
@@ -38,7 +40,7 @@ def fit_profiles(arm: Binned, peaks: pd.DataFrame, instrument: Instrument) -> pd
     single, (centre, sigma) = singles.max(axis=1), np.divmod(singles.argmax(axis=1), len(_SIGMAS))
     pixels = np.eye(len(_OFFSETS))[np.abs(_OFFSETS) < 4]
     hot = fit(np.vstack([pixels, pixels[1:] + pixels[:-1]])).max(axis=1)
-    doublet, doublet_centre = np.zeros((2, len(peaks)))
+    doublet, doublet_centre = np.zeros((2, len(pixel)))
     gaps = np.rint(2 * wave * _SPLIT / width) / 2
     for gap in np.unique(gaps):
         blue, red, own = _gaussians(-gap / 2), _gaussians(gap / 2), gaps == gap
@@ -46,7 +48,7 @@ def fit_profiles(arm: Binned, peaks: pd.DataFrame, instrument: Instrument) -> pd
         doublets *= np.tile(_SIGMAS, len(_CENTRES)) < 5
         doublet[own] = doublets.max(axis=1)
         doublet_centre[own] = _CENTRES[doublets.argmax(axis=1) // len(_SIGMAS)]
-    half = peaks[["box"]].to_numpy() / 2
+    half = peaks["box"][:, None] / 2
     inside = ivar * ((-half <= _OFFSETS) & (half > _OFFSETS))
     box = (flux * inside).sum(axis=1) ** 2 / (inside.sum(axis=1) + TINY)
     # No real line is exactly Gaussian, so differences of shape count for less in a bright one.
@@ -61,10 +63,10 @@ def fit_profiles(arm: Binned, peaks: pd.DataFrame, instrument: Instrument) -> pd
         "on_sky": (arm.sky[pixel] > CONSTANTS.sky_line)
         | (np.abs(wave[:, None] - lines.SKY).min(axis=1) < 4 * width),
     }
-    return pd.DataFrame(columns, peaks.index)
+    return peaks.assign(**columns)
 
 
-def other_redshift(evidence: Evidence, peaks: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+def other_redshift(evidence: Evidence, peaks: Peaks) -> tuple[np.ndarray, np.ndarray]:
     """Try each fitted peak as a galaxy's leading line, and look for that galaxy's other lines.
 
     Returns:
@@ -72,11 +74,14 @@ def other_redshift(evidence: Evidence, peaks: pd.DataFrame) -> tuple[np.ndarray,
     """
     listed, typical = np.array(list(lines.TYPICAL_FLUX.items())).T
     is_oii = lines.LEADING == lines.OII
-    z = np.where(is_oii, peaks[["doublet_centre"]], peaks[["centre"]]) / lines.LEADING - 1
+    z = (
+        np.where(is_oii, peaks["doublet_centre"][:, None], peaks["centre"][:, None]) / lines.LEADING
+        - 1
+    )
     wave = (1 + z[:, :, None]) * listed
-    rows = np.broadcast_to(peaks["row"].to_numpy()[:, None, None], wave.shape)
+    rows = np.broadcast_to(peaks["row"][:, None, None], wave.shape)
     # A blended doublet is wider than its galaxy's other lines, by half its separation.
-    spread = (peaks["sigma"] / peaks["centre"]).to_numpy()[:, None, None] ** 2
+    spread = (peaks["sigma"] / peaks["centre"])[:, None, None] ** 2
     spread = spread + (_SPLIT / 2) ** 2 * ((listed == lines.OII) * 1.0 - is_oii[:, None])
     flux, error = _line_flux(evidence, rows, wave, wave * np.sqrt(spread.clip(1e-4**2)))
 
@@ -90,10 +95,10 @@ def other_redshift(evidence: Evidence, peaks: pd.DataFrame) -> tuple[np.ndarray,
     snr = flux / error * np.sqrt(ratio / (1 + ratio))
     each = snr**2 / 2 + log_ndtr(snr) + np.log(2) - np.log1p(ratio) / 2
     odds = (np.minimum(each, CONSTANTS.decisive / 2) * ~(own | taken)).sum(axis=2)
-    best_lone = np.maximum(peaks[["sharp"]].to_numpy(), 0)
-    odds += (is_oii * peaks[["doublet"]].to_numpy() - best_lone) / 2
+    best_lone = np.maximum(peaks["sharp"][:, None], 0)
+    odds += (is_oii * peaks["doublet"][:, None] - best_lone) / 2
     odds[z < -0.005] = -np.inf
-    best = np.arange(len(peaks)), odds.argmax(axis=1)
+    best = np.arange(len(z)), odds.argmax(axis=1)
     return z[best], odds[best]
 
 
@@ -106,6 +111,7 @@ def _cutouts(arm: Binned, rows: np.ndarray, pixel: np.ndarray) -> tuple[np.ndarr
     return arm.arm.flux[inside].astype("f8") - continuum, ivar
 
 
+@cache
 def _gaussians(offset: float) -> np.ndarray:
     """(centres × sigmas, 49)."""
     x = (_OFFSETS - offset - _CENTRES[:, None, None]) / _SIGMAS[:, None]

@@ -1,6 +1,7 @@
 """What a check hands back, and the score that puts all checks on one scale."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.special import stdtr
 from fiberscope.qa.faults.constants import CONSTANTS
 
 _FAMILIES = 10  # of tests, which share the false alarms equally
+_GRID = np.geomspace(0.01, 1e6, 1000)  # a table is faster, and keeps absurd values finite
 
 
 class NotApplicableError(Exception):
@@ -44,9 +46,13 @@ def to_score(significance: np.ndarray, tests: float) -> np.ndarray:
     A scatter that is learned from a few dozen peers is itself uncertain, so the tails are
     Student's.
     """
-    grid = np.geomspace(0.01, 1e6, 1000)  # a table is faster, and keeps absurd values finite
-    alarms = _FAMILIES * tests * 2 * stdtr(CONSTANTS.freedom, -grid)
-    return np.interp(significance, grid, np.abs(2 * np.log10(-np.expm1(-alarms))))
+    return np.interp(significance, _GRID, _scores(tests))
+
+
+@lru_cache(maxsize=64)
+def _scores(tests: float) -> np.ndarray:
+    alarms = _FAMILIES * tests * 2 * stdtr(CONSTANTS.freedom, -_GRID)
+    return np.abs(2 * np.log10(-np.expm1(-alarms)))
 
 
 def strongest(

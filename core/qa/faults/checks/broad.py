@@ -107,7 +107,7 @@ class _Search:
     def _strongest_stray(self) -> np.ndarray:
         """(N,) the S/N of the strongest unexpected narrow peak away from the best filter."""
         peaks, strongest = self.evidence.peaks, np.zeros(len(self.best))
-        best, place = self.best[peaks["row"]], self.bins.holding(peaks["wave"].to_numpy())
+        best, place = self.best[peaks["row"]], self.bins.holding(peaks["wave"])
         stray = ~peaks["expected"] & (peaks["box"] < 16)
         away = np.abs(place - self.filters.centre[best]) > self.filters.width[best]
         np.maximum.at(strongest, peaks["row"], peaks["snr"] * (away & stray))

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
 from fiberscope.qa.faults import lines, profiles
 from fiberscope.qa.faults.constants import CONSTANTS
 from fiberscope.qa.faults.evidence import Evidence
 from fiberscope.qa.faults.model import GALAXY, QSO
-from fiberscope.qa.faults.peaks import highest_by_row, on_lines
+from fiberscope.qa.faults.peaks import Peaks, highest_by_row, on_lines
 from fiberscope.qa.faults.results import CheckResult, Description, to_score
 from fiberscope.qa.faults.scatter import Departures
 from fiberscope.spectra import LIGHT_SPEED
@@ -26,11 +25,12 @@ _REASONS = {
 
 def check(evidence: Evidence) -> Iterator[CheckResult]:
     """Set aside the peaks that the catalogue expects, then ask what else the rest could be."""
-    peaks = _strays(evidence)
-    height = peaks["height"].to_numpy()
+    if (peaks := _strays(evidence)) is None:
+        return
+    height = peaks["height"]
     significance = np.abs(height) / np.sqrt(peaks["variance"] / peaks["gain"] + peaks["usual"])
     pixels = sum(len(arm.arm.wave) for arm in evidence.arms.values())
-    score = to_score(significance.to_numpy(), pixels)
+    score = to_score(significance, pixels)
     score = np.where(height < 0, score, np.minimum(score, _as_real_line(evidence, peaks)))
 
     # The paper's second fault is any false peak in DESI's Z arm, on a sky line or not.
@@ -40,29 +40,36 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
     spike = (height < 0) | (peaks["sharp"] > CONSTANTS.decisive)
     kinds = np.select([peaks["on_sky"] & ~in_z, in_z, spike], list(_REASONS)[:3], "spurious_line")
     for kind in _REASONS:
-        yield _result(evidence, kind, peaks.assign(score=score)[kinds == kind])
+        yield _result(evidence, kind, peaks.assign(score=score).take(kinds == kind))
 
 
-def _strays(evidence: Evidence) -> pd.DataFrame:
+def _strays(evidence: Evidence) -> Peaks | None:
     """The unexpected peaks that stand above the `usual` variance, strongest first, and fitted."""
     peaks, fitted = evidence.peaks, []
     # Beside bright lines there are faint ones that no list has.
-    heights = (peaks["height"] * peaks["expected"]).to_numpy()
-    unlisted = CONSTANTS.unlisted * highest_by_row(peaks["row"].to_numpy(), heights)
-    peaks = peaks.assign(usual=unlisted**2)[~peaks["expected"]]
+    heights = peaks["height"] * peaks["expected"]
+    unlisted = CONSTANTS.unlisted * highest_by_row(peaks["row"], heights)
+    peaks = peaks.assign(usual=unlisted**2).take(~peaks["expected"])
     for name, arm in evidence.arms.items():
-        own = peaks[peaks["arm"] == name]
-        own = own.assign(usual=own["usual"] + _usual(evidence, name, own))
-        own = own[own["height"] ** 2 > CONSTANTS.peak**2 * (own["variance"] + own["usual"])]
-        fitted.append(own.join(profiles.fit_profiles(arm, own, evidence.instrument)))
-    peaks = pd.concat(fitted).sort_values("snr", ascending=False, kind="stable")
-    return peaks.groupby("row").head(_PER_SPECTRUM)
+        own = peaks.take(peaks["arm"] == name)
+        if len(own["row"]):
+            own["usual"] = own["usual"] + _usual(evidence, name, own)
+            own = own.take(
+                own["height"] ** 2 > CONSTANTS.peak**2 * (own["variance"] + own["usual"])
+            )
+        if len(own["row"]):
+            fitted.append(profiles.fit_profiles(arm, own, evidence.instrument))
+    if not fitted:
+        return None
+    peaks = Peaks.joined(fitted)
+    peaks = peaks.take(np.argsort(-peaks["snr"], kind="stable"))
+    return peaks.take(peaks.ranks() < _PER_SPECTRUM)
 
 
-def _usual(evidence: Evidence, name: str, peaks: pd.DataFrame) -> np.ndarray:
+def _usual(evidence: Evidence, name: str, peaks: Peaks) -> np.ndarray:
     """(P,) the variance of healthy peaks, where each of one arm's stray `peaks` lies."""
     arm, level, models = evidence.arms[name], evidence.levels[name], evidence.models
-    rows, blocks, wave = (peaks[each].to_numpy() for each in ("row", "block", "wave"))
+    rows, blocks, wave = (peaks[each] for each in ("row", "block", "wave"))
     heights = np.zeros_like(level)
     heights[rows, blocks] = peaks["height"]
     found, peers = Departures(heights, arm.variance, level), evidence.alike
@@ -80,24 +87,24 @@ def _usual(evidence: Evidence, name: str, peaks: pd.DataFrame) -> np.ndarray:
     return (share * level[rows, blocks]) ** 2 + natural**2
 
 
-def _as_real_line(evidence: Evidence, peaks: pd.DataFrame) -> np.ndarray:
+def _as_real_line(evidence: Evidence, peaks: Peaks) -> np.ndarray:
     """(P,) the score of each peak as a real line: how rarely a healthy spectrum has such a one.
 
     That is the chance of a galaxy at another redshift, times how much likelier the pixels are with
     that galaxy's lines than with a lone peak.
     """
-    rows, models = peaks["row"].to_numpy(), evidence.models
+    rows, models = peaks["row"], evidence.models
     refitted, sure = evidence.refitted, evidence.confirmed(rows)
     prior = np.where(sure, CONSTANTS.second_galaxy, CONSTANTS.wrong_redshift)
     prior[evidence.kind[rows] < 0] = 1
     z, odds = profiles.other_redshift(evidence, peaks)
     # A quasar's Lyα needs no other narrow line, but it is never narrow itself.
-    resolved = (peaks["sigma"] / peaks["wave"]).to_numpy() * LIGHT_SPEED > CONSTANTS.resolved
-    lyman = resolved & ~sure & (peaks["wave"].to_numpy() < lines.LYMAN_ALPHA * (1 + _FARTHEST))
+    resolved = (peaks["sigma"] / peaks["wave"]) * LIGHT_SPEED > CONSTANTS.resolved
+    lyman = resolved & ~sure & (peaks["wave"] < lines.LYMAN_ALPHA * (1 + _FARTHEST))
     odds = np.where(lyman, odds.clip(0), odds)
     score = -2 * (np.log10(prior) + odds / np.log(10))
     # Whatever explains one of a spectrum's two strongest peaks explains its other lines too.
-    rank = peaks.groupby("row").cumcount().to_numpy()
+    rank = peaks.ranks()
     for chosen in (rank == 0, rank == 1):
         lead = np.full((2, evidence.count), np.nan)
         lead[:, rows[chosen]] = z[chosen], score[chosen]
@@ -109,8 +116,8 @@ def _as_real_line(evidence: Evidence, peaks: pd.DataFrame) -> np.ndarray:
     return np.where(of_the_model, 0, score.clip(0))
 
 
-def _result(evidence: Evidence, kind: str, peaks: pd.DataFrame) -> CheckResult:
-    rows, score, waves, heights = (peaks[n].to_numpy() for n in ("row", "score", "wave", "height"))
+def _result(evidence: Evidence, kind: str, peaks: Peaks) -> CheckResult:
+    rows, score, waves, heights = (peaks[n] for n in ("row", "score", "wave", "height"))
 
     def describe(row: int) -> Description:
         own = np.flatnonzero(rows == row)
