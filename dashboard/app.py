@@ -74,3 +74,4 @@ class Pages:
             with suppress(InputError):  # the page that needs the model will say what is wrong
                 continua(workspace, workspace.table(batch, where="MODEL IS NOT NULL")[:1])
         gc.freeze()  # or every full collection, which stops all pages, walks these libraries
+        workspace.update_index()  # for results of an earlier release, or a deleted cache

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import fitsio
 import numpy as np
 
 from fiberscope.instruments import SDSS
@@ -35,16 +34,16 @@ def batch_name(path: Path) -> str:
     return "spPlate-{}-{}".format(*_plate(path))
 
 
-def read_grids(hdus: fitsio.FITS, path: Path) -> dict[str, np.ndarray]:
+def read_grids(hdus: fits.File, path: Path) -> dict[str, np.ndarray]:
     header = fits.primary_header(path, "COEFF")
     return {"SDSS": 10 ** (header["COEFF0"] + header["COEFF1"] * np.arange(hdus[0].get_dims()[1]))}
 
 
-def read_pixels(hdus: fitsio.FITS, arm: str, rows: np.ndarray) -> list[np.ndarray | None]:
-    return [fits.image_rows(hdus[number], rows) for number in range(3)]
+def read_pixels(hdus: fits.File, arm: str, rows: np.ndarray) -> list[np.ndarray | None]:
+    return [hdus.image_rows(number, rows) for number in range(3)]
 
 
-def read_targets(hdus: fitsio.FITS, path: Path, grids: dict[str, np.ndarray]) -> dict[str, Any]:
+def read_targets(hdus: fits.File, path: Path, grids: dict[str, np.ndarray]) -> dict[str, Any]:
     fibers = 1 + np.arange(hdus[0].get_dims()[0])
     targets = {"TARGETID": sdss.targetid(*_plate(path), fibers), "FIBER": fibers}
     tables = [hdu for hdu in hdus if hdu.get_exttype() != "IMAGE_HDU"]

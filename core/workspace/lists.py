@@ -114,7 +114,7 @@ def match(workspace: Workspace, targets: TargetList) -> pd.DataFrame:
         ]
         query = f"""SELECT {", ".join(f'"{name}"' for name in columns)} FROM stored
             WHERE floor(RA) + 360 * floor(100 * "DEC") IN (FROM cells)"""
-        found.append(workspace.sql(query, cells=pd.concat(cells).to_frame("cell")))
+        found.append(workspace.sql(query, columns=columns, cells=pd.concat(cells).to_frame("cell")))
     matches = targets.narrow(targets.match(pd.concat(found).drop_duplicates(KEY)))
     counted = pd.MultiIndex.from_frame(workspace.counted(parts=True).batches[KEY[:2]])
     counts = pd.Series(pd.MultiIndex.from_frame(matches[KEY[:2]]).isin(counted), matches.index)

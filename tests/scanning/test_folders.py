@@ -1,0 +1,60 @@
+"""Labels stay with a folder of loose files, wherever it goes, and reach no other folder."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fiberscope import Label, LabelStore, Observation, Workspace, label_table, relocate, scan
+from fiberscope.scanning.scanner import Scanner
+from fiberscope.spectra import KEY
+from fiberscope.workspace.lists import Lists
+
+
+def write(folder, seed, names="ab"):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, name in enumerate(names):
+        flux = np.random.default_rng([seed, number]).normal(5, 1, 300)
+        table = {"wave": 4000 + 2 * np.arange(300), "flux": flux, "RA": 10 + number, "DEC": seed}
+        pd.DataFrame(table).to_csv(folder / f"{name}.csv", index=False)
+    return folder
+
+
+def keys(workspace):
+    return workspace.table(columns=[*KEY, "NAME"])
+
+
+@pytest.mark.parametrize("follow", [scan, relocate, lambda new, w: Scanner(w).preview([new])])
+def test_a_renamed_folder_keeps_its_labels(tmp_path, follow):
+    scan(old := write(tmp_path / "spectra", 1), tmp_path / "w")
+    before = keys(workspace := Workspace(tmp_path / "w"))
+    LabelStore(workspace).save(Observation.of(before.iloc[1]), Label("Anomaly"), inspector="ana")
+    follow(new := old.rename(tmp_path / "odd ones"), workspace)
+    assert keys(workspace).equals(before) and len(workspace.load(before)) == 2
+
+    write(new, 2, "abc")  # reduced again, and one more
+    assert not scan([new, write(old, 3)], workspace).problems
+    assert workspace.batches()["BATCH"].tolist() == ["files-spectra", "files-spectra-2"]
+    assert keys(workspace)[:2].equals(before) and keys(workspace)["TARGETID"].nunique() == 5
+    assert label_table(LabelStore(workspace))["TARGETID"].tolist() == [before["TARGETID"][1]]
+
+
+def test_a_copy_is_the_same_batch_and_a_namesake_is_not(tmp_path):
+    first, other = (write(tmp_path / f"{seed}/spectra", seed) for seed in (1, 2))
+    assert scan([first, other], tmp_path / "w").scanned == 2
+    before = keys(workspace := Workspace(tmp_path / "w"))
+    copy = shutil.copytree(other, tmp_path / "backup/spectra", copy_function=shutil.copy)
+    assert not scan(copy, workspace).problems and keys(workspace).equals(before)
+    shutil.rmtree(first)
+    scan(write(tmp_path / "3/spectra", 3), workspace)
+    assert len(workspace.batches()) == 3
+
+
+def test_a_list_finds_its_targets_in_a_renamed_folder(tmp_path):
+    old, places = write(tmp_path / "old", 1), pd.DataFrame({"RA": [11.0, 10.0], "DEC": 1.0})
+    scan(old, tmp_path / "w", targets=places[:1])
+    first = Lists(tmp_path / "w").rows("targets")
+    scan(old.rename(tmp_path / "new"), tmp_path / "w", targets=places)
+    rows = Workspace(tmp_path / "w").lookup(Lists(tmp_path / "w").rows("targets"))
+    assert rows["NAME"].tolist() == ["b.csv", "a.csv"] and rows[KEY][:1].equals(first[KEY])
