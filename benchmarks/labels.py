@@ -1,6 +1,8 @@
 """The label store, its commands and campaigns at three sizes, and the coverage of the intervals.
 
-usage: python -m benchmarks.labels WORKDIR
+usage: python -m benchmarks.labels WORKDIR [--sizes N ...] [--command PATH]
+
+`--command` times another installation's commands, on a workspace that it can read.
 """
 
 import argparse
@@ -12,6 +14,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import fiberscope as fs
 from benchmarks.generated import generate
@@ -19,40 +22,50 @@ from fiberscope.labels.estimates import Share, Unit, weighted_share
 from fiberscope.labels.label import observations_of
 from tests.serving import FIBERSCOPE
 
+TILES = 100
 
-def seconds(call, *arguments, **options) -> float:
+
+def milliseconds(call, *arguments, **options) -> float:
     started = time.perf_counter()
     call(*arguments, **options)
-    return round(time.perf_counter() - started, 4)
+    return round(1000 * (time.perf_counter() - started), 1)
 
 
-def measure(workspace: fs.Workspace, folder: Path, size: int) -> dict:
-    """`size` labels in one campaign, brought in by an import."""
+def commands(program: Path, workspace: Path, targetids: np.ndarray) -> dict:
+    """A campaign on these targets, whose labels come in by an import."""
 
-    def command(*words) -> dict:
-        words, before = [FIBERSCOPE, *map(str, words), "-w", workspace.path], sum(os.times()[2:4])
-        wall = seconds(subprocess.run, words, check=True, stdout=subprocess.DEVNULL)
-        return {"wall": round(wall, 2), "cpu": round(sum(os.times()[2:4]) - before, 2)}
+    def run(*words) -> dict:
+        words = [program, *map(str, words), "-w", workspace]
+        with subprocess.Popen(words, cwd=workspace.parent, stdout=subprocess.DEVNULL) as process:
+            _, status, used = os.wait4(process.pid, 0)
+        assert status == 0, words
+        return {"cpu_s": round(used.ru_utime + used.ru_stime, 2), "mb": used.ru_maxrss >> 10}
 
-    (workspace.path / "labels.sqlite").unlink(missing_ok=True)
-    figures = {"create_s": command("campaign", "create", "c", "--random", size, "--of", "all")}
-    store = fs.LabelStore(workspace)
-    who = store.campaign("c").lead
-    queue = fs.queue(store, "c", who)
-    verdicts = np.random.default_rng(0).choice(["Anomaly", "Average"], size)
-    queue[["TARGETID"]].assign(LABEL=verdicts).to_csv(folder / "typed.csv", index=False)
-    figures |= {
-        "import_s": command("import-labels", folder / "typed.csv", "--campaign", "c"),
-        "tally_s": command("tally"),
-        "results_s": command("campaign", "results", "c"),
-        "export_s": command("export", "labels", folder / "labels.csv"),
+    verdicts = np.random.default_rng(0).choice(["Anomaly", "Average"], len(targetids))
+    typed = pd.DataFrame({"TARGETID": targetids, "LABEL": verdicts})
+    typed.to_csv(workspace.parent / "typed.csv", index=False)
+    return {
+        "create": run("campaign", "create", "c", "--targets", "typed.csv", "--lead", "ana"),
+        "import": run("import-labels", "typed.csv", "--campaign", "c"),
+        "tally": run("tally"),
+        "results": run("campaign", "results", "c"),
+        "export": run("export", "labels", "labels.csv"),
     }
+
+
+def calls(workspace: Path) -> dict:
+    """What a page asks of a store that is open already, in ms."""
+    store = fs.LabelStore(workspace)
     fs.tally(store)
-    keys = observations_of(queue.head(100))
-    adds = [seconds(store.add, key, "Unsure", inspector=who, campaign="c") for key in keys]
-    figures["add_p95_ms"] = round(1000 * np.percentile(adds, 95), 1)
-    figures["live_tally_ms"] = round(1000 * min(seconds(fs.tally, store) for _ in range(3)), 1)
-    return figures
+    keys, unsure = observations_of(fs.queue(store, "c", "ana").head(100)), fs.Label("Unsure")
+    saves = [milliseconds(store.save, key, unsure, inspector="ana", campaign="c") for key in keys]
+    return {
+        "save_p95_ms": round(np.percentile(saves, 95), 1),
+        "live_tally_ms": milliseconds(fs.tally, store),
+        "undo_ms": milliseconds(store.undo, inspector="ana", campaign="c"),
+        "poll_ms": milliseconds(store.version),
+        "a_newcomers_labels_ms": milliseconds(store.own, "ben"),
+    }
 
 
 def coverage(drawn: int, shape: tuple[float, float], trials: int = 2000) -> dict:
@@ -73,11 +86,21 @@ def coverage(drawn: int, shape: tuple[float, float], trials: int = 2000) -> dict
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workdir", type=Path)
-    folder = parser.parse_known_args()[0].workdir / "labels"
+    parser.add_argument("--sizes", type=int, nargs="+", default=[400, 10_000, 100_000])
+    parser.add_argument("--command", type=Path)
+    asked = parser.parse_known_args()[0]
+    folder = asked.workdir.resolve() / "labels"
     os.environ.pop("DATABASE_URL", None)  # these labels must not reach a real database
-    shutil.rmtree(folder, ignore_errors=True)
-    workspace = generate(folder / "workspace", 100)
-    figures = {f"{size}_labels": measure(workspace, folder, size) for size in (400, 4000, 40_000)}
-    for shape in ((30, 15), (3, 1.7), (8, 1)):
+    if not (scanned := folder / "workspace").exists():
+        generate(scanned, TILES)
+    ids = pd.read_parquet(scanned / "batches", columns=["TARGETID"])["TARGETID"].to_numpy()
+    figures: dict = {}
+    for size in asked.sizes:
+        shutil.rmtree(copy := folder / "labelled", ignore_errors=True)
+        shutil.copytree(scanned, copy)
+        drawn = np.random.default_rng(0).choice(ids, size, replace=False)
+        figures[f"{size}_labels"] = commands(asked.command or FIBERSCOPE, copy, drawn)
+        figures[f"{size}_labels"] |= {} if asked.command else calls(copy)
+    for shape in () if asked.command else ((30, 15), (3, 1.7), (8, 1)):
         figures |= {f"coverage_{n}_tiles_beta{shape}": coverage(n, shape) for n in (2, 3, 6)}
     print(json.dumps(figures))
