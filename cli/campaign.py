@@ -126,12 +126,12 @@ def create(
 @app.command("list")
 def list_campaigns(workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
     """List the campaigns and how far they are."""
-    from fiberscope.campaigns.campaigns import conflicts, progress
+    from fiberscope.campaigns.campaigns import disputed, progress
 
     store, rows = open_store(workspace), []
     for c in store.campaigns():
         done = f"{sum(row.done for row in progress(store, c.name))}/{c.size * c.views}"
-        rows.append((c.name, c.lead, c.size, done, len(conflicts(store, c.name)), c.blind))
+        rows.append((c.name, c.lead, c.size, done, len(disputed(store, c.name)), c.blind))
     if rows:
         print_table(("Campaign", "Lead", "Spectra", "Labels", "Conflicts", "Blind"), rows)
     else:
@@ -229,7 +229,7 @@ def settle(
         advice = ": choose with --batch, or settle it in the dashboard" * bool(keys)
         raise InputError(f"{name} has {len(keys)} spectra with TARGETID {targetid}{advice}")
     campaigns.settle(store, name, keys[0], Label(verdict, comment=comment), lead=campaign.lead)
-    console.print(f"Settled; {counted(len(campaigns.conflicts(store, name)), 'conflict')} left")
+    console.print(f"Settled; {counted(len(campaigns.disputed(store, name)), 'conflict')} left")
 
 
 @app.command()

@@ -1,6 +1,5 @@
 """`fiberscope tally` and `fiberscope import-labels`."""
 
-import gc
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -35,15 +34,18 @@ def tally(
 ) -> None:
     """Count the verdicts, each spectrum once, with 95% intervals."""
     from fiberscope.labels import tally
-    from fiberscope.labels.confusion import confusion
     from fiberscope.labels.schemes import EVERY
 
     if against and inspector:
         raise InputError("--against counts everyone's labels: leave out --inspector")
     store = open_store(workspace)
     counts = tally.tally(store, campaign, scheme=scheme, inspector=inspector)
-    bulk = {} if campaign or inspector else tally.count_tags(store.bulk_entries())
-    table = confusion(store, against, scheme=scheme, campaign=campaign) if against else None
+    bulk = {} if campaign or inspector else tally.count_tags(store.bulk_tags())
+    table = None
+    if against:
+        from fiberscope.labels.confusion import confusion
+
+        table = confusion(store, against, scheme=scheme, campaign=campaign)
     if as_json:
         crossed = {} if table is None else {"against": table.to_dict("index")}
         console.print(json.dumps(counts.to_dict() | {"bulk_tags": bulk} | crossed, indent=1))
@@ -53,10 +55,9 @@ def tally(
         print_table(("Bulk tag", "Spectra"), bulk.items())
     if table is not None:
         print_table((f"By {table.columns.name}", *table.columns), table.itertuples())
-    others = {entry.scheme for entry in store.entries(campaign, scheme=EVERY)} - {
+    if others := set(store.labels(campaign, scheme=EVERY)["SCHEME"].unique()) - {
         counts.scheme.name
-    }
-    if others:
+    }:
         console.print(f"There are also labels under --scheme {', '.join(sorted(others))}")
 
 
@@ -100,7 +101,6 @@ def import_labels(
 def open_store(folder: Path) -> "LabelStore":
     from fiberscope.labels.store import LabelStore
 
-    gc.set_threshold(200_000)  # labels are many small objects, and collecting them halves the speed
     return LabelStore(folder)
 
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincinv
 
 
 def clopper_pearson(k: Any, n: Any, level: float = 0.95) -> tuple[Any, Any]:
@@ -11,6 +10,8 @@ def clopper_pearson(k: Any, n: Any, level: float = 0.95) -> tuple[Any, Any]:
 
     With no trials it is (0, 1).
     """
+    from scipy.special import betaincinv  # a tenth of a second, which most commands can spare
+
     k, n = np.asarray(k, float), np.asarray(n, float)
     tail = (1 - level) / 2
     low = np.where(k > 0, betaincinv(k, n - k + 1, tail), 0.0)

@@ -9,10 +9,11 @@ import pandas as pd
 
 from fiberscope.auditing.results import PLAIN_SIZE, Audit
 from fiberscope.labels.campaign import Campaign
+from fiberscope.labels.consensus import Voting
 from fiberscope.labels.estimates import Share, Unit, weighted_share
-from fiberscope.labels.label import ANOMALY, DEFAULT_SCHEME, TIED
+from fiberscope.labels.label import ANOMALY, DEFAULT_SCHEME, TIED, UNSURE
+from fiberscope.labels.seen import seen_spectra
 from fiberscope.labels.store import LabelStore
-from fiberscope.labels.tally import seen_spectra
 from fiberscope.spectra import KEY
 
 THRESHOLDS = (1, 2, 3, 4, 5.5, 7, 10, 15, 20, 30, 50)
@@ -85,17 +86,14 @@ def corrected_rate(selected: float, purity: Share, completeness: Share) -> tuple
 
 def _verdicts(store: LabelStore, campaign: Campaign) -> pd.DataFrame:
     """The spectra called Anomaly or Average, with their scores; none until all have a verdict."""
-    seen = seen_spectra(store, campaign)
+    seen = seen_spectra(store, campaign, Voting(store.labels(campaign.name)))
     # Those left for last, and those in dispute, may not be like the rest.
-    finished = len(seen) == campaign.size and all(each.verdict != TIED for each in seen)
-    rows = [
-        (*each.observation, each.verdict == ANOMALY, each.stratum, each.tile)
-        for each in seen
-        if each.decided
-    ]
-    if not (finished and rows):
+    finished = len(seen) == campaign.size and not seen["VERDICT"].eq(TIED).any()
+    seen = seen[seen["VERDICT"] != UNSURE]
+    if not finished or seen.empty:
         return pd.DataFrame()
-    sample = pd.DataFrame(rows, columns=[*KEY, "anomaly", "stratum", "tile"])
+    anomaly = seen["VERDICT"].eq(ANOMALY).astype(bool)
+    sample = seen[KEY].assign(anomaly=anomaly, stratum=seen["STRATUM"], tile=seen["TILE"])
     return sample.merge(store.workspace.lookup(sample, ["SCORE", "CANDIDATE", "FOF_CANDIDATE"]))
 
 

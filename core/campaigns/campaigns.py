@@ -1,21 +1,22 @@
 """Running a campaign: starting it, each inspector's queue, conflicts, and the lead's decisions."""
 
-from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from difflib import get_close_matches
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from fiberscope.campaigns.samples import larger_sample
 from fiberscope.errors import InputError
 from fiberscope.labels.accounts import Accounts
 from fiberscope.labels.campaign import NO_DESIGN, Campaign, Sample
-from fiberscope.labels.consensus import Votes, count_votes
-from fiberscope.labels.label import Entry, Label, clean_name, key_frame
+from fiberscope.labels.consensus import Voting
+from fiberscope.labels.frames import people, rows_in
+from fiberscope.labels.label import Entry, Label, clean_name, observations_of
 from fiberscope.labels.store import LabelStore
-from fiberscope.spectra import Observation
+from fiberscope.spectra import KEY, Observation
 
 MAX_INSPECTORS = 200
 
@@ -24,6 +25,18 @@ class Progress(NamedTuple):
     inspector: str
     done: int
     total: int
+
+
+@dataclass
+class Votes:
+    """Each inspector's verdict on one spectrum, and the lead's ruling if there is one."""
+
+    by_inspector: dict[str, Entry] = field(default_factory=dict)
+    ruling: Entry | None = None
+
+    @property
+    def verdicts(self) -> list[str]:
+        return [str(entry.label.verdict) for entry in self.by_inspector.values()]
 
 
 def create_campaign(
@@ -86,45 +99,63 @@ def create_campaign(
 def queue(store: LabelStore, name: str, inspector: str) -> pd.DataFrame:
     """An inspector's whole share, in order, as a table with the `KEY` columns."""
     campaign = store.campaign(name)
-    return key_frame(_shares(store, campaign)[campaign.require_member(inspector)])
+    share = campaign.assignments()[campaign.require_member(inspector)]
+    return store.sample(campaign.id)[KEY].take(share).reset_index(drop=True)
 
 
 def progress(store: LabelStore, name: str) -> list[Progress]:
     """How far each inspector is. It gives no verdict away."""
     campaign = store.campaign(name)
-    owed = _owed(store, campaign, count_votes(store.entries(name)))
+    owed = _owed(store, campaign, store.labels(name))
     return [
-        Progress(person, sum(person not in owed.get(key, ()) for key in share), len(share))
-        for person, share in _shares(store, campaign).items()
+        Progress(person, len(share) - len(owed[person]), len(share))
+        for person, share in campaign.assignments().items()
     ]
 
 
-def conflicts(store: LabelStore, name: str, *, settled: bool = False) -> dict[Observation, Votes]:
+def disputed(store: LabelStore, name: str, *, settled: bool = False) -> pd.DataFrame:
     """The spectra, with all their verdicts in, that inspectors put in different classes.
 
     Args:
         settled: Also every spectrum on which the lead has ruled, even if its inspectors have
             since come to agree: the ruling still counts, so it must stay open to review.
+
+    Returns:
+        Their `KEY` columns, in the sample's order.
     """
-    campaign, votes = store.campaign(name), count_votes(store.entries(name))
-    owed = _owed(store, campaign, votes)
-    return {
-        key: votes[key]
-        for key in store.members(campaign.id)
-        if key in votes
-        if (settled if votes[key].ruling else votes[key].split and key not in owed)
-    }
+    campaign, labels = store.campaign(name), store.labels(name)
+    voting, sample = Voting(labels), store.sample(campaign.id)[KEY]
+    split = rows_in(sample, voting.spectra[voting.split & ~voting.ruled])
+    for positions in _owed(store, campaign, labels).values() if len(split) else ():
+        split = np.setdiff1d(split, positions)
+    ruled = rows_in(sample, voting.spectra[voting.ruled & settled])
+    found = np.union1d(split, ruled)
+    return sample.take(found[found >= 0]).reset_index(drop=True)
+
+
+def conflicts(
+    store: LabelStore, name: str, *, settled: bool = False, limit: int | None = None
+) -> dict[Observation, Votes]:
+    """The votes on the `disputed` spectra, or on the first `limit` of them."""
+    keys = observations_of(disputed(store, name, settled=settled)[:limit])
+    found = {key: Votes() for key in keys}
+    for entry in store.entries(name, on=keys):
+        if entry.label.verdict and entry.action == "settle":
+            found[entry.observation].ruling = entry
+        elif entry.label.verdict:
+            found[entry.observation].by_inspector[entry.inspector.casefold()] = entry
+    return found
 
 
 def conflict_queue(store: LabelStore, name: str, lead: str) -> pd.DataFrame:
     """Every conflict and every ruling, as a table with the `KEY` columns."""
     store.campaign(name).require_lead(lead, "settle its conflicts")
-    return key_frame(conflicts(store, name, settled=True))
+    return disputed(store, name, settled=True)
 
 
 def votes_on(store: LabelStore, name: str, observation: Observation, lead: str) -> list[Entry]:
     """Who said what of one spectrum, and any ruling, as far as `lead` may see."""
-    return [e for e in store.entries(name, seen_by=lead) if e.observation == observation]
+    return store.entries(name, seen_by=lead, on=[observation])
 
 
 def settle(
@@ -169,7 +200,7 @@ def extend(store: LabelStore, name: str, more: int, *, lead: str) -> int:
     campaign.require_lead(lead, "extend it")
     if campaign.imported:
         raise InputError(f"{campaign.name} was imported: extend it where it was drawn")
-    old, new = store.members(campaign.id), larger_sample(store, campaign, more)
+    old, new = store.strata(campaign.id), larger_sample(store, campaign, more)
     if new.design.sizes != campaign.design.sizes or not old.keys() <= new.strata.keys():
         raise InputError(
             f"The {new.design.noun} that count have changed since {campaign.name} was drawn, "
@@ -194,10 +225,8 @@ def hand_over(store: LabelStore, name: str, giver: str, taker: str, *, lead: str
     campaign.require_lead(lead, "hand work over")
     giver = campaign.require_member(giver)
     taker = campaign.member(taker) or _person(store, taker)
-    shares, sample = campaign.assignments(), list(store.members(campaign.id))
-    owed = _owed(store, campaign, count_votes(store.entries(name)))
-    free = set(shares[giver]) - set(shares.get(taker, ()))
-    positions = sorted(p for p in free if giver in owed.get(sample[p], ()))
+    owed = _owed(store, campaign, store.labels(name))[giver]
+    positions = np.setdiff1d(owed, campaign.assignments().get(taker, ())).tolist()
     if not positions:
         raise InputError(f"{giver} has nothing left to label that is not in {taker}'s share too")
     details = {"giver": giver, "taker": taker, "positions": positions}
@@ -228,18 +257,11 @@ def _person(store: LabelStore, name: str) -> str:
     raise InputError(f"There is no account {name!r}: {hint} with `fiberscope users add`")
 
 
-def _shares(store: LabelStore, campaign: Campaign) -> dict[str, list[Observation]]:
-    sample = list(store.members(campaign.id))
-    return {name: [sample[p] for p in share] for name, share in campaign.assignments().items()}
-
-
-def _owed(
-    store: LabelStore, campaign: Campaign, votes: dict[Observation, Votes]
-) -> dict[Observation, set[str]]:
-    """For each spectrum that still waits for verdicts, whose they are."""
-    owed = defaultdict(set)
-    for person, share in _shares(store, campaign).items():
-        for key in share:
-            if key not in votes or person.casefold() not in votes[key].by_inspector:
-                owed[key].add(person)
-    return dict(owed)
+def _owed(store: LabelStore, campaign: Campaign, labels: pd.DataFrame) -> dict[str, np.ndarray]:
+    """For each inspector, the positions in the sample that wait for their verdict."""
+    cast = labels[labels["LABEL"].notna() & (labels["ACTION"] == "label")]
+    positions, voters = rows_in(store.sample(campaign.id), cast), people(cast)
+    return {
+        person: share[~np.isin(share, positions[voters == person.casefold()])]
+        for person, share in campaign.assignments().items()
+    }

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from fiberscope.labels.campaign import Campaign
 from fiberscope.labels.estimates import Share, Unit, weighted_share
 from fiberscope.labels.label import ANOMALY, AVERAGE, TIED
-from fiberscope.labels.tally import Seen, group_by, plain
+from fiberscope.labels.seen import Seen, count_by, group_by, total
+from fiberscope.labels.tally import plain
 
 
 class Estimate(NamedTuple):
@@ -52,32 +53,32 @@ class Extrapolation:
 
 def units_of(campaign: Campaign, seen: list[Seen], hit: str = "") -> list[Unit]:
     """The tiles, or else the spectra, that have a class; with how many are of the class `hit`."""
-    decided = [spectrum for spectrum in seen if spectrum.decided]
+    decided = [each for each in seen if each.decided]
     if not campaign.design.whole_tiles:
-        return [Unit(s.stratum, 1, 1, s.verdict == hit) for s in decided]
+        return [Unit(s.stratum, 1, 1, s.verdict == hit, s.spectra) for s in decided]
     return [
-        Unit(tile[0].stratum, len(tile), len(tile), sum(s.verdict == hit for s in tile))
+        Unit(tile[0].stratum, total(tile), total(tile), count_by(tile, "verdict")[hit])
         for tile in group_by(decided, "tile").values()
     ]
 
 
-def lone_strata(units: list[Unit]) -> list[str]:
-    """The strata with a single unit, which cannot show how units differ."""
-    return [name for name, count in Counter(unit.stratum for unit in units).items() if count < 2]
+def lone_strata(tiles: list[Unit]) -> list[str]:
+    """The strata with a single tile, which cannot show how tiles differ."""
+    return [name for name, count in Counter(tile.stratum for tile in tiles).items() if count < 2]
 
 
 def obstacle(campaign: Campaign, seen: list[Seen], sizes: Mapping[str, int]) -> str | None:
     """Why this sample, as it stands, says nothing about a catalogue of these strata."""
     design, units = campaign.design, units_of(campaign, seen)
-    sampled = {spectrum.stratum for spectrum in seen}
+    sampled = {each.stratum for each in seen}
     if design.method == "list":
         return "A list or a lasso is not a random draw, so it speaks for no larger catalogue."
-    if len(seen) < campaign.size:
+    if total(seen) < campaign.size:
         return (
-            f"{campaign.size - len(seen):,} of the sample's spectra have no verdict yet, "
+            f"{campaign.size - total(seen):,} of the sample's spectra have no verdict yet, "
             "and those left for last may not be like the rest."
         )
-    if tied := sum(spectrum.verdict == TIED for spectrum in seen):
+    if tied := count_by(seen, "verdict")[TIED]:
         return f"Settle the conflicts first: {tied:,} of them have no majority."
     if sum(sizes[name] for name in sampled) <= campaign.size:
         return f"The sample is all of the {design.noun}: the counts are the result."
@@ -94,13 +95,13 @@ def extrapolate(
     """The estimate for the strata that the sample covers. Ask `obstacle` first."""
     design, units = campaign.design, units_of(campaign, seen)
     sampled = {unit.stratum for unit in units}
-    total = sum(sizes[name] for name in sampled)
-    verdicts = Counter(spectrum.verdict for spectrum in seen)
+    size = sum(sizes[name] for name in sampled)
+    verdicts = count_by(seen, "verdict")
     decided = sum(verdicts[name] for name in classes)
     pooled = {name: Share.of(verdicts[name], decided) for name in classes}
 
     def counts(shares: dict[str, Share]) -> dict[str, Estimate]:
-        return {name: _estimate(share, total) for name, share in shares.items()}
+        return {name: _estimate(share, size) for name, share in shares.items()}
 
     if design.method == "random":
         basis = "From the sample's fraction and its Clopper–Pearson interval."
@@ -115,17 +116,15 @@ def extrapolate(
         basis += " It holds only if those tiles were picked without regard to their quality."
     if left_out := sorted(set(sizes) - sampled):
         basis += f" It leaves out {', '.join(left_out)}, of which the sample has no tile."
-    if unsure := len(seen) - decided:
+    if unsure := total(seen) - decided:
         basis += f" It takes the {unsure:,} Unsure to be like the others."
     if design.method == "random":
-        return Extrapolation(total, pooled[classes[0]], counts(pooled), {}, basis)
+        return Extrapolation(size, pooled[classes[0]], counts(pooled), {}, basis)
     shares = {name: weighted_share(units_of(campaign, seen, name), sizes) for name in classes}
-    return Extrapolation(total, shares[classes[0]], counts(shares), counts(pooled), basis)
+    return Extrapolation(size, shares[classes[0]], counts(shares), counts(pooled), basis)
 
 
-def _estimate(share: Share, total: int) -> Estimate:
-    least, most = (
-        share.k,
-        total - (share.n - share.k),
-    )  # the spectra that were seen are not in doubt
-    return Estimate(*(min(max(round(total * fraction), least), most) for fraction in share[2:]))
+def _estimate(share: Share, size: int) -> Estimate:
+    """The spectra that were seen are not in doubt, which bounds it."""
+    least, most = share.k, size - (share.n - share.k)
+    return Estimate(*(min(max(round(size * fraction), least), most) for fraction in share[2:]))

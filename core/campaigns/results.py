@@ -2,14 +2,13 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from fiberscope.campaigns.campaigns import Progress, conflicts, progress
+from fiberscope.campaigns.campaigns import Progress, disputed, progress
 from fiberscope.campaigns.extrapolation import (
     Extrapolation,
     extrapolate,
@@ -20,12 +19,13 @@ from fiberscope.campaigns.extrapolation import (
 from fiberscope.errors import InputError
 from fiberscope.intervals import clopper_pearson
 from fiberscope.labels.campaign import Campaign
-from fiberscope.labels.consensus import count_votes
-from fiberscope.labels.context import contexts
+from fiberscope.labels.consensus import Voting
+from fiberscope.labels.context import FLAGGED, in_context
 from fiberscope.labels.estimates import Share, krippendorff_alpha, size_needed, weighted_share
 from fiberscope.labels.schemes import Scheme
+from fiberscope.labels.seen import Seen, count_by, gather, group_by, total
 from fiberscope.labels.store import LabelStore
-from fiberscope.labels.tally import Seen, Tally, group_by, plain, seen_spectra, tally
+from fiberscope.labels.tally import Tally, plain, tally
 from fiberscope.workspace import Workspace
 
 ALL = "all"
@@ -134,10 +134,9 @@ def campaign_results(
         raise InputError(f"{campaign.name} is blind until {campaign.lead}, its lead, unblinds it")
     if not 0.001 <= precision < 0.5:
         raise InputError(f"The precision must be between 0.1% and 50%, not {100 * precision:g}%")
-    seen, counts = seen_spectra(store, campaign), tally(store, name)
+    counts, voting = tally(store, name), Voting(store.labels(name))
+    seen, compared = counts.seen, voting.counts[voting.counts.sum(axis=1) > 1]
     sizes = _catalogue_sizes(store, campaign, catalogue) if catalogue else campaign.design.sizes
-    votes = count_votes(store.entries(name)).values()
-    compared = [spectrum.verdicts for spectrum in votes if len(spectrum.by_inspector) > 1]
     hindrance = obstacle(campaign, seen, sizes)
     classes = counts.scheme.names
     needs = [
@@ -149,9 +148,9 @@ def campaign_results(
         progress=progress(store, name),
         alpha=krippendorff_alpha(compared),
         compared=len(compared),
-        unanimous=sum(len(set(verdicts)) == 1 for verdicts in compared),
-        conflicts=len(conflicts(store, name)),
-        settled=sum(spectrum.ruling is not None for spectrum in votes),
+        unanimous=int(((compared > 0).sum(axis=1) == 1).sum()),
+        conflicts=len(disputed(store, name)),
+        settled=int(voting.ruled.sum()),
         table=_tile_table(store, campaign, seen, counts.scheme),
         scatter={name: _between_tiles(campaign, seen, name, sizes) for name in classes},
         needed=max(filter(None, needs), key=lambda needed: needed.spectra, default=None),
@@ -178,7 +177,7 @@ def _catalogue_sizes(
             "only a sample of whole tiles can"
         )
     sizes = {program.lower(): count for program, count in catalogue.items()}
-    for program, count in Counter(store.members(campaign.id).values()).items():
+    for program, count in store.sample(campaign.id)["STRATUM"].value_counts().items():
         if sizes.get(program, 0) < count:
             raise InputError(
                 f"Give the catalogue's size for {program}: at least the sample's {count}"
@@ -189,18 +188,15 @@ def _catalogue_sizes(
 def _tile_table(
     store: LabelStore, campaign: Campaign, seen: list[Seen], scheme: Scheme
 ) -> pd.DataFrame:
-    verdicts = {spectrum.observation: spectrum.verdict for spectrum in seen}
-    sample = [
-        Seen(key, verdicts.get(key, ""), context, "")
-        for key, context in contexts(store.workspace, store.members(campaign.id)).items()
-    ]
-    rows = []
+    sample = gather(in_context(store.workspace, store.sample(campaign.id)).assign(VERDICT=""))
+    rows, inspected = [], group_by(seen, "tile")
     for program, members in group_by(sample, "program").items():
         for tile, spectra in group_by(members, "tile").items():
-            counts = Counter(spectrum.verdict for spectrum in spectra)
-            classes = [counts[name] for name in scheme.names]
-            flagged = sum(bool(spectrum.context.zwarn) for spectrum in spectra)
-            size = len(spectra)
+            counts = count_by(
+                (s for s in inspected.get(tile, ()) if s.program == program), "verdict"
+            )
+            classes, size = [counts[name] for name in scheme.names], total(spectra)
+            flagged = count_by(spectra, "zwarn")[FLAGGED]
             rows.append((program, tile, size, *classes, size - sum(classes), flagged))
     counted = ["OUT", *scheme.columns.values(), "UNDECIDED", "ZWARN"]
     return pd.DataFrame(rows, columns=["PROGRAM", "TILEID", *(f"N_{word}" for word in counted)])
@@ -230,13 +226,18 @@ def _needed(
     if design.method == "list" or (design.whole_tiles and (not units or lone_strata(units))):
         return None
 
+    drawn = sum(unit.times for unit in units)
+
     def forecast(size: int) -> tuple[float, float]:
         if design.whole_tiles or counts.weighted:
-            return weighted_share(units, sizes, size / len(units))[3:]
+            return weighted_share(units, sizes, size / drawn)[3:]
         return clopper_pearson(size * (counts.classes[hit].fraction if counts.n else 0.5), size)
 
-    more = size_needed(forecast, len(units), precision) - len(units)
+    more = size_needed(forecast, drawn, precision) - drawn
     # Some of the further spectra will be Unsure, and a tile brings many.
-    spectra = math.ceil(more * len(seen) / len(units)) if units else more
-    tiles, beyond = more if design.whole_tiles else None, len(seen) + spectra > sum(sizes.values())
+    spectra = math.ceil(more * total(seen) / drawn) if units else more
+    tiles, beyond = (
+        more if design.whole_tiles else None,
+        total(seen) + spectra > sum(sizes.values()),
+    )
     return Needed(precision, spectra, spectra * campaign.views, tiles, beyond)

@@ -44,10 +44,17 @@ class Blinding:
         """A table with TARGETID, with nulls for what is hidden. Filter and sort after this."""
         return withhold(table, self.scored)
 
-    def shows(self, entry: Entry) -> bool:
-        """Whether this person may see a label."""
-        if entry.campaign:
-            kept = entry.campaign in self.closed
-        else:
-            kept = entry.observation.targetid in self.labelled
-        return not kept or same_person(entry.inspector, self.person)
+    def shown(self, labels: pd.DataFrame) -> pd.DataFrame:
+        """The rows of a table of labels that this person may see."""
+        if not self.closed:
+            return labels
+        about = (labels[name].tolist() for name in ("CAMPAIGN", "TARGETID", "INSPECTOR"))
+        return labels[np.fromiter(map(self._shows, *about), bool)].reset_index(drop=True)
+
+    def of_entries(self, entries: list[Entry]) -> list[Entry]:
+        """`shown` for entries."""
+        return [e for e in entries if self._shows(e.campaign, e.observation.targetid, e.inspector)]
+
+    def _shows(self, campaign: str, targetid: int, inspector: str) -> bool:
+        kept = campaign in self.closed if campaign else targetid in self.labelled
+        return not kept or same_person(inspector, self.person)

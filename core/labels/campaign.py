@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from fiberscope.errors import InputError
 from fiberscope.labels.label import DEFAULT_SCHEME
 from fiberscope.spectra import Observation
@@ -119,16 +121,15 @@ class Campaign:
     def imported(self) -> bool:
         return self.dealt is not None
 
-    def assignments(self) -> dict[str, list[int]]:
-        """Each inspector's positions in the sample, dealt like cards."""
-        shares: dict[str, set[int]] = {name: set() for name in self.inspectors}
-        shares |= {name: set(share) for name, share in (self.dealt or {}).items()}
-        for card in range(0 if self.imported else self.size * self.views):
-            shares[self.inspectors[card % len(self.inspectors)]].add(card // self.views)
+    def assignments(self) -> dict[str, np.ndarray]:
+        """Each inspector's positions in the sample, in order, dealt like cards."""
+        cards = np.arange(0 if self.imported else self.size * self.views) // self.views
+        shares = {name: cards[n :: len(self.inspectors)] for n, name in enumerate(self.inspectors)}
+        shares |= {name: np.array(share, int) for name, share in (self.dealt or {}).items()}
         for giver, taker, positions in self.handovers:
-            shares[giver] -= set(positions)
-            shares.setdefault(taker, set()).update(positions)
-        return {name: sorted(share) for name, share in shares.items()}
+            shares[giver] = np.setdiff1d(shares[giver], positions)
+            shares[taker] = np.union1d(shares.get(taker, positions), positions)
+        return shares
 
     @cached_property
     def given_away(self) -> dict[str, set[int]]:

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from fiberscope.errors import InputError
-from fiberscope.labels.consensus import count_votes
-from fiberscope.labels.label import TIED, UNSURE, key_frame
+from fiberscope.labels.consensus import Voting
+from fiberscope.labels.label import TIED, UNSURE
 from fiberscope.labels.store import LabelStore
 from fiberscope.selecting.fields import Fields, Kind
 
@@ -40,9 +40,9 @@ def confusion(
         raise InputError(
             f"{field.name} is {field.kind.value}: choose a column with one value a row"
         )
-    votes = count_votes(store.entries(campaign, seen_by=seen_by, scheme=chosen.name))
-    values = _categories(fields.values([field], key_frame(votes))[field.name])
-    verdicts = pd.Series([each.consensus for each in votes.values()], dtype=object)
+    spectra = Voting(store.labels(campaign, seen_by=seen_by, scheme=chosen.name)).table()
+    verdicts = spectra.pop("VERDICT").astype(object)
+    values = _categories(fields.values([field], spectra)[field.name])
     rows = [*chosen.names, *(name for name in (UNSURE, TIED) if verdicts.eq(name).any())]
     place = {name.casefold(): number for number, name in enumerate(rows)}
     heads = sorted(values.cat.categories, key=lambda head: place.get(head.casefold(), len(place)))

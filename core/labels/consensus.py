@@ -1,49 +1,62 @@
 """One verdict for each spectrum, however many inspectors saw it."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from statistics import multimode
+import numpy as np
+import pandas as pd
 
-from fiberscope.labels.label import TIED, UNSURE, Entry
-from fiberscope.spectra import Observation
-
-
-@dataclass(slots=True)
-class Votes:
-    """Each inspector's latest verdict on one spectrum, and the lead's ruling if there is one."""
-
-    by_inspector: dict[str, Entry] = field(default_factory=dict)
-    ruling: Entry | None = None
-
-    @property
-    def verdicts(self) -> list[str]:
-        return [str(entry.label.verdict) for entry in self.by_inspector.values()]
-
-    @property
-    def split(self) -> bool:
-        """Whether they name different classes. Unsure contradicts none."""
-        return len(set(self.verdicts) - {UNSURE}) > 1
-
-    @property
-    def consensus(self) -> str:
-        """The ruling, else the class with the most votes, else Tied or Unsure."""
-        if self.ruling:
-            return str(self.ruling.label.verdict)
-        if len(verdicts := self.verdicts) == 1:
-            return verdicts[0]
-        leading = multimode(verdict for verdict in verdicts if verdict != UNSURE) or [UNSURE]
-        return leading[0] if len(leading) == 1 else TIED
+from fiberscope.labels.frames import people
+from fiberscope.labels.label import TIED, UNSURE
+from fiberscope.spectra import KEY
 
 
-def count_votes(entries: Iterable[Entry]) -> dict[Observation, Votes]:
-    """The votes on each spectrum that has any, from entries of one scheme."""
-    votes: defaultdict[Observation, Votes] = defaultdict(Votes)
-    for entry in sorted(entries, key=lambda entry: (entry.time, entry.id)):
-        if entry.label.verdict is None:
-            continue
-        if entry.action == "settle":
-            votes[entry.observation].ruling = entry
-        else:
-            votes[entry.observation].by_inspector[entry.inspector.casefold()] = entry
-    return dict(votes)
+class Voting:
+    """The votes in a table of one scheme's labels: each inspector's latest verdict on a spectrum.
+
+    Attributes:
+        spectra: The `KEY` columns of the N spectra that have a label, even one with no verdict.
+        numbers: For each label, its spectrum's row among those.
+        counts: (N, V), the inspectors' votes for each verdict in use.
+        ruled: (N,), whether the lead has ruled.
+        split: (N,), whether inspectors name different classes. Unsure contradicts none.
+        verdicts: (N,), the ruling, else the class with the most votes, else Tied or Unsure;
+            null where nobody gave a verdict.
+    """
+
+    def __init__(self, labels: pd.DataFrame) -> None:
+        self.numbers = numbers = labels.groupby(KEY, sort=False).ngroup().to_numpy()
+        _, firsts = np.unique(numbers, return_index=True)
+        self.spectra = labels[KEY].take(firsts).reset_index(drop=True)
+
+        names = pd.Index([UNSURE, TIED, *labels["LABEL"].dropna().unique()], "string").unique()
+        codes, found = pd.factorize(labels["LABEL"])
+        codes = np.append(names.get_indexer(found), -1)[codes]
+        is_ruling = labels["ACTION"].eq("settle").to_numpy(bool)
+        cast = np.flatnonzero(codes >= 0)
+        if labels["CAMPAIGN"].nunique() > 1:  # one person may have voted in each
+            voters = {"spectrum": numbers, "person": np.where(is_ruling, "", people(labels))}
+            by_time = pd.DataFrame(voters).take(
+                cast[labels["TIME"].array[cast].argsort(kind="stable")]
+            )
+            cast = by_time.drop_duplicates(keep="last").index.to_numpy()
+        votes, rulings = cast[~is_ruling[cast]], cast[is_ruling[cast]]
+
+        shape = len(firsts), len(names)
+        cells = numbers[votes] * len(names) + codes[votes]
+        self.counts = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
+        for_classes = self.counts[:, 1:]
+        most = for_classes.max(axis=1)
+        leaders = (for_classes == most[:, None]).sum(axis=1)
+        chosen = np.select(
+            [self.counts.sum(axis=1) == 0, most == 0, leaders > 1],
+            [-1, names.get_loc(UNSURE), names.get_loc(TIED)],
+            1 + for_classes.argmax(axis=1),
+        )
+        chosen[numbers[rulings]] = codes[rulings]
+        self.ruled = np.bincount(numbers[rulings], minlength=len(firsts)) > 0
+        self.split = np.count_nonzero(for_classes, axis=1) > 1
+        self.verdicts = names.array.take(chosen, allow_fill=True)
+
+    def table(self) -> pd.DataFrame:
+        """The `KEY` columns and VERDICT of the spectra that have one."""
+        return self.spectra.assign(VERDICT=self.verdicts).dropna(
+            subset="VERDICT", ignore_index=True
+        )

@@ -26,56 +26,71 @@ def _table(name: str, *columns: Any) -> sa.Table:
     return sa.Table(f"fiberscope_{name}", _schema, *columns)
 
 
-def _key() -> list[sa.Column]:
-    return [
-        sa.Column("production", sa.Text),
-        sa.Column("batch", sa.Text),
-        sa.Column("targetid", sa.BigInteger),
-        sa.Column("slot", sa.BigInteger),
-    ]
+def _column(name: str, kind: Any = sa.Text, **options: Any) -> sa.Column:
+    return sa.Column(name, kind, **{"nullable": False} | options)
+
+
+def _deed() -> list[sa.Column]:
+    """Events and labels take their ids from one sequence."""
+    number = sa.Column("id", sa.Integer, primary_key=True, autoincrement=False)
+    return [number, *map(_column, ("time", "inspector", "campaign", "action"))]
 
 
 versions = _table("format", sa.Column("version", sa.Integer, primary_key=True, autoincrement=False))
 
-# Rows are only ever added. `ledger.py` gives each action its meaning.
+# All that is not a label. Rows are only ever added, and `ledger.py` gives each action its meaning.
 events = _table(
     "events",
-    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
-    sa.Column("time", sa.Text, nullable=False),
-    sa.Column("inspector", sa.Text, nullable=False),
-    sa.Column("campaign", sa.Text, nullable=False),
-    sa.Column("action", sa.Text, nullable=False),
-    *_key(),
-    sa.Column("details", sa.JSON, nullable=False),
+    *_deed(),
+    _column("details", sa.JSON),
+    sa.Column("spectra", sa.LargeBinary),  # a campaign's sample or a bulk tag's, as Parquet
 )
 
-# The spectra of an event that concerns many: a bulk tag, or a campaign's sample.
-members = _table(
-    "members",
-    sa.Column("event", sa.ForeignKey(events.c.id), primary_key=True),
-    sa.Column("position", sa.Integer, primary_key=True),
-    *_key(),
-    sa.Column("stratum", sa.Text, nullable=False),
+# Every label and ruling that was ever saved. Only the last three columns change.
+labels = _table(
+    "labels",
+    *_deed(),
+    _column("person", index=True),  # the inspector, in the letter case in which names are compared
+    *map(_column, ("scheme", "production", "batch")),
+    _column("targetid", sa.BigInteger, index=True),
+    _column("slot", sa.BigInteger),
+    sa.Column("verdict", sa.Text),
+    *map(_column, ("tags", "comment")),
+    sa.Column("z", sa.Double),
+    sa.Column("spectype", sa.Text),
+    sa.Column("quality", sa.Integer),
+    _column("imported", sa.Boolean),
+    _column("outside", sa.Boolean),
+    _column("group", sa.Integer),
+    _column("undone", sa.Boolean),
+    _column("stands", sa.Boolean),  # see `standing.py`
+    _column("changed", sa.Integer, index=True),  # the last id when either of those was set
 )
+
+# The labels that stood at some time, as Parquet. It only saves time, and may be emptied.
+snapshot = _table("snapshot", _column("version", sa.Integer), _column("labels", sa.LargeBinary))
+
+_lasts = sa.union_all(*(sa.select(sa.func.max(t.c.id).label("id")) for t in (events, labels)))
+LAST_ID = sa.select(sa.func.coalesce(sa.func.max(_lasts.subquery().c.id), 0))
 
 # The workspaces whose labels these are: see `ownership.py`.
 workspaces = _table(
     "workspaces",
     sa.Column("id", sa.Text, primary_key=True),
-    sa.Column("path", sa.Text, nullable=False),
+    _column("path"),
 )
 
 users = _table(
     "users",
     sa.Column("name", sa.Text, primary_key=True),
-    sa.Column("password_hash", sa.Text, nullable=False),
+    _column("password_hash"),
 )
 
 sign_ins = _table(
     "sign_ins",
     sa.Column("secret_hash", sa.Text, primary_key=True),
-    sa.Column("name", sa.Text, nullable=False),
-    sa.Column("expires", sa.BigInteger, nullable=False),
+    _column("name"),
+    _column("expires", sa.BigInteger),
 )
 
 
@@ -201,13 +216,13 @@ class Database:
     def is_empty(self) -> bool:
         """Whether it has no label, campaign or account."""
         with self.read() as connection:
-            return not any(connection.execute(t.select().limit(1)).first() for t in (events, users))
+            return not (connection.scalar(LAST_ID) or connection.execute(users.select()).first())
 
     def copy_from(self, source: sa.Connection) -> None:
         """Take in all of another database, or nothing."""
         with self.write() as connection:
             connection.execute(workspaces.delete())
-            for table in (events, members, workspaces, users, sign_ins):
+            for table in (events, labels, snapshot, workspaces, users, sign_ins):
                 for rows in source.execute(table.select()).mappings().partitions(10_000):
                     connection.execute(table.insert(), [dict(row) for row in rows])
 

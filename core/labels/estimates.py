@@ -2,12 +2,12 @@
 
 import math
 from bisect import bisect_left
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from fiberscope.intervals import clopper_pearson
 
@@ -25,6 +25,7 @@ class Share(NamedTuple):
     high: float
 
     @classmethod
+    @lru_cache(maxsize=4096)  # thousands of tiles have a few different counts between them
     def of(cls, k: int, n: int) -> "Share":
         """With the Clopper–Pearson interval."""
         if n == 0:
@@ -47,12 +48,14 @@ class Unit(NamedTuple):
     """What was drawn at random: one spectrum, or one tile.
 
     Of its `size` spectra with a verdict, `n` are in the group in question; `k` of those are hits.
+    The sample has `times` such units.
     """
 
     stratum: str
     size: int
     n: int
     k: int
+    times: int = 1
 
 
 def weighted_share(units: Iterable[Unit], sizes: Mapping[str, int], growth: float = 1) -> Share:
@@ -66,25 +69,27 @@ def weighted_share(units: Iterable[Unit], sizes: Mapping[str, int], growth: floa
         sizes: The population's size in each stratum.
         growth: Forecast the interval of a sample like this one, but so many times larger.
     """
+    from scipy.special import stdtrit
+
     rows = defaultdict(list)
     for unit in units:
         if unit.size:
             rows[unit.stratum].append(unit[1:])
     strata = {name: np.array(values, float).T for name, values in rows.items()}
-    weight = np.array([sizes[name] / size.sum() for name, (size, _, _) in strata.items()])
-    counts = np.array([n.sum() for _, n, _ in strata.values()])
-    hits = np.array([k.sum() for _, _, k in strata.values()])
+    sums = np.array([values[:3] @ values[3] for values in strata.values()]).reshape(-1, 3)
+    seen, counts, hits = sums.T
+    weight = [sizes[name] for name in strata] / seen
     if counts.sum() == 0:
         return Share.of(0, 0)
     total = weight @ counts
     fraction = float(weight @ hits / total)
 
     variances, freedoms = [], []
-    for scale, (size, n, k) in zip(weight / total, strata.values(), strict=True):
-        residual = scale * (k - fraction * n)
-        residual -= size * residual.sum() / size.sum()
-        freedoms.append(max(len(size) * growth - 1, 1))
-        variances.append(residual @ residual * len(size) / max(len(size) - 1, 1) / growth)
+    for scale, (size, n, k, times) in zip(weight / total, strata.values(), strict=True):
+        residual, drawn = scale * (k - fraction * n), times.sum()
+        residual -= size * (residual @ times) / (size @ times)
+        freedoms.append(max(drawn * growth - 1, 1))
+        variances.append(residual**2 @ times * drawn / max(drawn - 1, 1) / growth)
     variance = sum(variances)
 
     # A sample that happens to look uniform is worth no more than its weights allow (Kish).
@@ -92,7 +97,7 @@ def weighted_share(units: Iterable[Unit], sizes: Mapping[str, int], growth: floa
     if variance > 1e-18:
         effective = min(effective, fraction * (1 - fraction) / variance)
         freedom = variance**2 / sum(v**2 / f for v, f in zip(variances, freedoms, strict=True))
-    own, ideal = special.stdtrit([freedom, max(counts.sum() * growth - 1, 1)], 0.975)
+    own, ideal = stdtrit([freedom, max(counts.sum() * growth - 1, 1)], 0.975)
     effective /= max(own / ideal, 1) ** 2
     low, high = clopper_pearson(fraction * effective, effective)
     return Share(int(hits.sum()), int(counts.sum()), fraction, float(low), float(high))
@@ -116,20 +121,17 @@ def size_needed(
     return start + bisect_left(range(start, 10**9), True, key=enough)
 
 
-def krippendorff_alpha(ratings: Iterable[Sequence[str]]) -> float:
+def krippendorff_alpha(counts: np.ndarray) -> float:
     """Agreement beyond chance on nominal values: 1 is perfect, 0 is chance.
 
     Args:
-        ratings: For each spectrum, the verdicts that it was given.
+        counts: (spectra, verdicts), how often each spectrum was given each verdict.
 
     Returns:
         NaN unless some spectrum has two verdicts and two different ones are in use.
     """
-    totals: Counter[str] = Counter()
-    observed = 0.0
-    for verdicts in ratings:
-        if (count := len(verdicts)) > 1:
-            totals.update(verdicts)
-            observed += (count**2 - sum(c**2 for c in Counter(verdicts).values())) / (count - 1)
-    expected = totals.total() ** 2 - sum(count**2 for count in totals.values())
-    return 1 - (totals.total() - 1) * observed / expected if expected else math.nan
+    counts = counts[counts.sum(axis=1) > 1]
+    votes, totals = counts.sum(axis=1), counts.sum(axis=0)
+    observed = ((votes**2 - (counts**2).sum(axis=1)) / (votes - 1)).sum()
+    expected = totals.sum() ** 2 - totals @ totals
+    return float(1 - (totals.sum() - 1) * observed / expected) if expected else math.nan

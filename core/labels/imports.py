@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import chain, count
 from pathlib import Path
 
@@ -11,11 +12,12 @@ import pandas as pd
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 from fiberscope.io import prospect
-from fiberscope.labels.label import BLANK, Entry, clean_name, key_frame
-from fiberscope.labels.ledger import place
+from fiberscope.labels.frames import people
+from fiberscope.labels.label import BLANK, Entry, clean_name, key_frame, observations_of
 from fiberscope.labels.matching import match
 from fiberscope.labels.rows import from_prospect, read_entries, read_labels, texts, through_prospect
 from fiberscope.labels.schemes import EVERY, Scheme
+from fiberscope.labels.standing import place
 from fiberscope.labels.store import LabelStore
 from fiberscope.labels.travel import read_design, read_scheme, receive
 from fiberscope.spectra import Observation
@@ -120,10 +122,7 @@ def import_labels(
 def _name_for(store: LabelStore, source: Path) -> str:
     """The inspector of a file's unnamed rows: the same as last time, and no other file's."""
     sources = store.sources()
-    taken = {
-        name.casefold()
-        for name in (*sources.values(), *(e.inspector for e in store.entries(scheme=EVERY)))
-    }
+    taken = {*map(str.casefold, sources.values()), *people(store.labels(scheme=EVERY))}
     own = clean_name(f"{UNNAMED} ({source.name[-80:]})", "file's name")
     names = chain([UNNAMED, own], (f"{own} {number}" for number in count(2)))
     return sources.get(str(source)) or next(n for n in names if n.casefold() not in taken)
@@ -160,14 +159,16 @@ def _from_source(
 def _expected(store: LabelStore, rows: dict[int, Entry]) -> Callable[[int, Observation], bool]:
     """Whether a row's campaign holds a spectrum or, outside one, it was imported there before."""
     samples = {c.name.casefold(): c.id for c in store.campaigns()}
-    before = {
-        (e.observation, e.inspector.casefold()) for e in store.entries(scheme=EVERY) if e.imported
-    }
+
+    @cache
+    def before() -> set[tuple[Observation, str]]:
+        entries = store.entries(scheme=EVERY)
+        return {(e.observation, e.inspector.casefold()) for e in entries if e.imported}
 
     def expected(line: int, key: Observation) -> bool:
         if sample := samples.get(rows[line].campaign.casefold()):
             return key in store.members(sample)
-        return (key, rows[line].inspector.casefold()) in before
+        return (key, rows[line].inspector.casefold()) in before()
 
     return expected
 
@@ -241,7 +242,7 @@ def _not_in_campaigns(
     store: LabelStore, entries: list[Entry], scheme: Scheme, is_prospect: bool, report: ImportReport
 ) -> list[Entry]:
     """Drop campaigns' labels that come back in a table with no column for the campaign."""
-    ours = [entry for entry in store.entries(scheme=scheme.name) if entry.campaign]
+    ours = [e for c in store.campaigns() if c.scheme == scheme.name for e in store.entries(c.name)]
     labels = through_prospect(ours, scheme) if is_prospect else [entry.label for entry in ours]
     known = {(e.observation, e.inspector, label) for e, label in zip(ours, labels, strict=True)}
     fresh = [e for e in entries if (e.observation, e.inspector, e.label) not in known]
@@ -295,14 +296,19 @@ def _changes(
 
 
 def _add_bulk_tags(store: LabelStore, entries: list[Entry], report: ImportReport) -> None:
-    existing = store.bulk_entries() if entries else []
-    known = {(entry.observation, entry.inspector, entry.label.tags) for entry in existing}
+    if not entries:
+        return
+    old = store.bulk_tags()
+    known = set(
+        zip(observations_of(old), *(old[n].tolist() for n in ("INSPECTOR", "TAGS")), strict=True)
+    )
     selections = defaultdict(list)
     for entry in entries:
-        if (entry.observation, entry.inspector, entry.label.tags) in known or not entry.label.tags:
+        tags = ";".join(entry.label.tags)
+        if not tags or (entry.observation, entry.inspector, tags) in known:
             report.unchanged += 1
         else:
             report.added += 1
-            selections[entry.inspector, entry.label.tags].append(entry.observation)
+            selections[entry.inspector, tags].append(entry.observation)
     for (inspector, tags), observations in selections.items():
         store.tag(key_frame(observations), tags, inspector=inspector)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -149,19 +150,17 @@ class Entry(NamedTuple):
         return f"{', '.join(first)} and {last}" if first else last
 
 
-LABEL_COLUMNS = {
-    "LABEL": "string",
-    "TAGS": "string",
-    "COMMENT": "string",
-    "INSPECTOR": "string",
-    "TIME": "string",
-    "CORRECTED_Z": "Float64",
-    "CORRECTED_SPECTYPE": "string",
-    "QUALITY": "Int64",
-    "CAMPAIGN": "string",
-    "ACTION": "string",
-    "SCHEME": "string",
-}
+class Many(NamedTuple):
+    """Verdicts that were saved together."""
+
+    entries: tuple[Entry, ...]
+
+    @property
+    def change(self) -> str:
+        """In words, as `Entry.change`."""
+        counts = Counter(entry.label.verdict for entry in self.entries).most_common()
+        words = " and ".join(f"{verdict} on {count}" for verdict, count in counts)
+        return f"{words} {'spectrum' if counts[-1][1] == 1 else 'spectra'}"
 
 
 def key_frame(observations: Iterable[Observation]) -> pd.DataFrame:
@@ -173,26 +172,3 @@ def observations_of(frame: pd.DataFrame) -> list[Observation]:
     """The observations in a table's `KEY` columns, read by column so that IDs stay exact."""
     columns = (exact_ids(frame[name]) if name in KEY[2:] else frame[name] for name in KEY)
     return list(map(Observation._make, zip(*(column.tolist() for column in columns), strict=True)))
-
-
-def entry_frame(entries: Iterable[Entry]) -> pd.DataFrame:
-    """Entries as a table with the `KEY` columns and `LABEL_COLUMNS`."""
-    rows = [
-        (
-            *entry.observation,
-            entry.label.verdict,
-            ";".join(entry.label.tags),
-            entry.label.comment,
-            entry.inspector,
-            entry.time,
-            entry.label.z,
-            entry.label.spectype,
-            entry.label.quality,
-            entry.campaign,
-            entry.action,
-            None if entry.action == "bulk" else entry.scheme,
-        )
-        for entry in entries
-    ]
-    types = KEY_TYPES | LABEL_COLUMNS
-    return pd.DataFrame(rows, columns=list(types), dtype=object).astype(types)

@@ -17,17 +17,19 @@ from fiberscope.errors import InputError
 from fiberscope.files import atomic
 from fiberscope.labels.database import (
     FILE_NAME,
+    LAST_ID,
     Database,
     events,
+    labels,
     local_url,
-    members,
     timestamp,
     workspaces,
 )
+from fiberscope.labels.frames import SAMPLE_TYPES, unpacked
 from fiberscope.workspace import Workspace
 
 NOTE = "store.json"
-_LAST_EVENT = events.select().order_by(events.c.id.desc()).limit(1)
+_LAST_EVENT = sa.select(events.c.action, events.c.details).order_by(events.c.id.desc()).limit(1)
 _ADOPT = "`fiberscope store adopt`"
 
 
@@ -79,7 +81,7 @@ def move(workspace: Workspace, old: Database, new: Database) -> None:
     with old.write() as source:
         new.copy_from(source)
         claim(workspace, new)
-        last = source.scalar(sa.select(sa.func.max(events.c.id))) or 0
+        last = source.execute(LAST_ID).scalar_one()
         moved = {"action": "moved", "inspector": "", "campaign": "", "details": {"to": new.name}}
         source.execute(events.insert(), moved | {"id": last + 1, "time": timestamp()})
 
@@ -118,12 +120,12 @@ def _mismatch(workspace: Workspace, database: Database, note: dict[str, str]) ->
 
 def _may_be_about(workspace: Workspace, database: Database) -> bool:
     """False if the database names targets, and the workspace holds none of them."""
-    named = sa.union(
-        *(sa.select(t.c.targetid).where(t.c.targetid.is_not(None)) for t in (events, members))
-    )
+    samples = sa.select(events.c.spectra).where(events.c.spectra.is_not(None))
     with database.read() as connection:
-        targetids = connection.scalars(named).all()
-    return not targetids or not workspace.find(targetids, columns=["TARGETID"]).empty
+        targetids = set(connection.scalars(sa.select(labels.c.targetid)))
+        for content in connection.scalars(samples):
+            targetids.update(unpacked(content, SAMPLE_TYPES)["TARGETID"].tolist())
+    return not targetids or not workspace.find(list(targetids), columns=["TARGETID"]).empty
 
 
 def _workspaces(database: Database) -> dict[str, str]:
@@ -144,7 +146,7 @@ def _local_labels(folder: Path) -> str | None:
     if not (folder / FILE_NAME).exists():
         return None
     with closing(Database(local_url(folder))) as database, database.read() as connection:
-        return FILE_NAME if connection.scalar(sa.select(events.c.id).limit(1)) else None
+        return FILE_NAME if connection.scalar(LAST_ID) else None
 
 
 def _note(folder: Path) -> dict[str, str]:

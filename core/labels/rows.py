@@ -9,7 +9,8 @@ from fiberscope.files import PathLike
 from fiberscope.io import prospect
 from fiberscope.io.tables import parse_ids, parse_numbers
 from fiberscope.labels.database import timestamp
-from fiberscope.labels.label import BLANK, UNSURE, Entry, Label, clean_name, entry_frame
+from fiberscope.labels.frames import entry_frame
+from fiberscope.labels.label import BLANK, UNSURE, Entry, Label, clean_name
 from fiberscope.labels.matching import parse_times, read_rows, values_of
 from fiberscope.labels.schemes import REDSHIFT, Scheme
 from fiberscope.spectra import Observation

@@ -1,47 +1,23 @@
 """Counts of verdicts with their intervals, and a sentence on what they describe."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
-from fiberscope.labels.campaign import POPULATIONS, Campaign, same_person
-from fiberscope.labels.consensus import count_votes
-from fiberscope.labels.context import Context, contexts
+import pandas as pd
+
+from fiberscope.labels.campaign import Campaign
+from fiberscope.labels.consensus import Voting
+from fiberscope.labels.context import FLAGGED, UNKNOWN
+from fiberscope.labels.describing import describe_repeats, describe_sample, describe_selection
 from fiberscope.labels.estimates import Share, Unit, weighted_share
-from fiberscope.labels.label import ANOMALY, AVERAGE, TIED, UNSURE, Entry
+from fiberscope.labels.frames import people, tags_of
+from fiberscope.labels.label import ANOMALY, AVERAGE, TIED, UNSURE
 from fiberscope.labels.schemes import Scheme
+from fiberscope.labels.seen import Seen, count_by, gather, group_by, seen_spectra, total
 from fiberscope.labels.store import LabelStore
-from fiberscope.spectra import Observation
-
-UNKNOWN = "unknown"
-
-
-class Seen(NamedTuple):
-    """A spectrum with its one verdict."""
-
-    observation: Observation
-    verdict: str
-    context: Context
-    stratum: str
-
-    @property
-    def program(self) -> str:
-        return self.context.program or UNKNOWN
-
-    @property
-    def tile(self) -> str:
-        """The tile's number, or the batch's name for spectra that are not from a tile."""
-        return self.observation.batch if self.context.tileid is None else str(self.context.tileid)
-
-    @property
-    def zwarn(self) -> str:
-        return UNKNOWN if self.context.zwarn is None else "≠ 0" if self.context.zwarn else "0"
-
-    @property
-    def decided(self) -> bool:
-        return self.verdict not in (UNSURE, TIED)
 
 
 @dataclass(frozen=True)
@@ -95,6 +71,7 @@ class Tally(Count):
         flagged: The share of the inspected spectra with ZWARN ≠ 0.
         tags: Each tag's share, unweighted, of the `labelled` spectra: those with a verdict or
             a note. Tags that differ in case alone are one.
+        seen: What was counted.
     """
 
     describes: str
@@ -103,6 +80,7 @@ class Tally(Count):
     scheme: Scheme
     tags: dict[str, Share]
     labelled: int
+    seen: list[Seen] = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON: NaN is None."""
@@ -154,165 +132,85 @@ def tally(
         seen_by: Leave out what a blind campaign keeps from this person.
     """
     chosen = store.scheme(scheme, campaign)
-    entries = store.entries(campaign, scheme=chosen.name, seen_by=seen_by)
-    found = store.campaign(campaign) if campaign else _sole_campaign(store, entries)
+    labels = store.labels(campaign, scheme=chosen.name, seen_by=seen_by)
+    found = store.campaign(campaign) if campaign else _sole_campaign(store, labels)
     if found and not found.open_to(seen_by):
         inspector = inspector or seen_by
     if inspector:
-        entries = [
-            e for e in entries if e.action == "label" and same_person(e.inspector, inspector)
-        ]
-    seen = _seen(store, found, entries)
+        labels = labels[(labels["ACTION"] == "label") & (people(labels) == inspector.casefold())]
+    voting = Voting(labels)
+    spectra = seen_spectra(store, None if inspector else found, voting)
+    seen = gather(spectra)
+    decided = count_by((each for each in seen if each.decided), "stratum")
+    stratified = found if found and found.design.method == "stratified" and not inspector else None
+    weighted = stratified and decided.keys() == stratified.design.sizes.keys()
+    sizes = stratified.design.sizes if stratified and weighted else None
 
-    sizes = None
     if not seen:
         describes = "No spectrum has a verdict yet."
     elif found is None:
-        describes = _describe_selection(store, seen, seen_by)
+        describes = describe_selection(store, spectra, seen_by)
     elif inspector:
         describes = f"{inspector}'s own labels in {found.name}, not the campaign's result."
     else:
-        decided = {spectrum.stratum for spectrum in seen if spectrum.decided}
-        if found.design.method == "stratified" and decided == set(found.design.sizes):
-            sizes = found.design.sizes
-        describes = _describe_sample(found, seen, weighted=sizes is not None)
-    if repeats := len(seen) - len(
-        {(s.observation.targetid, s.context.tileid or s.tile) for s in seen}
-    ):
-        describes += (
-            f" {repeats:,} of them repeat{'s' * (repeats == 1)} a target of the same tile, "
-            "so the interval is too narrow."
-        )
+        describes = describe_sample(found, len(spectra), weighted=bool(sizes))
 
     def count(group: list[Seen]) -> Count:
-        verdicts = Counter(spectrum.verdict for spectrum in group)
+        verdicts, counted = count_by(group, "verdict"), [each for each in group if each.decided]
 
         def share(name: str) -> Share:
-            if sizes is None:
-                return Share.of(verdicts[name], len(group) - verdicts[UNSURE] - verdicts[TIED])
-            return _share(group, seen, sizes, lambda s: s.decided, lambda s: s.verdict == name)
+            return _share(counted, "verdict", name, decided, sizes)
 
         first, *others = chosen.names
         classes = {first: share(first)}
         classes |= {name: share(name) if others[1:] else classes[first].rest for name in others}
-        mixed = group is seen or len({s.stratum for s in group if s.decided}) > 1
-        return Count(classes, verdicts[UNSURE], verdicts[TIED], sizes is not None and mixed)
+        mixed = group is seen or len({each.stratum for each in counted}) > 1
+        return Count(classes, verdicts[UNSURE], verdicts[TIED], bool(sizes) and mixed)
 
+    fields = {by: by for by in ("program", "tile", "zwarn")}
+    if stratified:
+        fields.setdefault(stratified.design.by, "stratum")
     groups = {
-        by: {value: count(group) for value, group in group_by(seen, by).items()}
-        for by in ("program", "tile", "zwarn")
+        name: {value: count(group) for value, group in group_by(seen, by).items()}
+        for name, by in fields.items()
     }
-    if found and found.design.method == "stratified" and not inspector:
-        strata = group_by(seen, "stratum")
-        groups.setdefault(found.design.by, {name: count(group) for name, group in strata.items()})
-    flagged = _share(
-        seen, seen, sizes, lambda s: s.context.zwarn is not None, lambda s: bool(s.context.zwarn)
-    )
-    labelled = len({entry.observation for entry in entries})
+    known, labelled = [each for each in seen if each.zwarn != UNKNOWN], len(voting.spectra)
     return Tally(
         **vars(count(seen)),
-        describes=describes,
+        describes=describes + describe_repeats(spectra),
         groups=groups,
-        flagged=flagged,
+        flagged=_share(known, "zwarn", FLAGGED, count_by(known, "stratum"), sizes),
         scheme=chosen,
-        tags={tag: Share.of(k, labelled) for tag, k in count_tags(entries).items()},
+        tags={tag: Share.of(k, labelled) for tag, k in count_tags(labels).items()},
         labelled=labelled,
+        seen=seen,
     )
 
 
-def count_tags(entries: list[Entry]) -> dict[str, int]:
+def count_tags(labels: pd.DataFrame) -> dict[str, int]:
     """How many spectra have each tag, in whatever case; the commonest first."""
-    spelled: dict[str, str] = {}
-    tagged = defaultdict(set)
-    for entry in entries:
-        for tag in entry.label.tags:
-            tagged[spelled.setdefault(tag.casefold(), tag)].add(entry.observation)
-    return dict(Counter({tag: len(spectra) for tag, spectra in tagged.items()}).most_common())
+    if not (labels["TAGS"] != "").any():
+        return {}
+    return dict(Counter(tags_of(labels)["TAG"].tolist()).most_common())
 
 
-def _sole_campaign(store: LabelStore, entries: list[Entry]) -> Campaign | None:
+def _sole_campaign(store: LabelStore, labels: pd.DataFrame) -> Campaign | None:
     """The campaign that holds every verdict, if one does: its design then describes them."""
-    names = {entry.campaign for entry in entries if entry.label.verdict}
+    names = set(labels["CAMPAIGN"][labels["LABEL"].notna()].unique())
     return next((campaign for campaign in store.campaigns() if names == {campaign.name}), None)
 
 
-def seen_spectra(store: LabelStore, campaign: Campaign) -> list[Seen]:
-    """The spectra that have a verdict in a campaign."""
-    return _seen(store, campaign, store.entries(campaign.name))
-
-
-def _seen(store: LabelStore, campaign: Campaign | None, entries: list[Entry]) -> list[Seen]:
-    votes = count_votes(entries)
-    strata = store.members(campaign.id) if campaign else {}
-    return [
-        Seen(observation, votes[observation].consensus, context, strata.get(observation, ""))
-        for observation, context in contexts(store.workspace, votes).items()
-    ]
-
-
-def group_by(seen: list[Seen], by: str) -> dict[str, list[Seen]]:
-    """Spectra by one of their attributes, with numbers in numerical order."""
-    groups = defaultdict(list)
-    for spectrum in seen:
-        groups[getattr(spectrum, by)].append(spectrum)
-    order = sorted(groups, key=lambda v: (v == UNKNOWN, v.zfill(20) if v.isdigit() else v))
-    return {value: groups[value] for value in order}
-
-
 def _share(
-    group: list[Seen],
-    sample: list[Seen],
-    sizes: Mapping[str, int] | None,
-    counts: Callable[[Seen], bool],
-    is_hit: Callable[[Seen], bool],
+    group: list[Seen], by: str, value: str, sample: Counter[str], sizes: Mapping[str, int] | None
 ) -> Share:
-    counted = list(filter(counts, group))
+    """Of a group, the share with this value of a field.
+
+    Args:
+        sample: How many spectra of each stratum the group was taken from.
+        sizes: The population's strata, if the share is to be weighted.
+    """
     if sizes is None:
-        return Share.of(sum(map(is_hit, counted)), len(counted))
-    outside = Counter(s.stratum for s in sample if counts(s)) - Counter(s.stratum for s in counted)
-    units = [Unit(spectrum.stratum, 1, 1, is_hit(spectrum)) for spectrum in counted]
-    return weighted_share(units + [Unit(name, 1, 0, 0) for name in outside.elements()], sizes)
-
-
-def _describe_selection(store: LabelStore, seen: list[Seen], seen_by: str | None) -> str:
-    """Labels outside a campaign speak for more than themselves only if they are a full census."""
-    these = "this one labelled spectrum" if len(seen) == 1 else f"these {len(seen):,} spectra"
-    alone = f"Describes {these} only: not one random draw, so not the tile or the survey."
-    blinding = store.blinding(seen_by)
-    if any(blinding.hides(spectrum.observation.targetid) for spectrum in seen):
-        return alone  # to call them all the candidates would tell their scores
-    names = {spectrum.observation[:2] for spectrum in seen}
-    batches = store.workspace.batches()
-    keys = zip(batches["PRODUCTION"].tolist(), batches["BATCH"].tolist(), strict=True)
-    touched = batches[[key in names for key in keys]]
-    for population, column, belongs in (
-        ("candidates", "CANDIDATES", lambda context: context.candidate),
-        ("fof", "FOF_CANDIDATES", lambda context: context.fof_candidate),
-        ("all", "SPECTRA", lambda context: context.candidate is not None),
-    ):
-        if touched[column].sum() == len(seen) and all(belongs(s.context) for s in seen):
-            where = "one batch" if len(names) == 1 else f"{len(names):,} batches"
-            if stale := len(store.workspace.counted().among(touched).left_out):
-                which = "which" if stale == len(names) else f"{stale:,} of which"
-                where += f", {which} Survey leaves out for another of the same tile"
-            return (
-                f"All {len(seen):,} {POPULATIONS[population]} of {where}. The interval treats "
-                "them as independent; other tiles may differ by more."
-            )
-    return alone
-
-
-def _describe_sample(campaign: Campaign, seen: list[Seen], *, weighted: bool) -> str:
-    design = campaign.design
-    text = f"The sample is {design.description}."
-    if len(seen) < campaign.size:
-        text += f" So far {len(seen):,} of its {campaign.size:,} spectra have a verdict."
-    if design.method == "list":
-        return f"{text} It is not a random draw, so the fraction describes these spectra only."
-    if design.whole_tiles:
-        return f"{text} The interval treats spectra as independent; tiles may differ by more."
-    if design.method == "random":
-        return f"{text} The fraction estimates that of all {sum(design.sizes.values()):,}."
-    if weighted:
-        return f"{text} Fractions are weighted by stratum, to estimate those of the whole."
-    return f"{text} Until each stratum has a verdict, the fraction describes these spectra only."
+        return Share.of(count_by(group, by)[value], total(group))
+    units = [Unit(s.stratum, 1, 1, getattr(s, by) == value, s.spectra) for s in group]
+    outside = sample - count_by(group, "stratum")
+    return weighted_share(units + [Unit(name, 1, 0, 0, outside[name]) for name in outside], sizes)

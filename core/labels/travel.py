@@ -9,35 +9,38 @@ from collections import Counter, defaultdict
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 from fiberscope.labels.campaign import METHODS, NO_DESIGN, POPULATIONS, Campaign, Design
+from fiberscope.labels.frames import rows_in
 from fiberscope.labels.label import Entry, clean_name
+from fiberscope.labels.matching import values_of
 from fiberscope.labels.rows import texts
 from fiberscope.labels.schemes import READY_MADE, Scheme, make_scheme
 from fiberscope.labels.store import LabelStore
-from fiberscope.spectra import Observation
+from fiberscope.spectra import KEY, Observation
 
 _ABOUT = {"lead": str, "created": str, "views": int, "hide_score": bool, "blind": bool, "size": int}
 
 
-def design_columns(
-    store: LabelStore, entries: list[Entry], seen_by: str | None
-) -> dict[str, list[str | None]]:
-    """STRATUM and DESIGN for each entry. A stratum can tell the score, so the blind get neither."""
-    shown = [campaign for campaign in store.campaigns() if campaign.open_to(seen_by)]
-    strata = {campaign.name: store.members(campaign.id) for campaign in shown}
-    unwritten = {campaign.name: write_design(campaign) for campaign in shown}
-    hides = store.blinding(seen_by).hides
-    return {
-        "STRATUM": [
-            None if hides(e.observation.targetid) else strata.get(e.campaign, {}).get(e.observation)
-            for e in entries
-        ],
-        "DESIGN": [unwritten.pop(entry.campaign, None) for entry in entries],
-    }
+def travelling_columns(
+    store: LabelStore, labels: pd.DataFrame, scheme: Scheme, seen_by: str | None
+) -> pd.DataFrame:
+    """STRATUM, DESIGN and CLASSES. A stratum can tell the score, so the blind get only CLASSES."""
+    strata, designs, classes = np.full((3, len(labels)), None)
+    for campaign in store.campaigns():
+        rows = np.flatnonzero(labels["CAMPAIGN"] == campaign.name)
+        if len(rows) and campaign.open_to(seen_by):
+            sample = store.sample(campaign.id)
+            found = sample["STRATUM"].reindex(rows_in(sample, labels[KEY].take(rows)))
+            strata[rows], designs[rows[0]] = values_of(found), write_design(campaign)
+    strata[store.blinding(seen_by).hidden(labels["TARGETID"])] = None
+    classes[:1] = None if scheme in READY_MADE else json.dumps(scheme.to_dict())
+    columns = {"STRATUM": strata, "DESIGN": designs, "CLASSES": classes}
+    return pd.DataFrame(columns, labels.index, dtype="string")
 
 
 def write_design(campaign: Campaign) -> str:
@@ -63,10 +66,6 @@ def read_design(text: str) -> dict[str, Any]:
     except (ValueError, TypeError, KeyError, AttributeError):
         pass
     raise InputError("DESIGN is not as fiberscope wrote it: export again, or delete that column")
-
-
-def write_scheme(scheme: Scheme) -> str | None:
-    return None if scheme in READY_MADE else json.dumps(scheme.to_dict())
 
 
 def read_scheme(
@@ -113,7 +112,7 @@ def receive(
             )
         if not (about and known.imported):
             return False
-    strata = dict(store.members(known.id)) if known else {}
+    strata = store.strata(known.id) if known else {}
     strata |= {entry.observation: stratum if about else "" for entry, stratum in labels}
     entries = [*(store.entries(name) if known else ()), *(entry for entry, _ in labels)]
     dealt = _shares(entries, strata)

@@ -159,7 +159,7 @@ class CampaignReport(pn.viewable.Viewer):
                 "groups": _fractions(results, chosen),
                 "tile_rows": table[~is_total].head(LISTED_TILES).to_dict("records"),
                 "total_rows": table[is_total].to_dict("records"),
-                "disputed": list(campaigns.conflicts(store, self._name).items())[:LISTED_CONFLICTS],
+                "disputed": campaigns.conflicts(store, self._name, limit=LISTED_CONFLICTS).items(),
             }
         call = '{% import "campaigns/cards.html" as cards with context %}{{ cards[card]() }}'
         shown = (name for name in _CARDS if results or name not in _OPEN)

@@ -1,5 +1,7 @@
 import json
 import math
+from collections import defaultdict
+from statistics import multimode
 
 import krippendorff
 import numpy as np
@@ -13,8 +15,11 @@ from fiberscope.campaigns import samples
 from fiberscope.campaigns.campaigns import create_campaign, extend
 from fiberscope.campaigns.results import campaign_results, parse_catalogue
 from fiberscope.errors import InputError
+from fiberscope.labels.consensus import Voting
 from fiberscope.labels.estimates import Share, Unit, krippendorff_alpha, weighted_share
-from fiberscope.labels.label import key_frame
+from fiberscope.labels.frames import entry_frame
+from fiberscope.labels.label import Entry, Label, key_frame
+from fiberscope.labels.standing import place
 from fiberscope.labels.tally import tally
 from tests.labels.paper import (
     CATALOGUE,
@@ -91,6 +96,31 @@ def test_a_spectrum_counts_once_and_unsure_stands_apart(store):
     assert tally(store, inspector="Chen").n == 2
 
 
+@given(
+    st.lists(st.tuples(*map(st.sampled_from, ([0, 1, 2], "aAb*", "xy", [*"PQR", "Unsure", None]))))
+)
+def test_the_consensus_is_the_ruling_or_the_commonest_of_each_persons_latest(said):
+    entries = [
+        Entry(
+            observation(1, fiber),
+            Label(verdict),
+            who,
+            campaign,
+            "settle" if who == "*" else "label",
+        )
+        for fiber, who, campaign, verdict in said
+    ]
+    entries = list({place(entry): entry for entry in entries}.values())
+    latest, expected = defaultdict(dict), {}
+    for entry in filter(lambda entry: entry.label.verdict, entries):
+        latest[entry.observation.targetid][entry.inspector.lower()] = entry.label.verdict
+    for targetid, votes in latest.items():
+        leading = multimode(v for v in votes.values() if v != "Unsure") or ["Unsure"]
+        expected[targetid] = votes.get("*") or ("Tied" if leading[1:] else leading[0])
+    table = Voting(entry_frame(entries)).table()
+    assert dict(zip(table["TARGETID"], table["VERDICT"], strict=True)) == expected
+
+
 def test_a_tally_knows_when_every_candidate_of_its_tiles_is_labelled(store):
     label_as_paper(store)
     assert tally(store).describes.startswith("All 391 candidates of 6 batches")
@@ -109,7 +139,7 @@ def test_a_rescan_reaches_an_open_tally_and_keeps_the_labels(store, workspace):
 
 @given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=4), min_size=1, max_size=30))
 def test_alpha_matches_an_independent_library(ratings):
-    ours = krippendorff_alpha([list(map(str, row)) for row in ratings])
+    ours = krippendorff_alpha(np.array([np.bincount(row, minlength=3) for row in ratings]))
     if len({value for row in ratings if len(row) > 1 for value in row}) < 2:
         assert math.isnan(ours)
     else:

@@ -35,7 +35,7 @@ def restore(workspace, url=None, more=""):
 
 def assert_whole(store):
     assert store.own("zoë") == {ONE: Label("Anomaly", ("BAL", "DLA"), "Å, “odd”", 2.5, "QSO", 3)}
-    assert [(e.observation, e.label.tags) for e in store.bulk_entries()] == [(TWO, ("faint",))]
+    assert store.bulk_tags()[["TARGETID", "TAGS"]].to_numpy().tolist() == [[TWO.targetid, "faint"]]
     campaign = store.campaign("first")
     assert (campaign.lead, campaign.blind, campaign.hide_score) == ("lea", False, True)
     assert (campaign.size, campaign.design.sizes) == (6, {"bright": 312, "dark": 79})
@@ -53,6 +53,20 @@ def test_format_1_opens_whole_and_goes_on(workspace, url):
         assert store.add(TWO, "Average", inspector="zoë") == 19
 
 
+def test_an_upgraded_database_has_the_tables_of_a_new_one(workspace, tmp_path):
+    def layout(store):
+        found = sa.MetaData()
+        with store.database.read() as connection:
+            found.reflect(connection)
+        columns = (column for table in found.tables.values() for column in table.c)
+        indexes = (index.name for table in found.tables.values() for index in table.indexes)
+        return {*indexes, *((str(c), str(c.type), c.nullable, c.primary_key) for c in columns)}
+
+    restore(workspace)
+    new = LabelStore(Workspace(tmp_path / "new", create=True))
+    assert layout(LabelStore(workspace)) == layout(new)
+
+
 def test_an_unrelated_workspace_does_not_take_over_a_format_1_store(workspace, url, tmp_path):
     restore(workspace, url)
     other = Workspace(tmp_path / "other", create=True)
@@ -64,7 +78,7 @@ def test_an_unrelated_workspace_does_not_take_over_a_format_1_store(workspace, u
 
 
 def die_while_upgrading(path):
-    migration._add_missing_campaigns = lambda _: os.kill(os.getpid(), signal.SIGKILL)
+    migration._add_missing_campaigns = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
     LabelStore(path)
 
 

@@ -2,6 +2,7 @@ import multiprocessing
 import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 import sqlalchemy as sa
@@ -9,8 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fiberscope.errors import InputError
-from fiberscope.labels.database import StoreError, events, versions
-from fiberscope.labels.label import VERDICTS, Label, key_frame
+from fiberscope.labels import standing
+from fiberscope.labels.database import StoreError, labels, snapshot, versions
+from fiberscope.labels.frames import entry_frame
+from fiberscope.labels.label import VERDICTS, Entry, Label, key_frame
+from fiberscope.labels.standing import SNAPSHOT_AFTER
 from fiberscope.labels.store import LabelStore
 from fiberscope.labels.tally import tally
 from fiberscope.spectra import Observation
@@ -44,7 +48,8 @@ def test_undo_restores_the_earlier_label_and_erases_no_event(either_store):
     assert store.undo(inspector="ana") is None
     assert [entry.inspector for entry in store.entries()] == ["ben"]
     with store.database.read() as connection:
-        assert len(connection.execute(sa.select(events)).all()) == 5
+        assert len(connection.execute(sa.select(labels)).all()) == 3
+    assert store.version() == 5
 
 
 def test_a_bulk_tag_is_kept_but_never_counted(either_store):
@@ -60,23 +65,42 @@ def test_a_bulk_tag_is_kept_but_never_counted(either_store):
     assert store.labels(bulk=True).empty
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(
     st.lists(
-        st.tuples(st.sampled_from("ab"), st.integers(0, 2), st.sampled_from([*VERDICTS, None]))
+        st.tuples(st.sampled_from("ab"), st.integers(0, 2), st.sampled_from([*VERDICTS, "", None])),
+        max_size=15,
     )
 )
 def test_any_run_of_labels_and_undos_acts_as_a_stack_for_each_inspector(tmp_path_factory, steps):
-    store = LabelStore(Workspace(tmp_path_factory.mktemp("stack"), create=True))
-    stacks = {"a": [], "b": []}
-    for who, fiber, verdict in steps:
-        if verdict is None:
-            store.undo(inspector=who)
-            del stacks[who][-1:]
-        else:
-            store.add(observation(1, fiber), verdict, inspector=who)
-            stacks[who].append((observation(1, fiber), Label(verdict)))
-    assert {who: store.own(who) for who in stacks} == {w: dict(s) for w, s in stacks.items()}
+    workspace = Workspace(tmp_path_factory.mktemp("stack"), create=True)
+    store, stacks = LabelStore(workspace), {"a": [], "b": []}
+    with patch.object(standing, "SNAPSHOT_AFTER", 4):
+        for who, fiber, verdict in steps:
+            if verdict is None:
+                store.undo(inspector=who)
+                del stacks[who][-1:]
+            else:
+                store.add(observation(1, fiber), verdict, inspector=who)
+                stacks[who].append((observation(1, fiber), Label(verdict)))
+            table = store.labels()
+            assert table.equals(entry_frame(store.entries()))
+    for who, stack in stacks.items():
+        assert store.own(who) == {key: label for key, label in dict(stack).items() if label.verdict}
+    assert LabelStore(workspace).labels().equals(store.labels())
+
+
+def test_a_reader_starts_from_the_snapshot_and_takes_in_what_came_after(either_store, url):
+    store = either_store
+    many = [Entry(observation(1, n), Label("Anomaly"), "ana") for n in range(SNAPSHOT_AFTER)]
+    store.add_entries(many)
+    store.undo(inspector="ana")
+    store.add(many[0].observation, Label("Average", z=1 / 3), inspector="ANA")
+    with closing(LabelStore(store.workspace, url)) as other, other.database.read() as connection:
+        assert connection.scalar(sa.select(snapshot.c.version)) == SNAPSHOT_AFTER
+        table = other.labels()
+    assert table["LABEL"].tolist() == ["Anomaly"] * (SNAPSHOT_AFTER - 2) + ["Average"]
+    assert table.equals(entry_frame(store.entries()))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,67 @@
+"""Spectra with their one verdict, and the counts of those that a tally cannot tell apart."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import pandas as pd
+
+from fiberscope.labels.campaign import Campaign
+from fiberscope.labels.consensus import Voting
+from fiberscope.labels.context import UNKNOWN, in_context
+from fiberscope.labels.frames import rows_in
+from fiberscope.labels.label import TIED, UNSURE
+from fiberscope.labels.store import LabelStore
+
+
+class Seen(NamedTuple):
+    """So many `spectra` with the same verdict, in the same groups."""
+
+    verdict: str
+    program: str
+    tile: str
+    zwarn: str
+    stratum: str
+    spectra: int
+
+    @property
+    def decided(self) -> bool:
+        return self.verdict not in (UNSURE, TIED)
+
+
+def seen_spectra(store: LabelStore, campaign: Campaign | None, voting: Voting) -> pd.DataFrame:
+    """`voting.table()`, `in_context`, with each spectrum's STRATUM in the campaign."""
+    spectra, strata = in_context(store.workspace, voting.table()), ""
+    if campaign and any(campaign.design.sizes):  # only then do its strata have names
+        sample = store.sample(campaign.id)
+        rows = rows_in(sample, spectra)
+        strata = sample["STRATUM"].array.take(rows, allow_fill=True, fill_value="")
+    return spectra.assign(STRATUM=strata)
+
+
+def gather(spectra: pd.DataFrame) -> list[Seen]:
+    """From a table such as `seen_spectra`."""
+    columns = [name.upper() for name in Seen._fields[:-1]]
+    sizes = spectra.groupby(columns, sort=False, as_index=False).size()
+    return list(map(Seen, *(sizes[name].tolist() for name in sizes)))
+
+
+def total(seen: Iterable[Seen]) -> int:
+    return sum(each.spectra for each in seen)
+
+
+def count_by(seen: Iterable[Seen], by: str) -> Counter[str]:
+    """How many spectra have each value of a field."""
+    counts: Counter[str] = Counter()
+    for each in seen:
+        counts[getattr(each, by)] += each.spectra
+    return counts
+
+
+def group_by(seen: Iterable[Seen], by: str) -> dict[str, list[Seen]]:
+    """By the values of a field, with numbers in numerical order."""
+    groups = defaultdict(list)
+    for each in seen:
+        groups[getattr(each, by)].append(each)
+    order = sorted(groups, key=lambda v: (v == UNKNOWN, v.zfill(20) if v.isdigit() else v))
+    return {value: groups[value] for value in order}

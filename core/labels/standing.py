@@ -1,0 +1,114 @@
+"""Which labels stand: the rule that the database keeps, and a table of them in memory."""
+
+import threading
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import pandas as pd
+import sqlalchemy as sa
+
+from fiberscope.labels.database import Database, StoreError, labels, snapshot, timestamp
+from fiberscope.labels.frames import LABEL_TYPES, packed, typed_frame, unpacked
+from fiberscope.labels.label import BLANK, Entry, Label
+from fiberscope.spectra import Observation
+
+SNAPSHOT_AFTER = 2000  # changes; reading so many row by row takes about 10 ms
+
+_ABOUT = Entry._fields[2:-1]  # from the inspector to the group
+ENTRIES = sa.select(*labels.c[(*Observation._fields, *vars(BLANK), *_ABOUT)])
+
+_RENAMED = {"LABEL": "verdict", "CORRECTED_Z": "z", "CORRECTED_SPECTYPE": "spectype"}
+_TYPES = LABEL_TYPES | {"ID": "int64"}
+_CHANGES = sa.select(*(labels.c[_RENAMED.get(name, name.lower())] for name in _TYPES))
+_CHANGES = _CHANGES.add_columns(labels.c.stands, labels.c.changed)
+_CHANGES = _CHANGES.where(labels.c.changed > sa.bindparam("since"))
+
+
+def place(entry: Entry) -> tuple[Observation, str, str, str, str]:
+    """What a later entry must share with an earlier one to replace it."""
+    person = "" if entry.action == "settle" else entry.inspector.casefold()
+    return entry.observation, entry.campaign, entry.scheme, entry.action, person
+
+
+def _restating() -> sa.Update:
+    """A label stands if it says something, and is the last in its `place` that is not undone."""
+    own, later, fresh = labels.c, labels.alias().c, labels.alias().c
+    replaced = sa.exists().where(
+        *(later[n] == own[n] for n in (*Observation._fields, "campaign", "scheme", "action")),
+        (later.person == own.person) | (own.action == "settle"),
+        later.id > own.id,
+        ~later.undone,
+    )
+    notes = (own[name].is_not(None) for name in ("verdict", "z", "spectype", "quality"))
+    stands = sa.and_(sa.or_(*notes, own.tags != "", own.comment != ""), ~own.undone, ~replaced)
+    touched = sa.select(fresh.targetid).where(fresh.changed > sa.bindparam("since"))
+    wrong = labels.update().where(own.targetid.in_(touched), own.stands != stands)
+    return wrong.values(stands=~own.stands, changed=sa.bindparam("now"))
+
+
+RESTATE = (
+    _restating()
+)  # ends each write, from version `since` to `now`, that adds or undoes a label
+
+
+def to_row(entry: Entry, number: int) -> dict[str, Any]:
+    """A new row of `labels`."""
+    return dict(
+        zip(_ABOUT, entry[2:-1], strict=True),
+        **entry.observation._asdict(),
+        **vars(entry.label) | {"tags": ";".join(entry.label.tags)},
+        id=number,
+        time=entry.time or timestamp(),
+        person=entry.inspector.casefold(),
+        undone=False,
+        stands=True,
+        changed=number,
+    )
+
+
+def to_entry(row: sa.Row) -> Entry:
+    """From a row of `ENTRIES`."""
+    return Entry(Observation._make(row[:4]), _label(*row[4:10]), *row[10:])
+
+
+@lru_cache(maxsize=1024)  # most labels are a bare verdict
+def _label(verdict: str | None, tags: str, *notes: Any) -> Label:
+    return Label(verdict, tuple(tags.split(";")) if tags else (), *notes)
+
+
+class StandingLabels:
+    """Every label that stands, kept up by reading only the rows that have changed.
+
+    It starts from the database's snapshot, and renews that when it has fallen far behind.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self._database, self._lock = database, threading.Lock()
+        self._table: pd.DataFrame | None = None
+        self._version = self._unsaved = 0
+
+    def read(self) -> pd.DataFrame:
+        """The `KEY` columns, `LABEL_COLUMNS` and ID, oldest first. Never call it in a write."""
+        with self._lock:
+            with self._database.read() as connection:
+                if self._table is None:
+                    self._version, content = connection.execute(snapshot.select()).first() or (
+                        0,
+                        b"",
+                    )
+                    self._table = unpacked(content, _TYPES) if content else typed_frame([], _TYPES)
+                rows = connection.execute(_CHANGES, {"since": self._version}).all()
+            if rows:
+                changes = typed_frame(rows, _TYPES | {"STANDS": "bool", "CHANGED": "int64"})
+                kept = self._table[~self._table["ID"].isin(changes["ID"])]
+                table = pd.concat([kept, changes.loc[changes["STANDS"], list(_TYPES)]])
+                self._table = table.sort_values("ID", ignore_index=True)
+                self._version = int(changes["CHANGED"].max())
+                self._unsaved += len(rows)
+            if self._unsaved >= SNAPSHOT_AFTER:
+                self._unsaved, row = 0, {"version": self._version, "labels": packed(self._table)}
+                with suppress(StoreError), self._database.write() as connection:  # if read-only
+                    connection.execute(snapshot.delete())
+                    connection.execute(snapshot.insert(), row)
+            return self._table
