@@ -13,7 +13,7 @@ from fiberscope.errors import InputError
 from fiberscope.labels.accounts import Accounts
 from fiberscope.labels.campaign import NO_DESIGN, Campaign, Sample
 from fiberscope.labels.consensus import Voting
-from fiberscope.labels.frames import people, rows_in
+from fiberscope.labels.frames import entry_frame, people, rows_in
 from fiberscope.labels.label import Entry, Label, clean_name, observations_of
 from fiberscope.labels.store import LabelStore
 from fiberscope.spectra import KEY, Observation
@@ -29,8 +29,9 @@ class Progress(NamedTuple):
 
 @dataclass
 class Votes:
-    """Each inspector's verdict on one spectrum, and the lead's ruling if there is one."""
+    """Each inspector's verdict on one spectrum, any ruling, and the verdict under which it counts."""
 
+    consensus: str
     by_inspector: dict[str, Entry] = field(default_factory=dict)
     ruling: Entry | None = None
 
@@ -138,8 +139,11 @@ def conflicts(
 ) -> dict[Observation, Votes]:
     """The votes on the `disputed` spectra, or on the first `limit` of them."""
     keys = observations_of(disputed(store, name, settled=settled)[:limit])
-    found = {key: Votes() for key in keys}
-    for entry in store.entries(name, on=keys):
+    entries = store.entries(name, on=keys)
+    voting = Voting(entry_frame(entries))
+    verdicts = dict(zip(observations_of(voting.spectra), voting.verdicts, strict=True))
+    found = {key: Votes(verdicts[key]) for key in keys if key in verdicts}
+    for entry in entries:
         if entry.label.verdict and entry.action == "settle":
             found[entry.observation].ruling = entry
         elif entry.label.verdict:
