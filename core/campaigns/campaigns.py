@@ -29,7 +29,7 @@ class Progress(NamedTuple):
 
 @dataclass
 class Votes:
-    """Each inspector's verdict on one spectrum, any ruling, and the verdict under which it counts."""
+    """Who said what of one spectrum, any ruling, and the verdict under which it counts."""
 
     consensus: str
     by_inspector: dict[str, Entry] = field(default_factory=dict)
