@@ -24,9 +24,9 @@ from fiberscope.io.reading import read_quasars
 from fiberscope.simulate.healpix import simulate_quasars
 from fiberscope.spenderq.inference import decode, reconstruct
 from fiberscope.spenderq.model import Model, load_model
-from fiberscope.spenderq.network import best_device
 from fiberscope.spenderq.paper.spender import SpenderNetwork
-from fiberscope.spenderq.training.training import train
+from fiberscope.spenderq.training.training import ARCHITECTURES, train
+from fiberscope.threads import one_thread
 
 
 def mocks(folder: Path, count: int, seed: int) -> Path:
@@ -35,11 +35,10 @@ def mocks(folder: Path, count: int, seed: int) -> Path:
     return folder
 
 
-@torch.no_grad()
+@one_thread()
 def _infer(files: list[Path], which: str) -> tuple[int, float, float]:
     """Spectra, seconds and CPU seconds, from the files to continua, on one thread."""
-    torch.set_num_threads(1)
-    network = SpenderNetwork().to(best_device()).eval()  # its speed does not depend on its weights
+    network = SpenderNetwork().eval()  # its speed does not depend on its weights
     model = load_model(BUNDLED_MODEL) if which == "default_ensemble" else Model([network])
 
     def run(spectra):
@@ -49,7 +48,7 @@ def _infer(files: list[Path], which: str) -> tuple[int, float, float]:
             return decode(model, reconstruct(model, spectra), std=False)
         # Only the layers: no BAL search, fit quality or uncertainty.
         inputs = network.prepare(spectra.merged(), spectra.targets["Z"].to_numpy())
-        return network.decode(network.encode(inputs.to(network.device))).cpu()
+        return network.decode(network.encode(inputs))
 
     run(next(read_quasars(files[0])).take(slice(8)))  # compiled code is loaded once per process
     count, wall, cpu = 0, time.perf_counter(), time.process_time()
@@ -110,7 +109,7 @@ def compare(workdir: Path, count: int, paper_epochs: int, calibrate: bool) -> di
             steps.extend([time.perf_counter()] if total else [])
 
         model = train(known, workdir / name, architecture=name, progress=progress, **options)
-        batch = model.members[0].schedule(best_device()).batch
+        batch = ARCHITECTURES[name]().schedule().batch
         figures[name] = accuracy(model, unseen) | {
             "training_s": round(steps[-1] - started),
             "training_spectra_per_s": round(batch / np.median(np.diff(steps))),

@@ -14,13 +14,11 @@ from fiberscope.files import PathLike
 from fiberscope.io.conversion import as_spectra
 from fiberscope.spectra import KEY, Spectra
 from fiberscope.spenderq import inference
-from fiberscope.spenderq.inference import Continua, decode
-from fiberscope.spenderq.measuring import Absorption, absorption_of, measure
+from fiberscope.spenderq.inference import Continua, as_frame, decode
+from fiberscope.spenderq.measuring import Absorption, absorption_of, measure, measure_columns
 from fiberscope.spenderq.model import Model, load_model
-from fiberscope.spenderq.threads import one_thread
+from fiberscope.threads import one_thread
 from fiberscope.workspace import Workspace
-
-_CHUNK = 512  # quasars in memory at once, on every pixel
 
 
 @lru_cache(maxsize=2)
@@ -35,19 +33,23 @@ def _bundled() -> Model:
 
 def describe_quasars(workspace: Workspace, model: str, quasars: Spectra) -> pd.DataFrame:
     """The stored columns of each quasar; all null if the model does not reach its redshift."""
+    network = _model(workspace.path, model)
+    (low, high), size = network.members[0].redshifts, network.members[0].chunk
+    z = quasars.targets["Z"].to_numpy(float)
+    rows = np.flatnonzero((low < z) & (z < high))
+    if not len(rows):
+        return pd.DataFrame({"MODEL": [None] * len(z)})
+    # In order of redshift, so that a chunk's spectra cover much the same bins.
+    rows = rows[np.argsort(z[rows], kind="stable")] if len(rows) > size else rows
     with one_thread():
-        network = _model(workspace.path, model)
-        low, high = network.members[0].redshifts
-        z = quasars.targets["Z"].to_numpy(float)
-        rows = np.flatnonzero((low < z) & (z < high))
-        # In order of redshift, so that a chunk's spectra cover much the same bins.
-        rows = rows[np.argsort(z[rows], kind="stable")] if len(rows) > _CHUNK else rows
-        chunks = (rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK))
         parts = [
-            measure(network, quasars if len(at) == len(z) else quasars.take(at)).set_axis(at)
-            for at in chunks
+            measure_columns(network, quasars if len(at) == len(z) else quasars.take(at))
+            for at in np.array_split(rows, -(-len(rows) // size))
         ]
-    return pd.concat(parts or [pd.DataFrame()]).assign(MODEL=model).reindex(range(len(z)))
+    order = np.argsort(rows)
+    columns = {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+    found = as_frame(columns | {"MODEL": model})
+    return found if len(rows) == len(z) else found.set_axis(rows[order]).reindex(range(len(z)))
 
 
 def continua(workspace: PathLike | Workspace, rows: pd.DataFrame, std: bool = True) -> Continua:

@@ -1,8 +1,6 @@
 """Emission lines, slope and luminosity, measured on the unabsorbed continuum, with their errors."""
 
 import numpy as np
-from numba import njit
-from scipy.integrate import cumulative_trapezoid
 
 from fiberscope.spectra import LIGHT_SPEED
 
@@ -28,9 +26,10 @@ def _overlap(wave: np.ndarray, low: float, high: float) -> np.ndarray:
 
 def _luminosity_distance(z: np.ndarray) -> np.ndarray:
     """In cm."""
-    grid = np.linspace(0, 8, 801)
-    steps = LIGHT_SPEED / _HUBBLE / np.sqrt(_MATTER * (1 + grid) ** 3 + 1 - _MATTER)
-    return (1 + z) * np.interp(z, grid, cumulative_trapezoid(steps, grid, initial=0)) * _MEGAPARSEC
+    edges = np.linspace(0, 8, 801)
+    middles, step = (edges[1:] + edges[:-1]) / 2, edges[1]
+    steps = step * LIGHT_SPEED / _HUBBLE / np.sqrt(_MATTER * (1 + middles) ** 3 + 1 - _MATTER)
+    return (1 + z) * np.interp(z, edges, np.append(0, steps.cumsum())) * _MEGAPARSEC
 
 
 class Emission:
@@ -73,28 +72,27 @@ class Emission:
         seen = (rest[:, :1] < self._windows[:, 0] + 5) & (rest[:, 1:] > self._windows[:, 1] - 5)
         with np.errstate(all="ignore"):
             values = self._values(curves, z, seen)
-        columns = {name: values[name][:, 0] for name in COLUMNS}
-        for name in COLUMNS:
-            changes = values[name][:, 1:] - values[name][:, :1]
-            error = np.sqrt(np.nansum(changes**2, axis=1))
-            if name.endswith("FWHM"):  # a peak that is sharper than the bins cannot show
-                error = np.hypot(error, self._blur[name[:-5]])
-            columns[f"{name}_ERROR"] = np.where(np.isnan(columns[name]), np.nan, error)
-        return {name: column.astype("f4") for name, column in columns.items()}
+        found = np.array([values[name] for name in COLUMNS])
+        errors = np.sqrt(np.nansum((found[..., 1:] - found[..., :1]) ** 2, axis=2))
+        # A peak that is sharper than the bins cannot show.
+        blur = [[self._blur.get(name.removesuffix("_FWHM"), 0)] for name in COLUMNS]
+        errors = np.where(np.isnan(found[..., 0]), np.nan, np.hypot(errors, blur))
+        names = [*COLUMNS, *(f"{name}_ERROR" for name in COLUMNS)]
+        return dict(zip(names, np.vstack([found[..., 0], errors]).astype("f4"), strict=True))
 
     def _values(self, curves: np.ndarray, z: np.ndarray, seen: np.ndarray) -> dict[str, np.ndarray]:
         """(N, curves) by column."""
-        levels, clear = np.log(curves @ self._means.T), len(_CLEAR)
+        levels, clear = np.log(np.tensordot(curves, self._means, (2, 1))), len(_CLEAR)
         values: dict[str, np.ndarray] = {}
         lines = zip(_LINES.items(), self._lines, seen.T[-len(_LINES) :], strict=True)
         for (name, (_, *ends)), share, wanted in lines:
             bins, found = np.flatnonzero(share), np.full((3, *curves.shape[:2]), np.nan)
             along = np.log(self._wave[bins]) - self._log_wave[ends[0]]
             along /= np.diff(self._log_wave[ends])
-            inside = np.ascontiguousarray(curves[wanted][..., bins])
-            found[:, wanted] = _line(
-                inside, levels[wanted][..., ends], along, self._wave[bins], share[bins]
-            )
+            inside = curves[wanted, :, bins[0] : bins[-1] + 1].reshape(-1, len(bins)).T
+            windows = levels[wanted][..., ends].reshape(-1, 2).T
+            measures = _line(inside, windows, along, self._wave[bins], share[bins])
+            found[:, wanted] = np.reshape(measures, (3, -1, curves.shape[1]))
             values |= {f"{name}_EW": found[0], f"{name}_FWHM": found[1]}
             values[f"{name}_BLUESHIFT"] = LIGHT_SPEED * (1 - found[2] / _CARBON)
 
@@ -111,47 +109,32 @@ class Emission:
         return values
 
 
-@njit(cache=True, error_model="numpy")
 def _line(
     curves: np.ndarray, ends: np.ndarray, along: np.ndarray, wave: np.ndarray, width: np.ndarray
-) -> np.ndarray:
-    """(3, N, curves) a line's equivalent width, its FWHM and the wavelength that halves its flux.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(K,) each: a line's equivalent width, its FWHM and the wavelength that halves its flux.
 
     Args:
-        curves: (N, curves, bins) over the line.
-        ends: (N, curves, 2) the log of the flux in the two windows.
+        curves: (bins, K) over the line.
+        ends: (2, K) the log of the flux in the two windows.
         along: (bins,) from 0 at the first window to 1 at the second, in the log of the wavelength.
         wave, width: (bins,) Å.
     """
-    found, flux = np.full((3, curves.shape[0], curves.shape[1]), np.nan), np.empty(len(wave))
-    for row, curve in np.ndindex(curves.shape[:2]):
-        blue, red = ends[row, curve]
-        ew = total = 0.0
-        for j in range(len(wave)):
-            bare = np.exp(blue + (red - blue) * along[j])
-            flux[j] = curves[row, curve, j] - bare
-            ew += width[j] * flux[j] / bare
-            total += width[j] * max(flux[j], 0.0)
-        found[0, row, curve] = ew
-        if not total > 0:
-            continue
-        half, left = flux.max() / 2, total / 2
-        for j in range(len(wave)):
-            area = width[j] * max(flux[j], 0.0)
-            if 0 < left <= area:
-                found[2, row, curve] = wave[j] + width[j] * (left / area - 0.5)
-            left -= area
-        first, last = 0, len(wave) - 1
-        while flux[first] < half:
-            first += 1
-        while flux[last] < half:
-            last -= 1
-        rise, fall = wave[first], wave[last]
-        if first > 0:
-            rise -= (
-                (rise - wave[first - 1]) * (flux[first] - half) / (flux[first] - flux[first - 1])
-            )
-        if last < len(wave) - 1:
-            fall += (wave[last + 1] - fall) * (flux[last] - half) / (flux[last] - flux[last + 1])
-        found[1, row, curve] = LIGHT_SPEED * np.log(fall / rise)
-    return found
+    bare = np.exp(np.column_stack([1 - along, along]).astype("f4") @ ends)
+    flux, each, last = np.subtract(curves, bare, order="C"), np.arange(len(bare.T)), len(wave) - 1
+    ew = width.astype("f4") @ np.divide(flux, bare, out=bare)
+    areas = np.tril(np.tile(width.astype("f4"), (len(wave), 1))) @ np.maximum(flux, 0, out=bare)
+    half_area = np.where(areas[-1] > 0, areas[-1] / 2, np.nan)
+    at = (areas < half_area).sum(axis=0, dtype="i2")
+    middle = wave[at] + width[at] / 2 - (areas[at, each] - half_area) / flux[at, each]
+
+    half = flux.max(axis=0) / 2
+    above, count = flux >= half, np.arange(len(wave), dtype="i2")[:, None]
+
+    def crossing(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
+        share = (flux[inner, each] - half) / (flux[inner, each] - flux[outer, each])
+        return wave[inner] + np.where(inner == outer, 0, share) * (wave[outer] - wave[inner])
+
+    blue, red = last - (above * count[::-1]).max(axis=0), (above * count).max(axis=0)
+    rise, fall = crossing(blue, (blue - 1).clip(0)), crossing(red, (red + 1).clip(max=last))
+    return ew, np.where(half > 0, LIGHT_SPEED * np.log(fall / rise), np.nan), middle

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from fiberscope.errors import InputError
 from fiberscope.spectra import Arm, Spectra
@@ -14,6 +14,8 @@ from fiberscope.spenderq.absorption.outflows import against_damped
 from fiberscope.spenderq.fit_quality import judge_fit
 from fiberscope.spenderq.model import Model
 from fiberscope.spenderq.rest_frame import to_observed
+
+Columns = dict[str, Any]  # each an array or a list, with a row for each spectrum
 
 
 @dataclass(frozen=True)
@@ -40,27 +42,29 @@ class Continua:
         return continuum, to_observed(self.rest_wave, self.std, self.z, wave)
 
 
-def _fit(model: Model, arm: Arm, z: np.ndarray) -> dict[str, np.ndarray]:
+def _fit(model: Model, arm: Arm, z: np.ndarray) -> Columns:
     lead, *others = model.members
-    inputs, code, *_ = fit = lead.fit(lead.prepare(arm, z).to(lead.device))
-    quality = judge_fit(lead, fit)
+    inputs, code, *_ = fit = lead.fit(lead.prepare(arm, z))
+    quality = judge_fit(fit)
     fit = fit._replace(outflows=against_damped(fit.outflows, fit.residuals))
-    scale = torch.where(inputs.weight.any(dim=1), inputs.scale, torch.nan)
+    scale = np.where(inputs.weight.any(axis=1), inputs.scale, np.nan)
     spread, codes = lead.spread(inputs, code), [code, *(m.encode(inputs) for m in others)]
-    tensors = {
-        "LATENT": lead.latents(fit),
+    latent, bal_state = lead.latents(fit), np.full(len(z), None)
+    for row in np.flatnonzero(fit.outflows.certain() & fit.bal_state.any(axis=1)):
+        bal_state[row] = fit.bal_state[row].copy()
+    return describe_bals(fit.residuals, fit.outflows) | {
+        "LATENT": latent,
+        "LATENT_OUTLIER": _outlier_score(model, latent),
         "BAL_PROBABILITY": fit.outflows.probability(),
+        "BAL_STATE": bal_state,
         "FIT_OK": quality.fitted,
         "FIT_CHI2": quality.chi2,
         "FIT_EVIDENCE": quality.evidence,
         "FIT_SHIFT": lead.shift(code),
-        "FIT_STATE": torch.cat([scale[:, None], spread, *codes], dim=1),
+        "FIT_STATE": np.column_stack([scale, spread, *codes]).astype("f4"),
+        "QSO_SNR": _snr(arm, z),
+        "QSO_Z": z,
     }
-    columns = {name: value.cpu().numpy() for name, value in tensors.items()}
-    columns["BAL_STATE"] = np.full(len(z), None)
-    for row in (fit.outflows.certain() & fit.bal_state.any(dim=1)).nonzero()[:, 0].tolist():
-        columns["BAL_STATE"][row] = fit.bal_state[row].cpu().numpy()
-    return columns | describe_bals(fit.residuals, fit.outflows)
 
 
 def _snr(arm: Arm, z: np.ndarray) -> np.ndarray:
@@ -76,7 +80,6 @@ def _snr(arm: Arm, z: np.ndarray) -> np.ndarray:
     return snr
 
 
-@torch.no_grad()
 def reconstruct(model: Model, spectra: Spectra) -> pd.DataFrame:
     """Fit every spectrum as a quasar at the redshift `Z` of its row in `spectra.targets`.
 
@@ -93,7 +96,20 @@ def reconstruct(model: Model, spectra: Spectra) -> pd.DataFrame:
         - QSO_SNR: per pixel, at rest 1600-1800 Å.
         - FIT_STATE, BAL_STATE and QSO_Z: what `decode` needs.
     """
-    z = spectra.targets.reindex(columns=["Z"])["Z"].to_numpy("f8", na_value=np.nan)
+    return as_frame(fit_columns(model, spectra))
+
+
+def as_frame(columns: Columns) -> pd.DataFrame:
+    return pd.DataFrame(
+        {name: list(v) if getattr(v, "ndim", 1) > 1 else v for name, v in columns.items()}
+    )
+
+
+def fit_columns(model: Model, spectra: Spectra) -> Columns:
+    """`reconstruct`, as arrays."""
+    z = np.full(len(spectra), np.nan)
+    if "Z" in spectra.targets:
+        z = spectra.targets["Z"].to_numpy("f8", na_value=np.nan)
     low, high = model.members[0].redshifts
     if len(outside := z[~((low <= z) & (z <= high))]):
         raise InputError(
@@ -103,48 +119,42 @@ def reconstruct(model: Model, spectra: Spectra) -> pd.DataFrame:
     parts, chunk = [], model.members[0].chunk
     for first in range(0, len(z), chunk):
         rows = slice(first, first + chunk)
-        arm = spectra.take(rows).merged()
+        arm = (spectra if len(z) <= chunk else spectra.take(rows)).merged()
         with np.errstate(over="ignore"):
-            parts.append(_fit(model, arm, z[rows]) | {"QSO_SNR": _snr(arm, z[rows])})
+            parts.append(_fit(model, arm, z[rows]))
     if not parts:
         names = "LATENT BAL_PROBABILITY FIT_OK FIT_CHI2 FIT_STATE QSO_SNR LATENT_OUTLIER QSO_Z"
-        return pd.DataFrame(columns=names.split())
-    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    columns |= {"LATENT_OUTLIER": _outlier_score(model, columns["LATENT"]), "QSO_Z": z}
-    return pd.DataFrame({name: list(v) if v.ndim > 1 else v for name, v in columns.items()})
+        return {name: [] for name in names.split()}
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def _outlier_score(model: Model, latent: np.ndarray) -> np.ndarray:
-    if model.latent_mean is None or model.latent_covariance is None:
+    if model.latent_mean is None:
         return np.full(len(latent), np.nan, "f4")
-    root = np.linalg.cholesky(model.latent_covariance)
-    return np.linalg.norm(np.linalg.solve(root, (latent - model.latent_mean).T), axis=0).astype(
-        "f4"
-    )
+    return np.linalg.norm((latent - model.latent_mean) @ model.whitening, axis=1).astype("f4")
 
 
-@torch.no_grad()
 def decode_chunks(
-    model: Model, rows: pd.DataFrame, errors: bool, at: slice | np.ndarray = slice(None)
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The continua (n, M) in the bins `at`, and their independent errors (n, k, M), by chunks.
+    model: Model, states: np.ndarray, errors: bool, at: slice | np.ndarray = slice(None)
+) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+    """From FIT_STATEs (N, size), the continua (n, M) in the bins `at`, by chunks.
 
-    The errors are the members' differences from their mean and, if `errors`, the first one's own.
+    If `errors`, with their independent errors (n, k, M): the members' differences from their
+    mean, and the first one's own.
     """
-    lead = model.members[0]
-    sizes = [1, lead.spread_size] + [lead.code_size] * len(model.members)
-    if any(np.size(state) != sum(sizes) for state in rows["FIT_STATE"]):
-        raise InputError("these spectra were not reconstructed by this model: scan them again")
-    states = np.array(rows["FIT_STATE"].tolist(), "f4").reshape(len(rows), sum(sizes))
-    for chunk in torch.from_numpy(states).split(lead.chunk):
-        scale, spread, *codes = chunk.to(lead.device).split(sizes, dim=1)
-        pairs = zip(model.members, codes, strict=True)
-        each = torch.stack([member.decode(code)[:, at] for member, code in pairs], dim=1)
-        mean = each.mean(dim=1)
-        modes = each.sub_(mean[:, None]).mul_(len(codes) ** -0.5)
+    lead, count = model.members[0], len(model.members)
+    for first in range(0, max(len(states), 1), lead.chunk):
+        scale, spread, codes = np.hsplit(
+            states[first : first + lead.chunk], [1, 1 + lead.spread_size]
+        )
+        codes = np.hsplit(codes, count)
+        each = [member.decode(code, at) for member, code in zip(model.members, codes, strict=True)]
+        mean, modes = sum(each[1:], each[0]) / count, None
         if errors:
-            modes = torch.cat([modes, lead.modes(codes[0], spread, at)], dim=1)
-        yield (scale * mean).cpu().numpy(), modes.mul_(scale[..., None]).cpu().numpy()
+            apart = (np.stack(each, axis=1) - mean[:, None]) * count**-0.5
+            modes = np.concatenate([apart, lead.modes(codes[0], spread, at)], axis=1)
+            modes *= scale[..., None]
+        yield scale * mean, modes
 
 
 def decode(model: Model, rows: pd.DataFrame, std: bool = True) -> Continua:
@@ -156,9 +166,13 @@ def decode(model: Model, rows: pd.DataFrame, std: bool = True) -> Continua:
         std: Whether to work out the uncertainty too.
     """
     lead, continua, deviations = model.members[0], [], []
-    for continuum, modes in decode_chunks(model, rows, std):
+    size = 1 + lead.spread_size + lead.code_size * len(model.members)
+    states = rows["FIT_STATE"].tolist()
+    if any(np.size(state) != size for state in states):
+        raise InputError("these spectra were not reconstructed by this model: scan them again")
+    for continuum, modes in decode_chunks(model, np.array(states, "f4").reshape(-1, size), std):
         continua.append(continuum)
-        if std:
+        if modes is not None:
             variance = np.einsum("nkm,nkm->nm", modes, modes) + (lead.floor() * continuum) ** 2
             deviations.append(np.sqrt(variance))
     z = rows["QSO_Z"].to_numpy("f8")

@@ -1,10 +1,8 @@
-"""Batches of spectra as tensors, before and after they are compared with a model."""
+"""Batches of spectra as float32 arrays, before and after they are compared with a model."""
 
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 
 class Inputs(NamedTuple):
@@ -18,46 +16,44 @@ class Inputs(NamedTuple):
         scale: (N,) in the input's flux units.
     """
 
-    flux: Tensor
-    weight: Tensor
-    keep: Tensor
-    z: Tensor
-    scale: Tensor
+    flux: np.ndarray
+    weight: np.ndarray
+    keep: np.ndarray
+    z: np.ndarray
+    scale: np.ndarray
 
     @classmethod
     def of(cls, flux: np.ndarray, ivar: np.ndarray, z: np.ndarray, scale: np.ndarray) -> "Inputs":
         """Normalise spectra, with nothing left out yet."""
         with np.errstate(all="ignore"):
-            flux, weight = flux / scale[:, None], ivar * scale[:, None] ** 2
+            unit = scale.astype("f4")[:, None]
+            flux, weight = np.divide(flux, unit, dtype="f4"), (ivar * unit * unit).astype("f4")
         # No detector gives numbers beyond these, and they would overflow further on.
-        sane = (np.abs(flux) < 1e5) & (weight < 1e12)
-        flux, weight = np.where(sane, flux, 0), np.where(sane, weight, 0)
-        arrays = flux, weight, np.ones_like(flux), z, scale
-        return cls(*(torch.from_numpy(np.array(each, "f4")) for each in arrays))
+        wild = ~((np.abs(flux) < 1e5) & (weight < 1e12))
+        flux[wild] = weight[wild] = 0
+        return cls(flux, weight, np.ones_like(flux), z.astype("f4"), unit[:, 0])
 
-    def take(self, rows: Tensor | np.ndarray) -> "Inputs":
+    def take(self, rows: np.ndarray) -> "Inputs":
         return Inputs(*(each[rows] for each in self))
 
     def first(self, count: int) -> "Inputs":
         """Only the first `count` elements."""
-        return Inputs(*(each[:, :count] if each.ndim > 1 else each for each in self))
-
-    def to(self, device: torch.device) -> "Inputs":
-        return Inputs(*(each.to(device) for each in self))
+        flux, weight, keep = (np.ascontiguousarray(each[:, :count]) for each in self[:3])
+        return Inputs(flux, weight, keep, self.z, self.scale)
 
 
 class Residuals(NamedTuple):
     """Spectra over their models on the first M bins of `rest_frame.WAVE`.
 
     Attributes:
-        excess: (N, M) flux / model - 1, the model including the forest's mean absorption.
+        excess: (N, M) flux / model - 1.
         weight: (N, M) its inverse variance, the forest's scatter included.
-        log_model: (N, M) the log of the model, up to a constant for each spectrum.
+        model: (N, M) the normalised continuum under the forest's mean absorption.
     """
 
-    excess: Tensor
-    weight: Tensor
-    log_model: Tensor
+    excess: np.ndarray
+    weight: np.ndarray
+    model: np.ndarray
 
-    def take(self, rows: Tensor | np.ndarray) -> "Residuals":
+    def take(self, rows: np.ndarray) -> "Residuals":
         return Residuals(*(each[rows] for each in self))

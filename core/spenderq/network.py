@@ -1,19 +1,14 @@
-"""What the one trainer and the one inference path ask of a network."""
+"""What the one inference path asks of a network. It speaks numpy, whatever the network uses."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple, Protocol
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from fiberscope.spectra import Arm
 from fiberscope.spenderq.absorption.outflows import Outflows
 from fiberscope.spenderq.inputs import Inputs, Residuals
-
-
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 class Fit(NamedTuple):
@@ -25,52 +20,20 @@ class Fit(NamedTuple):
         outflows: Their broad absorption.
         distance: (N,) from the mean quasar's code in widths of the prior; 0 without a prior.
         residuals: Of the spectra as they were observed, troughs and all, against the continua.
+        remaining: Those of `inputs`.
         bal_state: (N, k) what `bal_transmission` needs; 0 unless a BAL is certain.
     """
 
     inputs: Inputs
-    code: Tensor
+    code: np.ndarray
     outflows: Outflows
-    distance: Tensor
+    distance: np.ndarray
     residuals: Residuals
-    bal_state: Tensor
+    remaining: Residuals
+    bal_state: np.ndarray
 
 
-class Schedule(NamedTuple):
-    """How long and how hard to train.
-
-    Attributes:
-        rounds: Each round's share of `epochs`. Absorption is found anew between rounds.
-        epochs: The default number of epochs in a round whose share is 1.
-        batch: Spectra in a batch.
-        epoch_batches: The fewest and the most batches in an epoch.
-        learning_rate: The peak of each round's one-cycle schedule.
-    """
-
-    rounds: tuple[float, ...]
-    epochs: int
-    batch: int
-    epoch_batches: tuple[int, int]
-    learning_rate: float
-
-
-class TrainingSet(Protocol):
-    """Training spectra with their current masks.
-
-    Attributes:
-        coverage: How many spectra have data in each element.
-        forests: By region, the clearest: records of `row` and the pixels' `rest`, `flux`, `ivar`.
-    """
-
-    coverage: np.ndarray
-    forests: dict[str, np.ndarray]
-
-    def __len__(self) -> int: ...
-
-    def read(self, rows: np.ndarray) -> Inputs: ...
-
-
-class Network(nn.Module, ABC):
+class Network(ABC):
     """One member of an ensemble.
 
     A `code` (N, code_size) is all that the decoder needs to rebuild a spectrum's continuum; it
@@ -79,48 +42,31 @@ class Network(nn.Module, ABC):
 
     name: ClassVar[str]
     redshifts: ClassVar[tuple[float, float]]  # between which it works
-    members: ClassVar[int]  # of an ensemble, unless told otherwise
     chunk: ClassVar[int]  # spectra to infer at once
-    rest_wave: np.ndarray
     code_size: int
     spread_size: int
     latent_size: int
     sizes: dict[str, int]  # the arguments that build one like it
 
-    @classmethod
-    def suited_to(cls, data: TrainingSet) -> "Network":
-        """An untrained one."""
-        return cls()
-
     @property
-    def device(self) -> torch.device:
-        return next(self.parameters()).device
-
-    @staticmethod
     @abstractmethod
-    def schedule(device: torch.device) -> Schedule: ...
+    def rest_wave(self) -> np.ndarray:
+        """Å, of the continua."""
+
+    @abstractmethod
+    def state(self) -> dict[str, np.ndarray]:
+        """What a model file stores of it."""
+
+    @abstractmethod
+    def load_state(self, state: Mapping[str, np.ndarray]) -> None: ...
 
     @staticmethod
     @abstractmethod
     def prepare(arm: Arm, z: np.ndarray) -> Inputs:
-        """Spectra on any grid as this network wants them, on the CPU."""
+        """Spectra on any grid as this network wants them."""
 
     @abstractmethod
-    def start_round(self, number: int, data: TrainingSet) -> None:
-        """Get ready for a round of training; the first is number 0."""
-
-    @abstractmethod
-    def loss(self, inputs: Inputs, epoch: int, epochs: int, count: int) -> Tensor:
-        """The loss of a batch, in one of a round's `epochs` over `count` spectra."""
-
-    def after_step(self, pace: float) -> None:
-        """Update what gradients do not; `pace` is the learning rate as a share of its peak."""
-
-    def finish(self, data: TrainingSet) -> None:
-        """After the last round, learn what only an ensemble's first network needs."""
-
-    @abstractmethod
-    def encode(self, inputs: Inputs) -> Tensor:
+    def encode(self, inputs: Inputs) -> np.ndarray:
         """The codes of spectra under the masks that they come with."""
 
     @abstractmethod
@@ -128,35 +74,28 @@ class Network(nn.Module, ABC):
         """Encode spectra whose absorption is not yet known."""
 
     @abstractmethod
-    def decode(self, code: Tensor) -> Tensor:
-        """(N, len(rest_wave)) normalised continua."""
+    def decode(self, code: np.ndarray, at: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """(N, len(rest_wave[at])) normalised continua."""
 
     @abstractmethod
-    def spread(self, inputs: Inputs, code: Tensor) -> Tensor: ...
+    def spread(self, inputs: Inputs, code: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def modes(self, code: Tensor, spread: Tensor, at: slice | np.ndarray) -> Tensor:
+    def modes(self, code: np.ndarray, spread: np.ndarray, at: slice | np.ndarray) -> np.ndarray:
         """(N, k, len(rest_wave[at])) independent errors of 1σ in the normalised continua."""
 
     def floor(self) -> np.ndarray:
         """(len(rest_wave),) the fractional error of a continuum that `modes` leave out."""
         return np.zeros(len(self.rest_wave), "f4")
 
-    def shift(self, code: Tensor) -> Tensor:
+    def shift(self, code: np.ndarray) -> np.ndarray:
         """(N,) km/s by which the lines lie redward of where the given redshift puts them."""
-        return code.new_zeros(len(code))
+        return np.zeros(len(code), "f4")
 
-    def bal_transmission(self, bal_state: Tensor) -> Tensor:
+    def bal_transmission(self, bal_state: np.ndarray) -> np.ndarray:
         """(N, len(rest_wave)) the share of the continuum that the outflows let through."""
-        return bal_state.new_ones(len(bal_state), len(self.rest_wave))
+        return np.ones((len(bal_state), len(self.rest_wave)), "f4")
 
     @abstractmethod
-    def residuals(self, inputs: Inputs, code: Tensor) -> Residuals: ...
-
-    @abstractmethod
-    def mask(self, inputs: Inputs) -> Tensor:
-        """The `keep` of these spectra for the next round of training."""
-
-    @abstractmethod
-    def latents(self, fit: Fit) -> Tensor:
+    def latents(self, fit: Fit) -> np.ndarray:
         """(N, latent_size) in which a short distance means alike."""

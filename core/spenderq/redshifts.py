@@ -1,10 +1,8 @@
 """A redshift at which the model fits, for a spectrum that it does not fit at the catalogue's."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
-import torch
-from scipy.ndimage import gaussian_filter1d
 
 from fiberscope.spectra import LIGHT_SPEED, Arm
 from fiberscope.spenderq.absorption.forest import usual_depth
@@ -23,10 +21,16 @@ _WORSE = 0.4  # in reduced chi-squared
 _SAME = 1500.0  # km/s
 
 
+@cache
+def _blur() -> np.ndarray:
+    apart = np.subtract.outer(*2 * [np.arange(len(_WAVE))]) / _SMOOTH
+    return np.exp(-0.5 * apart**2) * (np.abs(apart) < 4)
+
+
 def _lines(flux: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The flux's excess over its own smooth level, with high peaks tamed, and that level."""
     trust = np.sqrt(weight)
-    level = gaussian_filter1d(trust * flux, _SMOOTH) / (gaussian_filter1d(trust, _SMOOTH) + 1e-30)
+    level = (trust * flux) @ _blur() / (trust @ _blur() + 1e-30)
     level = np.maximum(level, 0.1 * np.abs(level).mean(axis=1, keepdims=True) + 1e-30)
     return np.arcsinh(2 * (flux / level - 1)) / 2, level
 
@@ -36,7 +40,7 @@ def _templates(network: Network) -> tuple[np.ndarray, np.ndarray]:
     """Trial redshifts (T,), and the mean quasar's `_lines` at each, (T, len(_WAVE))."""
     low, high = np.log1p(network.redshifts)
     stretch = np.exp(np.arange(low, high, _STEP))[:, None]
-    mean = network.decode(torch.zeros(1, network.code_size, device=network.device))[0].cpu()
+    mean = network.decode(np.zeros((1, network.code_size), "f4"))[0]
     rest = _WAVE / stretch
     flux = np.interp(rest, network.rest_wave, mean) * np.exp(
         -usual_depth(_WAVE, LYA) * (rest < LYA)
@@ -65,7 +69,6 @@ def _apart(z: np.ndarray, other: np.ndarray) -> np.ndarray:
     return LIGHT_SPEED * np.abs(np.log1p(z) - np.log1p(other)) > _SAME
 
 
-@torch.no_grad()
 def suggest_redshifts(
     network: Network,
     arm: Arm,
@@ -87,14 +90,14 @@ def suggest_redshifts(
     if not len(rows := np.flatnonzero(_apart(trials[:, [0, -1]], z[:, None]).any(axis=1))):
         return np.full(len(z), np.nan)  # the mean quasar and the fit agree with the catalogue
     gains, tried = np.full(trials.shape, -np.inf), trials[rows].ravel()
-    fit = network.fit(network.prepare(arm.take(rows.repeat(_TRIALS + 1)), tried).to(network.device))
-    quality, shift = judge_fit(network, fit), network.shift(fit.code).cpu().numpy()
-    gains[rows] = quality.evidence.where(quality.fitted, -torch.inf).view(len(rows), -1).cpu()
+    fit = network.fit(network.prepare(arm.take(rows.repeat(_TRIALS + 1)), tried))
+    quality, shift = judge_fit(fit), network.shift(fit.code)
+    gains[rows] = np.where(quality.fitted, quality.evidence, -np.inf).reshape(len(rows), -1)
     trials[rows] = ((1 + tried) * np.exp(shift / LIGHT_SPEED) - 1).reshape(len(rows), -1)
     # At a lower redshift more of the spectrum counts as evidence, Lyα above all. So of two fits,
     # one with a clearly worse chi-squared is out, whatever its evidence.
     misfits, evidence = np.full(trials.shape, np.inf), evidence.copy()
-    misfits[rows] = quality.chi2.where(quality.fitted, torch.inf).view(len(rows), -1).cpu()
+    misfits[rows] = np.where(quality.fitted, quality.chi2, np.inf).reshape(len(rows), -1)
     limit = misfits.min(axis=1) + _WORSE
     gains[misfits > limit[:, None]], evidence[chi2 > limit] = -np.inf, 0
     best = np.take_along_axis(trials, gains.argmax(axis=1)[:, None], 1)

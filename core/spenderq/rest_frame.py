@@ -1,7 +1,7 @@
 """The rest-frame bins on which spectra are compared, whatever grid they were observed on."""
 
-import numba
 import numpy as np
+from numba import njit
 
 from fiberscope.spectra import LIGHT_SPEED
 
@@ -26,33 +26,40 @@ FIRST_BINS = int(np.searchsorted(EDGES, 3170))  # every network has these; some 
 FOREST_BINS = int(np.searchsorted(WAVE, 1225))  # all that the forest can reach
 
 
-@numba.njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, error_model="numpy")
 def _rebin(
-    wave: np.ndarray, flux: np.ndarray, ivar: np.ndarray, z: np.ndarray, edges: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    mean = np.zeros((len(z), len(edges) - 1), np.float32)
-    weight = np.zeros_like(mean)
-    for row in range(len(z)):
-        pixel = np.searchsorted(wave, edges[0] * (1 + z[row]))
+    wave: np.ndarray,
+    flux: np.ndarray,
+    ivar: np.ndarray,
+    stretch: np.ndarray,
+    starts: np.ndarray,
+    edges: np.ndarray,
+    mean: np.ndarray,
+    weight: np.ndarray,
+) -> None:
+    # Unsigned, so that no index is checked for being negative.
+    size, one = np.uint64(len(wave)), np.uint64(1)
+    for row in range(len(stretch)):
+        pixel = np.uint64(starts[row])
         for j in range(len(edges) - 1):
-            first, end = pixel, edges[j + 1] * (1 + z[row])
-            while pixel < len(wave) and wave[pixel] < end:
-                pixel += 1
+            first, end, total, moment = pixel, edges[j + 1] * stretch[row], 0.0, 0.0
+            while pixel < size and wave[pixel] < end:
+                total += ivar[row, pixel]
+                moment += ivar[row, pixel] * flux[row, pixel]
+                pixel += one
+            if not total > 0:
+                continue
+            variance = total
             # Absorbed pixels have less photon noise, so plain weights would favour them and make
             # the forests of bright quasars deeper.
-            cap = np.inf
-            if j < FOREST_BINS and pixel > first:
-                cap = 0.7 * ivar[row, first:pixel].mean()
-            total = moment = variance = 0.0
-            for i in range(first, pixel):
-                if ivar[row, i] > 0:
-                    trust = min(np.float64(ivar[row, i]), cap)
+            if j < FOREST_BINS:
+                cap, total, moment, variance = 0.7 * total / (pixel - first), 0.0, 0.0, 0.0
+                for i in range(first, pixel):
+                    trust = ivar[row, i] if ivar[row, i] < cap else cap
                     total += trust
                     moment += trust * flux[row, i]
-                    variance += trust * trust / ivar[row, i]
-            if variance > 0:
-                mean[row, j], weight[row, j] = moment / total, total * total / variance
-    return mean, weight
+                    variance += trust if trust < cap else cap * cap / ivar[row, i]
+            mean[row, j], weight[row, j] = moment / total, total * total / variance
 
 
 def rebin(
@@ -72,31 +79,19 @@ def rebin(
     # One memory layout, so that the kernel is compiled once.
     wave, z = (np.array(each, "f8") for each in (wave, z))
     flux, ivar = (np.require(each, "f4", ["C", "W"]) for each in (flux, ivar))
-    return _rebin(wave, flux, ivar, z, EDGES)
+    mean, weight = np.zeros((2, len(z), len(WAVE)), "f4")
+    starts = np.searchsorted(wave, EDGES[0] * (1 + z))
+    _rebin(wave, flux, ivar, 1 + z, starts, EDGES, mean, weight)
+    return mean, weight
 
 
 def to_observed(
     rest_wave: np.ndarray, values: np.ndarray, z: np.ndarray, wave: np.ndarray
 ) -> np.ndarray:
     """(N, len(wave)) float32: rest-frame rows interpolated at observed `wave`, NaN outside."""
-    rest_wave, z, wave = (np.array(each, "f8") for each in (rest_wave, z, wave))
-    return _interpolate(rest_wave, np.require(values, "f4", ["C", "W"]), z, wave)
-
-
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _interpolate(
-    rest: np.ndarray, values: np.ndarray, z: np.ndarray, wave: np.ndarray
-) -> np.ndarray:
-    result, steps = np.empty((len(z), len(wave)), np.float32), 1 / np.diff(rest)
-    for row in range(len(z)):
-        j, shrink = 0, 1 / (1 + z[row])
-        for i in range(len(wave)):
-            at = wave[i] * shrink
-            while j < len(steps) - 1 and rest[j + 1] < at:
-                j += 1
-            while j > 0 and rest[j] > at:  # arms side by side overlap
-                j -= 1
-            along = (at - rest[j]) * steps[j]
-            value = values[row, j] + along * (values[row, j + 1] - values[row, j])
-            result[row, i] = value if -1e-9 <= along <= 1 + 1e-9 else np.nan
+    result, wave = np.empty((len(z), len(wave)), "f4"), np.asarray(wave, "f8")
+    nudged = np.array(rest_wave, "f8")
+    nudged[[0, -1]] *= 1 - 1e-12, 1 + 1e-12  # the ends are inside, however they were rounded
+    for row, stretch in enumerate(1 + np.asarray(z, "f8")):
+        result[row] = np.interp(wave, nudged * stretch, values[row], np.nan, np.nan)
     return result

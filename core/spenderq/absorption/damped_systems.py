@@ -14,13 +14,15 @@ _LEAST_CHANCE = 0.2  # likewise; a true DLA in a noisy forest often has no more
 _STEP = 150.0  # km/s in a cell
 _RANGE = 920.0, 1225.0  # rest Å
 _COLUMNS = np.arange(19.25, 22.3, 0.1)  # the thinner ones compete as explanations
-_TAIL = 150  # cells of a profile on each side
+_TAIL = 150  # cells of a profile on each side, beyond which it is held level
+_LONGEST = int(LIGHT_SPEED * np.log(_RANGE[1] / _RANGE[0]) / _STEP) + 5  # cells in a forest
 _LYB_SHIFT = round(LIGHT_SPEED * np.log(LYA / LYB) / _STEP)
 _LYB_SHARE = 0.041  # of Lyα's optical depth in the wings
 _CORES = ((4, 0.1), (10, 0.3))  # cells in a row that must be dark, and how dark; noise needs more
 _GRAIN = 0.55  # a cell's variance over F · (1 - F), with what it shares with its neighbours
 _CONTINUUM_ERROR = 0.04
 _COLUMN_ERROR = 0.06  # dex, from the forest's lines that blend into the wings
+_ONE = np.float32(1)
 _MOST = 8  # systems in one spectrum
 
 
@@ -36,8 +38,9 @@ def damped_transmission(wave: np.ndarray, z: float, log_column: float) -> np.nda
 
 
 _WITHIN = _STEP * (np.arange(-_TAIL, _TAIL + 1)[:, None] + np.linspace(-0.4, 0.4, 5))
-_PROFILES = np.exp(-wing_depth(_WITHIN, _COLUMNS[:, None, None])).mean(axis=2)
 _BETAS = np.exp(-_LYB_SHARE * wing_depth(_WITHIN, _COLUMNS[:, None, None])).mean(axis=2)
+_PROFILES = np.exp(-wing_depth(_WITHIN, _COLUMNS[:, None, None])).mean(axis=2)
+_PROFILES = np.pad(_PROFILES, [(0, 0), (_LONGEST - _TAIL,) * 2], "edge").astype("f4")
 # Systems in one cell and one step of the column: 0.2 DLAs per unit of redshift, fewer when thicker.
 _RATES = np.exp(-1.2 * (_COLUMNS - 20.3) - 2 * (_COLUMNS - 21.2).clip(0))
 _LOG_PRIOR = np.log(0.2 * 3.7 * _STEP / LIGHT_SPEED * _RATES / _RATES[_COLUMNS > 20.3].sum())
@@ -55,17 +58,18 @@ def find_damped(
     """
     cell = (LIGHT_SPEED * np.log(wave / wave[0]) / _STEP).astype(int)
     centres = wave[0] * np.exp((np.arange(cell[-1] + 1) + 0.5) * _STEP / LIGHT_SPEED)
-    depths = np.array([usual_depth(centres, line) for line in (LYA, LYB)])
+    means = np.exp([-usual_depth(centres, line) for line in (LYA, LYB)])
     pixels = np.searchsorted(wave, np.outer(1 + z, _RANGE)).tolist()
     ends = np.searchsorted(centres, np.outer(1 + z, [LYA, LYB]))
     systems: list[list[dict[str, Any]]] = [[] for _ in z]
-    found = np.empty((_MOST, 5))
     for row, (first, last) in enumerate(pixels):
         if last - first < 50:
             continue
         forest = flux[row, first:last], ivar[row, first:last], continuum[row, first:last]
-        cells = _cells(*forest, cell[first:last], depths, ends[row])
-        for at, at_error, column, error, chance in found[: _search(cells, found)].tolist():
+        cells = np.zeros((5, cell[last - 1] - cell[first] + 1), "f4")
+        if not _cells(*forest, cell[first:last], means, ends[row], cells):
+            continue
+        for at, at_error, column, error, chance in _search(cells):
             stretch = centres[cell[first]] * np.exp(at * _STEP / LIGHT_SPEED) / LYA
             place = {"z": stretch - 1, "z_error": stretch * at_error * _STEP / LIGHT_SPEED}
             systems[row].append(place | {"nhi": column, "nhi_error": error, "probability": chance})
@@ -78,105 +82,123 @@ def _cells(
     ivar: np.ndarray,
     continuum: np.ndarray,
     cell: np.ndarray,
-    depths: np.ndarray,
+    means: np.ndarray,
     ends: np.ndarray,
-) -> np.ndarray:
-    """(4, cells) transmission and its noise's variance; the forest's own mean and variance."""
-    cells = np.zeros((4, cell[-1] - cell[0] + 1))
+    cells: np.ndarray,
+) -> bool:
+    """Fill in the cells, and say whether any is dark.
+
+    Their rows are the transmission and its noise's variance, the forest's own mean and variance,
+    and 1 in a run that is dark enough for a damped system's core.
+    """
     for i in range(len(flux)):
         if continuum[i] > 0:
             cells[0, cell[i] - cell[0]] += ivar[i] * continuum[i] * flux[i]
-            cells[1, cell[i] - cell[0]] += ivar[i] * continuum[i] ** 2
+            cells[1, cell[i] - cell[0]] += ivar[i] * continuum[i] * continuum[i]
     for j in range(cells.shape[1]):
         at, noise = j + cell[0], 1 / (cells[1, j] + 1e-6)
-        mean = np.exp(-depths[0, at] * (at < ends[0]) - depths[1, at] * (at < ends[1]))
+        mean = (means[0, at] if at < ends[0] else 1.0) * (means[1, at] if at < ends[1] else 1.0)
         cells[0, j] *= noise
-        cells[1, j], cells[2, j] = noise + 0.02**2, mean  # the sky's subtraction is not perfect
-        cells[3, j] = _GRAIN * mean * (1 - mean) + _CONTINUUM_ERROR**2
-    return cells
+        cells[1, j], cells[2, j] = noise + 0.02 * 0.02, mean  # sky subtraction is not perfect
+        cells[3, j] = _GRAIN * mean * (1 - mean) + _CONTINUUM_ERROR * _CONTINUUM_ERROR
+    found = False
+    for core, darkness in _CORES:
+        total, moment = 1e-9, 0.0
+        for j in range(1, cells.shape[1]):
+            total += 1.0 / cells[1, j]
+            moment += 1.0 / cells[1, j] * cells[0, j]
+            if j > core:
+                total -= 1.0 / cells[1, j - core]
+                moment -= 1.0 / cells[1, j - core] * cells[0, j - core]
+            level, error, mean = moment / total, 1 / np.sqrt(total), cells[2, j]
+            is_dark = level < darkness * mean + 2 * error and level < mean - 2.5 * error
+            if is_dark and j >= core and (core == _CORES[0][0] or error > 0.08):
+                found = True
+                for i in range(j - core + 1, j + 1):
+                    cells[4, i] = 1
+    return found
 
 
-@njit(cache=True, error_model="numpy")
-def _search(cells: np.ndarray, found: np.ndarray) -> int:
+def _search(cells: np.ndarray) -> list[tuple[float, ...]]:
     """Fit each dark run of cells, from red to blue so that Lyβ is known before it is met.
 
-    Fills `found` with the cell, its error, the column, its error and the probability.
+    Returns:
+        Each system's cell and its error, its column and its error, and its probability.
     """
-    flux, noise, mean, variance = cells[0], cells[1], cells[2], cells[3]
-    size, count = len(flux), 0
-    dark = np.zeros(size + 1, np.bool_)
-    totals, moments = np.cumsum(1 / noise), np.cumsum(flux / noise)
-    for core, darkness in _CORES:
-        for j in range(core, size):
-            total = totals[j] - totals[j - core] + 1e-9
-            level, error = (moments[j] - moments[j - core]) / total, total**-0.5
-            if level < min(darkness * mean[j] + 2 * error, mean[j] - 2.5 * error):
-                dark[j - core + 1 : j + 1] |= core == _CORES[0][0] or error > 0.08
-    if not dark.any():
-        return 0
-    through = np.ones(size)
+    flux, noise, mean, variance, dark = cells
+    runs = np.flatnonzero(np.convolve(dark, [1, -1])).reshape(-1, 2)[::-1].tolist()
+    through, usual = np.ones_like(flux), mean / (noise + variance)
     for _ in range(2):  # a system lowers the forest's level, so the level is taken again
-        weight = through * mean / (noise + variance)
-        level = ((weight * flux).sum() + 300) / ((weight * through * mean).sum() + 300)
-        through[:], count, last = 1, 0, size - 1
-        while last >= 0 and count < _MOST:
-            first = last
-            while dark[first] and first > 0 and dark[first - 1]:
-                first -= 1
-            if dark[last]:
-                _fit(cells, level, through, max(first, 0), last, found[count])
-                if found[count, 2] > 0:
-                    _absorb(through, round(found[count, 0]), found[count, 2])
-                count += found[count, 4] > _LEAST_CHANCE
-            last = first - 1
-        if not count:
+        weight, found = through * usual, []
+        level = (weight @ flux + 300) / (weight @ (through * mean) + 300)
+        through.fill(1)
+        for first, end in runs:
+            posterior = np.full((end - first, len(_COLUMNS)), -300.0)
+            _weigh(cells, level, through, first, _PROFILES, _LOG_PRIOR, posterior)
+            peak = max(posterior.max(), 0.0)
+            posterior = np.exp(np.maximum(posterior - peak, -300))
+            total = posterior.sum()
+            if (chance := total / (total + np.exp(-peak))) <= _LEAST_CHANCE:
+                continue
+            by_column = posterior.sum(axis=0) / total
+            centre = _moments(np.arange(first, end), posterior.sum(axis=1) / total, 12**-0.5)
+            column = _moments(_COLUMNS, by_column, _COLUMN_ERROR)
+            _absorb(through, round(centre[0]), column[0])
+            chance *= by_column[_COLUMNS > LEAST_COLUMN].sum()
+            if chance > _LEAST_CHANCE:
+                found.append((*centre, *column, float(chance)))
+            if len(found) == _MOST:
+                break
+        if not found:
             break
-    return count
+    return found
 
 
-@njit(cache=True)
+def _moments(values: np.ndarray, chances: np.ndarray, floor: float) -> tuple[float, float]:
+    mean = float(chances @ values)
+    return mean, float(chances @ (values - mean) ** 2 + floor**2) ** 0.5
+
+
 def _absorb(through: np.ndarray, centre: int, column: float) -> None:
-    kind = np.argmin(np.abs(_COLUMNS - column))
-    for at, profile in ((centre, _PROFILES[kind]), (centre - _LYB_SHIFT, _BETAS[kind])):
-        for j in range(max(at - _TAIL, 0), min(at + _TAIL + 1, len(through))):
-            through[j] *= profile[j - at + _TAIL]
+    kind = np.abs(_COLUMNS - column).argmin()
+    alpha = _PROFILES[kind, _LONGEST - _TAIL :]
+    for at, profile in ((centre, alpha), (centre - _LYB_SHIFT, _BETAS[kind])):
+        low, high = max(at - _TAIL, 0), min(max(at + _TAIL + 1, 0), len(through))
+        through[low:high] *= profile[low - at + _TAIL :][: high - low]
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
-def _fit(
-    cells: np.ndarray, level: float, through: np.ndarray, first: int, last: int, result: np.ndarray
+def _weigh(
+    cells: np.ndarray,
+    level: float,
+    through: np.ndarray,
+    first: int,
+    profiles: np.ndarray,
+    log_prior: np.ndarray,
+    log_odds: np.ndarray,
 ) -> None:
-    """The posterior of one system centred between two cells, against there being none."""
-    flux, noise, mean, variance = cells[0], cells[1], cells[2], cells[3]
-    span = last - first + 1
-    low, high = max(first - 10 - 3 * span, 0), min(last + 11 + 3 * span, len(flux))
-
-    def log_likelihood(profile: np.ndarray, centre: int) -> float:
-        squares, product, logs = 0.0, 1.0, 0.0
-        for j in range(low, high):
-            passed = through[j] * profile[min(max(j - centre + _TAIL, 0), 2 * _TAIL)]
-            scatter = noise[j] + passed * passed * variance[j]
-            squares += (flux[j] - level * mean[j] * passed) ** 2 / scatter
-            product *= scatter
-            if j % 16 == 0:  # one logarithm for many cells
-                logs, product = logs + np.log(product), 1.0
-        return -(squares + logs + np.log(product)) / 2
-
-    none = log_likelihood(np.ones(2 * _TAIL + 1), 0)
-    posterior = np.full((span, len(_COLUMNS)), -1e3)
-    for at in range(span):
-        for kind in range(len(_COLUMNS)):
-            gain = log_likelihood(_PROFILES[kind], first + at) - none
-            posterior[at, kind] = gain + _LOG_PRIOR[kind]
-            if posterior[at, kind] < posterior[at, : kind + 1].max() - 12:
+    """Fill in the log odds (centres, columns) of one system, centred from `first` on, to none."""
+    span, kinds = log_odds.shape
+    low, high = max(first - 10 - 3 * span, 0), min(first + 10 + 4 * span, len(through))
+    none = 0.0
+    for at in range(-1, span):  # at -1 there is no system
+        best, depth = -np.inf, np.float32(at >= 0)
+        for kind in range(kinds if at >= 0 else 1):
+            misfit = 0.0
+            for start in range(low, high, 32):  # one logarithm for many cells
+                squares, product = np.float32(0), 1.0
+                shift = np.uint64(_LONGEST - first - at)
+                for j in range(np.uint64(start), np.uint64(min(start + 32, high))):
+                    passed = through[j] * (profiles[kind, j + shift] * depth + (_ONE - depth))
+                    scatter = cells[1, j] + passed * passed * cells[3, j]
+                    miss = cells[0, j] - level * cells[2, j] * passed
+                    squares += miss * miss / scatter
+                    product *= scatter
+                misfit += (squares + np.log(product)) / 2
+            if at < 0:
+                none = misfit
+                break
+            log_odds[at, kind] = odds = none - misfit + log_prior[kind]
+            best = odds if odds > best else best
+            if odds < best - 12:
                 break  # thicker ones fit worse still
-    peak = max(posterior.max(), 0.0)
-    posterior = np.exp((posterior - peak).clip(-300, 0))
-    total = posterior.sum()
-    by_cell, by_column = posterior.sum(axis=1) / total, posterior.sum(axis=0) / total
-    centre, column = (by_cell * np.arange(span)).sum(), (by_column * _COLUMNS).sum()
-    chance = total / (total + np.exp(-peak))
-    result[0], result[2] = first + centre, column * (chance > _LEAST_CHANCE)
-    result[1] = np.sqrt((by_cell * (np.arange(span) - centre) ** 2).sum() + 1 / 12)
-    result[3] = np.sqrt((by_column * (_COLUMNS - column) ** 2).sum() + _COLUMN_ERROR**2)
-    result[4] = chance * by_column[_COLUMNS > LEAST_COLUMN].sum()

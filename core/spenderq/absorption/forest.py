@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import median_filter
 
 from fiberscope.spectra import Arm
 from fiberscope.transitions import LYA
@@ -27,6 +26,12 @@ class Forests(NamedTuple):
     transmission: np.ndarray
     ivar: np.ndarray
     continuum: np.ndarray
+
+    @classmethod
+    def of(cls, flux: np.ndarray, ivar: np.ndarray, continuum: np.ndarray) -> "Forests":
+        usable = (ivar > 0) & (continuum > 0)
+        level = np.where(usable, continuum, np.float32(1))
+        return cls(flux / level, ivar * usable * level**2, level)
 
     def take(self, rows: np.ndarray) -> "Forests":
         return Forests(*(part[rows] for part in self))
@@ -67,13 +72,23 @@ def cut_forests(arm: Arm, continuum: np.ndarray, z: np.ndarray, region: str = "A
     low, high = (np.searchsorted(arm.wave, edge * (1 + z))[:, None] for edge in REGIONS[region])
     pixel = np.arange(high.max(initial=0))
     blue = np.s_[:, : len(pixel)]
-    inside = (pixel >= low) & (pixel < high) & (continuum[blue] > 0)
-    level = np.where(inside, continuum[blue], np.float32(1))
-    return Forests(arm.flux[blue] / level, arm.ivar[blue] * inside * level**2, level)
+    inside = (pixel >= low) & (pixel < high)
+    return Forests.of(arm.flux[blue], arm.ivar[blue] * inside, continuum[blue])
+
+
+def mean_transmission(arm: Arm, continuum: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """(N,) `Forests.mean` of region A, for which only that region's pixels are touched."""
+    low, high = (np.searchsorted(arm.wave, edge * (1 + z)) for edge in REGIONS["A"])
+    pixel = low[:, None] + np.arange((high - low).max(initial=0))
+    at = np.minimum(pixel, len(arm.wave) - 1) + len(arm.wave) * np.arange(len(z))[:, None]
+    flux, ivar, level = (each.take(at) for each in (arm.flux, arm.ivar, continuum))
+    return Forests.of(flux, ivar * (pixel < high[:, None]), level).mean()
 
 
 def implausible(levels: np.ndarray) -> np.ndarray:
     """(N,) which `Forests.levels` lie over 4σ from those of the forests at like wavelengths."""
+    from scipy.ndimage import median_filter
+
     order = np.argsort(levels[:, 0])
     usual = np.empty(len(levels))
     usual[order] = median_filter(levels[order, 1], min(len(levels) | 1, 101), mode="mirror")

@@ -3,10 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import numba
 import numpy as np
-import torch
-from torch import Tensor
+from numba import njit
 
 from fiberscope.spectra import LIGHT_SPEED
 from fiberscope.spenderq.inputs import Residuals
@@ -18,7 +16,7 @@ _LOW_IONS = {"MgII": 2799.1, "AlIII": 1858.8}  # searched where C IV is out of r
 # Lines that only deep troughs have: the other member of a wide doublet, P V, S IV, Lyβ and C III.
 _WEAK_LINES = (1402.8, 1175.7, 1128.0, 1118.0, 1073.0, 1062.7, LYB, 977.0)
 SPEED = np.arange(-3000, 27000, FINE_STEP)  # km/s towards us; below 0 allows for redshift errors
-DEPTHS = np.array([0.17, 0.3, 0.45, 0.6, 0.75, 0.92])
+DEPTHS = np.array([0.17, 0.3, 0.45, 0.6, 0.75, 0.92], "f4")
 _SHORTEST, _LONGEST = 7, 40  # cells in a trough: a BAL is 2,000 km/s wide by definition
 _CERTAIN = 5.0  # log odds: a probability of 0.993
 _DAMPED_ODDS = 0.05  # of a damped system within 20,000 km/s of the quasar
@@ -30,18 +28,22 @@ class _Search(NamedTuple):
 
     Attributes:
         bins: (ions, cells) the rest-frame bin of each speed.
-        scatter: (ions,) of a cell about a flat trough or a good continuum, beyond the noise.
+        share: (ions, cells) of that bin's width.
+        scatter: (ions, 1) of a cell about a flat trough or a good continuum, beyond the noise.
         odds: Of a BAL, before the spectrum is seen.
     """
 
     bins: np.ndarray
+    share: np.ndarray
     scatter: np.ndarray
     odds: float
 
     @classmethod
     def of(cls, lines: dict[str, float], scatter: list[float], odds: float) -> "_Search":
         seen = np.outer(list(lines.values()), np.exp(-SPEED / LIGHT_SPEED))
-        return cls(np.searchsorted(EDGES, seen).clip(1) - 1, np.array(scatter), odds)
+        bins = np.searchsorted(EDGES, seen).clip(1) - 1
+        share = (FINE_STEP / WIDTH[bins]).astype("f4")
+        return cls(bins, share, np.array(scatter, "f4")[:, None], odds)
 
 
 _CARBON = _Search.of(IONS, [0.06, 0.12, 0.2, 0.2, 0.25], 0.17)  # about one quasar in seven
@@ -58,30 +60,29 @@ class Outflows(NamedTuple):
         low: (N,) where C IV is out of range, so that all this is of Mg II.
     """
 
-    log_odds: Tensor
-    inside: Tensor
-    depth: Tensor
-    low: Tensor
+    log_odds: np.ndarray
+    inside: np.ndarray
+    depth: np.ndarray
+    low: np.ndarray
 
-    def take(self, rows: Tensor) -> "Outflows":
+    def take(self, rows: np.ndarray) -> "Outflows":
         return Outflows(*(each[rows] for each in self))
 
-    def put(self, rows: Tensor, others: "Outflows") -> None:
+    def put(self, rows: np.ndarray, others: "Outflows") -> None:
         for mine, theirs in zip(self, others, strict=True):
             mine[rows] = theirs
 
-    def certain(self) -> Tensor:
+    def certain(self) -> np.ndarray:
         return self.log_odds > _CERTAIN
 
-    def probability(self) -> Tensor:
+    def probability(self) -> np.ndarray:
         """(N,) of a BAL. No model is right to one part in a million, so long odds are tempered."""
-        beyond = (self.log_odds - _CERTAIN).clamp(min=0)
-        return torch.sigmoid(self.log_odds - beyond + beyond.log1p())
+        beyond = (self.log_odds - _CERTAIN).clip(min=0)
+        return _sigmoid(self.log_odds - beyond + np.log1p(beyond))
 
-    def strength(self) -> Tensor:
-        """(N,) 0 without a certain BAL, else the log of 1 + its equivalent width in km/s."""
-        width = self.depth.sum(dim=1) * FINE_STEP
-        return self.certain() * torch.log1p(width.clamp(min=400))
+
+def _sigmoid(log_odds: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-log_odds.clip(-80)))
 
 
 def _layout_prior() -> np.ndarray:
@@ -95,12 +96,12 @@ def _layout_prior() -> np.ndarray:
 _LAYOUT_PRIOR = _layout_prior()
 
 
-def footprint(lines: Mapping[float, float], blur: float = 1.5) -> Tensor:
+def footprint(lines: Mapping[float, float], blur: float = 1.5) -> np.ndarray:
     """(cells, FIRST_BINS) each cell's absorption in lines of these strengths, `blur` cells wide."""
     speeds = LIGHT_SPEED * np.log(np.array(list(lines))[:, None] / WAVE[:FIRST_BINS])
     reach = WIDTH[:FIRST_BINS] / 2 + blur * FINE_STEP
     near = (np.abs(SPEED[:, None, None] - speeds) < reach) * FINE_STEP / (2 * reach)
-    return torch.tensor(np.array(list(lines.values())) @ near, dtype=torch.float32)
+    return (np.array(list(lines.values())) @ near).astype("f4")
 
 
 _STRONG, _WEAK, _LOW = (
@@ -109,7 +110,6 @@ _STRONG, _WEAK, _LOW = (
 )
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
 def _sum_layouts(ratio: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The forward-backward sums over all sets of flat troughs that do not overlap.
 
@@ -121,54 +121,65 @@ def _sum_layouts(ratio: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, np.n
         The likelihood of one trough or more over that of none (N,), and the probability that a
         cell is in a trough, given that there is one (N, cells).
     """
-    count, depths, cells = ratio.shape
-    evidence, inside = np.empty(count), np.zeros((count, cells))
-    trough, run = np.empty(prior.shape), np.empty(cells)
-    before, after = np.ones(cells + 1), np.ones(cells + _LONGEST + 1)
-    for row in range(count):
-        trough[:] = 0
-        for depth in range(depths):
-            run[:] = 1 / depths
-            for width in range(1, _LONGEST + 1):
-                last = ratio[row, depth, width - 1 :]
-                for first in range(len(last)):
-                    run[first] *= last[first]
-                if width >= _SHORTEST:
-                    for first in range(len(last)):
-                        trough[width - _SHORTEST, first] += run[first]
-        trough *= prior
-        some = 0.0  # kept apart from the 1 of no trough, which would round it away
-        for end in range(1, cells + 1):
-            for width in range(_SHORTEST, min(_LONGEST, end) + 1):
-                some += before[end - width] * trough[width - _SHORTEST, end - width]
-            before[end] = 1 + some
-        for first in range(cells - 1, -1, -1):
-            total = after[first + 1]
-            for k in range(len(prior)):
-                total += trough[k, first] * after[first + _SHORTEST + k]
-            after[first] = total
-        # Troughs that have begun by a cell, less those that have ended.
-        some += 1e-300
-        for cell in range(cells):
-            begun = before[cell] * (after[cell] - after[cell + 1]) / some
-            ended = after[cell] * (before[cell] - before[max(cell - 1, 0)]) / some
-            inside[row, cell] = (inside[row, cell - 1] if cell else 0.0) + begun - ended
-        evidence[row] = some
+    count, _, cells = ratio.shape
+    evidence, inside = np.empty(count), np.empty((count, cells))
+    scratch = np.ones((len(prior) + 3, cells + _LONGEST + 1))
+    _forward_backward(ratio, prior, scratch[3:], *scratch[:3], evidence, inside)
     return evidence, inside
 
 
-def _cells(residuals: Residuals, search: _Search) -> tuple[Tensor, Tensor]:
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _forward_backward(
+    ratio: np.ndarray,
+    prior: np.ndarray,
+    trough: np.ndarray,
+    run: np.ndarray,
+    before: np.ndarray,
+    after: np.ndarray,
+    evidence: np.ndarray,
+    inside: np.ndarray,
+) -> None:
+    count, depths, cells = ratio.shape
+    for row in range(count):
+        for k in range(len(prior)):
+            for first in range(cells):
+                trough[k, first] = 0
+        for depth in range(depths):
+            for first in range(cells):
+                run[first] = 1 / depths
+            for width in range(1, min(_LONGEST, cells) + 1):
+                last, k = ratio[row, depth, width - 1 :], width - _SHORTEST
+                for first in range(len(last)):
+                    run[first] *= last[first]
+                    if k >= 0:
+                        trough[k, first] += run[first] * prior[k, first]
+        some = 0.0  # kept apart from the 1 of no trough, which would round it away
+        for end in range(1, cells + 1):
+            for width in range(_SHORTEST, min(_LONGEST, end) + 1):
+                first, k = np.uint64(end - width), np.uint64(width - _SHORTEST)
+                some += before[first] * trough[k, first]
+            before[end] = 1 + some
+        for first in range(cells - 1, -1, -1):
+            total, ends = after[first + 1], after[first + _SHORTEST :]
+            for k in range(len(prior)):
+                total += trough[k, first] * ends[k]
+            after[first] = total
+        # Troughs that have begun by a cell, less those that have ended.
+        evidence[row], chance = some + 1e-300, 0.0
+        for cell in range(cells):
+            begun = before[cell] * (after[cell] - after[cell + 1])
+            ended = after[cell] * (before[cell] - before[max(cell - 1, 0)])
+            inside[row, cell] = chance = chance + (begun - ended) / evidence[row]
+
+
+def _cells(residuals: Residuals, search: _Search) -> tuple[np.ndarray, np.ndarray]:
     """The excess and its weight, each (N, ions, cells)."""
-    device = residuals.excess.device
-    bins = torch.as_tensor(search.bins, device=device)
-    share = torch.as_tensor(FINE_STEP / WIDTH[search.bins], dtype=torch.float32, device=device)
-    scatter = torch.as_tensor(search.scatter[:, None] ** 2, dtype=torch.float32, device=device)
-    weight = residuals.weight[:, bins] * share
-    return residuals.excess[:, bins], weight / (1 + weight * scatter)
+    weight = residuals.weight.take(search.bins, axis=1) * search.share
+    return residuals.excess.take(search.bins, axis=1), weight / (1 + weight * search.scatter**2)
 
 
 def find_outflows(
-    residuals: Residuals, ratios: Tensor, settled: Outflows | None = None
+    residuals: Residuals, ratios: np.ndarray, settled: Outflows | None = None
 ) -> Outflows:
     """Weigh the evidence for broad troughs at one speed in all the `IONS` together.
 
@@ -179,11 +190,11 @@ def find_outflows(
         ratios: (ions,) the depth of a trough in each ion relative to C IV.
         settled: An earlier result whose odds are to stand, so that only the troughs are sought.
     """
-    log_odds = None if settled is None else settled.log_odds.clone()
+    log_odds = None if settled is None else settled.log_odds.copy()
     found = _search(residuals, _CARBON, ratios, log_odds)
     if settled is None:
         carbon, magnesium = (residuals.weight[:, s.bins[0]] > 0 for s in (_CARBON, _MAGNESIUM))
-        low = (carbon.sum(dim=1) < len(SPEED) / 2) & magnesium.any(dim=1) & ~found.certain()
+        low = (carbon.sum(axis=1) < len(SPEED) / 2) & magnesium.any(axis=1) & ~found.certain()
     else:
         low = settled.low
     if low.any():
@@ -193,38 +204,38 @@ def find_outflows(
     return found
 
 
-def find_magnesium(residuals: Residuals, log_odds: Tensor | None = None) -> Outflows:
+def find_magnesium(residuals: Residuals, log_odds: np.ndarray | None = None) -> Outflows:
     """The broad troughs of Mg II and Al III."""
-    return _search(residuals, _MAGNESIUM, residuals.excess.new_tensor([1, 0.6]), log_odds)
+    return _search(residuals, _MAGNESIUM, np.array([1, 0.6], "f4"), log_odds)
 
 
 def _search(
-    residuals: Residuals, search: _Search, ratios: Tensor, log_odds: Tensor | None = None
+    residuals: Residuals, search: _Search, ratios: np.ndarray, log_odds: np.ndarray | None = None
 ) -> Outflows:
     excess, weight = _cells(residuals, search)
-    depths = torch.as_tensor(DEPTHS[:, None], dtype=torch.float32, device=excess.device)
+    depths = DEPTHS[:, None]
     pull, stiffness = -excess * weight * ratios[:, None], weight * ratios[:, None] ** 2
 
-    def gain(ions: slice) -> Tensor:
-        linear, square = (each[:, ions].sum(dim=1, keepdim=True) for each in (pull, stiffness))
+    def gain(ions: slice) -> np.ndarray:
+        linear, square = (each[:, ions].sum(axis=1, keepdims=True) for each in (pull, stiffness))
         return depths * linear - depths**2 / 2 * square
 
     # Outside a trough a cell may still hold a narrow line, or doublets would pass for troughs.
     alone = gain(slice(1))
-    narrow = torch.log1p(_NARROW_ODDS * alone.clamp(-30, 80).exp().mean(dim=1, keepdim=True))
+    narrow = np.log1p(_NARROW_ODDS * np.exp(alone.clip(-30, 80)).mean(axis=1, keepdims=True))
     log_ratio = gain(slice(None))
     # Troughs are not flat: a cell may be deeper than its trough.
-    log_ratio = torch.maximum(log_ratio, log_ratio.amax(dim=1, keepdim=True) - 6) - narrow
+    log_ratio = np.maximum(log_ratio, log_ratio.max(axis=1, keepdims=True) - 6) - narrow
     # The limits keep a product over all cells within double precision.
-    ratio = log_ratio.clamp(-12, 6).exp().cpu().numpy().astype("f8")
+    ratio = np.exp(log_ratio.clip(-12, 6)).astype("f8")
     evidence, chance = _sum_layouts(ratio, _LAYOUT_PRIOR)
     odds = search.odds * evidence / np.expm1(1)  # the number of troughs is Poisson, but not 0
     if log_odds is None:
-        log_odds = torch.from_numpy(np.log(odds)).to(excess)
-    inside = torch.from_numpy(chance).to(excess).clamp(0, 1) * log_odds.sigmoid()[:, None]
+        log_odds = np.log(odds).astype("f4")
+    inside = chance.clip(0, 1).astype("f4") * _sigmoid(log_odds)[:, None]
     inside *= inside > 1e-4  # denormal numbers would slow what follows tenfold
-    low = torch.full_like(log_odds, search is _MAGNESIUM, dtype=torch.bool)
-    return Outflows(log_odds, inside, inside * (-excess[:, 0]).clamp(0, 1), low)
+    low = np.full(len(log_odds), search is _MAGNESIUM)
+    return Outflows(log_odds, inside, inside * (-excess[:, 0]).clip(0, 1), low)
 
 
 def against_damped(outflows: Outflows, residuals: Residuals) -> Outflows:
@@ -232,30 +243,31 @@ def against_damped(outflows: Outflows, residuals: Residuals) -> Outflows:
 
     It would absorb where Lyα and N V do, so against it only C IV and Si IV are evidence.
     """
-    rows, log_odds = (outflows.log_odds > 0) & ~outflows.low, outflows.log_odds.clone()
+    rows, log_odds = (outflows.log_odds > 0) & ~outflows.low, outflows.log_odds.copy()
     if rows.any():
-        ratios = log_odds.new_tensor([1, 0.4, 0, 0, 0])
+        ratios = np.array([1, 0.4, 0, 0, 0], "f4")
         metals = _search(residuals.take(rows), _CARBON, ratios).log_odds
-        log_odds[rows] = torch.minimum(log_odds[rows], metals - np.log(_DAMPED_ODDS))
+        log_odds[rows] = np.minimum(log_odds[rows], metals - np.log(_DAMPED_ODDS))
     return outflows._replace(log_odds=log_odds)
 
 
-def clear_of_outflows(outflows: Outflows, bins: int) -> Tensor:
+def clear_of_outflows(outflows: Outflows, bins: int) -> np.ndarray:
     """(N, bins) the probability that a rest-frame bin is in no line's trough."""
-    strong = outflows.inside @ _STRONG.to(outflows.inside)
-    if outflows.low.any():
-        strong[outflows.low] += outflows.inside[outflows.low] @ _LOW.to(strong)
-    weak = outflows.depth**2 @ _WEAK.to(outflows.inside)
+    clear = np.ones((len(outflows.inside), bins), "f4")
+    rows = np.flatnonzero(outflows.inside.any(axis=1))
+    _, inside, depth, low = outflows.take(rows)
+    strong = inside @ _STRONG
+    strong[low] += inside[low] @ _LOW
     # The factor carries the mask out to the ends of the footprint, where a trough has wings.
-    clear = (1 - 1.5 * strong - 2 * weak).clamp(0, 1)
-    return torch.nn.functional.pad(clear, (0, bins - FIRST_BINS), value=1.0)
+    clear[rows, :FIRST_BINS] = (1 - 1.5 * strong - 2 * depth**2 @ _WEAK).clip(0, 1)
+    return clear
 
 
-def measure_ratios(residuals: Residuals, outflows: Outflows, current: Tensor) -> Tensor:
+def measure_ratios(residuals: Residuals, outflows: Outflows, current: np.ndarray) -> np.ndarray:
     """(ions,) how deep the certain troughs are in each ion, relative to C IV."""
     excess, weight = _cells(residuals, _CARBON)
     weight = weight * (outflows.inside * (outflows.certain() & ~outflows.low)[:, None])[:, None]
-    absorbed = (weight * -excess).sum(dim=(0, 2))
-    in_carbon = (weight * -excess[:, :1]).sum(dim=(0, 2))
+    absorbed = (weight * -excess).sum(axis=(0, 2))
+    in_carbon = (weight * -excess[:, :1]).sum(axis=(0, 2))
     trust = 300.0  # in the current ratios, as a weight: about two clear troughs
-    return ((absorbed + trust * current) / (in_carbon + trust)).clamp(0, 1)
+    return ((absorbed + trust * current) / (in_carbon + trust)).clip(0, 1)

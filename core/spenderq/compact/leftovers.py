@@ -5,11 +5,9 @@ what training found usual there, is gathered by its sign, its place and its widt
 """
 
 import numpy as np
-import torch
-from scipy.ndimage import median_filter
-from torch import Tensor, nn
 
 from fiberscope.spectra import LIGHT_SPEED
+from fiberscope.spenderq.compact.parts import Part
 from fiberscope.spenderq.rest_frame import EDGES
 
 _WIDTHS = (1200.0, 3600.0, 12000.0)  # km/s
@@ -45,64 +43,60 @@ def _shares() -> np.ndarray:
     return np.hstack([np.vstack(near).T, np.repeat(widths * _WIDTH_SHARES, _COUNTS, axis=0)])
 
 
-_SHARES = _shares()
+_SHARES = _shares().astype("f4")
 LEFTOVERS = 2 * _SHARES.shape[1]
 
 
-class Leftovers(nn.Module):
+class Leftovers(Part):
     """Attributes: `usual` (2, WINDOWS), how far a window's mean strays up and down, noise aside."""
 
-    usual: Tensor
-
     def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("usual", torch.full((2, WINDOWS), 0.02))
+        self.usual = np.full((2, WINDOWS), 0.02, "f4")
 
     @staticmethod
-    def _means(excess: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    def _means(excess: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each window's mean excess and its weight, (N, WINDOWS)."""
-        first, last = torch.as_tensor(_WINDOWS.clip(max=excess.shape[1]).T, device=excess.device)
-        sums = nn.functional.pad(torch.cat([weight * excess, weight]).cumsum(1), (1, 0))
-        sums = sums.T.contiguous()  # rows are far quicker to pick than columns
-        moment, total = (sums[last] - sums[first]).T.chunk(2)
-        return moment / total.clamp(min=1e-6), total
+        first, last = _WINDOWS.clip(max=excess.shape[1]).T
+        sums = np.zeros((2, len(excess), excess.shape[1] + 1))
+        np.cumsum([weight * excess, weight], axis=2, dtype="f8", out=sums[..., 1:])
+        moment, total = (sums.take(last, axis=2) - sums.take(first, axis=2)).astype("f4")
+        return moment / total.clip(min=1e-6), total
 
-    def forward(self, excess: Tensor, weight: Tensor) -> Tensor:
+    def __call__(self, excess: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """(N, LEFTOVERS) emission, then absorption, by place; all 0 if nothing stands out.
 
         The direction says what is left over. The length soon levels off near 1, so that a feature
         lies in one place whatever the spectrum's S/N, but keeps growing a little to rank them.
         """
         mean, total = self._means(excess, weight)
-        shares, places = torch.as_tensor(_SHARES).to(excess), []
-        for sign, usual in zip((1, -1), self.usual, strict=True):
-            sigmas = (total / (1 + total * usual**2)).sqrt_().mul_(mean).mul_(sign)
-            places.append(sigmas.sub_(_THRESHOLD).clamp_(min=0) @ shares)
-        found = torch.cat(places, dim=1).sqrt()
-        length = found.norm(dim=1, keepdim=True)
-        return (
-            found
-            * (length**2 / _PLAIN).tanh()
-            * (1 + 0.1 * length.log1p())
-            / length.clamp(min=1e-6)
-        )
+        places = []
+        for signed, usual in zip((mean, -mean), self.usual, strict=True):
+            sigmas = np.sqrt(total / (1 + total * usual**2)) * signed
+            places.append(np.maximum(sigmas - _THRESHOLD, 0) @ _SHARES)
+        found = np.sqrt(np.hstack(places))
+        length = np.linalg.norm(found, axis=1, keepdims=True)
+        wanted = np.tanh(length**2 / _PLAIN) * (1 + 0.1 * np.log1p(length))
+        return found * wanted / length.clip(1e-6)
 
-    def learn(self, excess: Tensor, weight: Tensor) -> None:
+    def learn(self, excess: np.ndarray, weight: np.ndarray) -> None:
         """Find the least `usual` that keeps most of the clearer spectra below the threshold.
 
         In each window, 95% are to stay below 2σ. Intervening absorbers are rarer than that, but
         fall anywhere; so in the typical window of its neighbourhood, 99.8% are to stay below the
         threshold. A family's feature has a place of its own, and raises neither.
         """
-        mean, total = self._means(excess, weight)
-        clear = total >= total.where(total > 0, torch.nan).nanquantile(0.3, dim=0)
-        signed = torch.stack([mean, -mean]).clamp(min=0)
+        from scipy.ndimage import median_filter
 
-        def needed(sigmas: float, share: float) -> np.ndarray:
-            variance = ((signed / sigmas) ** 2 - 1 / total).where(clear, torch.nan)
-            return variance.nanquantile(share, dim=1).nan_to_num(0.1**2).cpu().numpy()
-
-        rare = np.split(needed(_THRESHOLD, 0.998), np.cumsum(_COUNTS)[:-1], axis=1)
+        needed = np.full((2, 2, WINDOWS), 0.1**2)  # the variance, by criterion and sign
+        for window, (mean, total) in enumerate(
+            np.transpose(self._means(excess, weight), (2, 0, 1))
+        ):
+            if total.any():
+                clear = total >= np.quantile(total[total > 0], 0.3)
+                signed, noise = np.outer([1, -1], mean[clear]).clip(0), 1 / total[clear]
+                for criterion, (sigmas, share) in enumerate([(2, 0.95), (_THRESHOLD, 0.998)]):
+                    variance = (signed / sigmas) ** 2 - noise
+                    needed[criterion, :, window] = np.quantile(variance, share, axis=1)
+        rare = np.split(needed[1], np.cumsum(_COUNTS)[:-1], axis=1)
         rare = [median_filter(part, (1, part.shape[1] // 6), mode="mirror") for part in rare]
-        variance = np.maximum(needed(2, 0.95), np.hstack(rare)).clip(0.01**2)
-        self.usual = torch.from_numpy(variance).sqrt().to(excess)
+        self.usual[:] = np.sqrt(np.maximum(needed[0], np.hstack(rare)).clip(0.01**2))

@@ -1,10 +1,9 @@
 """The forest's mean absorption and scatter: a smooth law of redshift, learned in training."""
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from fiberscope.spectra import LIGHT_SPEED
+from fiberscope.spenderq.compact.parts import Part
 from fiberscope.spenderq.inputs import Residuals
 from fiberscope.spenderq.rest_frame import FOREST_BINS, WAVE, WIDTH
 from fiberscope.transitions import LYA, LYB
@@ -22,7 +21,12 @@ def _terms(line: float) -> np.ndarray:
     return blueward * ((_REST / line) ** _POWER) ** np.arange(3)[:, None]
 
 
-class MeanForest(nn.Module):
+_ALPHA = _terms(LYA).astype("f4")
+_HIGHER = np.sum([share * _terms(line) for line, share in _SERIES], axis=0).astype("f4")
+_WIDTH = WIDTH[:FOREST_BINS].astype("f4")
+
+
+class MeanForest(Part):
     """Effective optical depth in the rest-frame bins of a quasar.
 
     Attributes:
@@ -34,40 +38,25 @@ class MeanForest(nn.Module):
             independent absorbers.
     """
 
-    law: Tensor
-    series: Tensor
-    offset: Tensor
-    grain: Tensor
-    _alpha: Tensor
-    _higher: Tensor
-    _width: Tensor
-
     def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("law", torch.zeros(3))
-        self.register_buffer("series", torch.ones(()))
-        self.register_buffer("offset", torch.zeros(()))
-        self.register_buffer("grain", torch.tensor(200.0))
-        higher = np.sum([share * _terms(line) for line, share in _SERIES], axis=0)
-        for name, value in (("_alpha", _terms(LYA)), ("_higher", higher), ("_width", WIDTH)):
-            value = torch.tensor(value[..., :FOREST_BINS], dtype=torch.float32)
-            self.register_buffer(name, value, persistent=False)
+        self.law = np.zeros(3, "f4")
+        self.series, self.offset, self.grain = (np.array(start, "f4") for start in (1, 0, 200))
 
     @staticmethod
-    def _powers(z: Tensor) -> Tensor:
-        return (((1 + z[:, None]) / _PIVOT) ** _POWER) ** torch.arange(3, device=z.device)
+    def _powers(z: np.ndarray) -> np.ndarray:
+        return (((1 + z[:, None]) / _PIVOT) ** _POWER) ** np.arange(3, dtype="f4")
 
-    def lya_depth(self, z: Tensor) -> Tensor:
+    def lya_depth(self, z: np.ndarray) -> np.ndarray:
         """The effective optical depth in Lyα at the absorbers' redshifts (N,)."""
         return self._powers(z) @ self.law
 
-    def forward(self, z: Tensor) -> tuple[Tensor, Tensor]:
+    def __call__(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Depth and fractional variance, each (N, FOREST_BINS), for quasars at `z`."""
-        depth = (self._powers(z) * self.law) @ (self._alpha + self.series * self._higher)
-        depth = depth + self.offset * self._higher[0]
-        return depth, self.grain * depth.clamp(min=0) / self._width
+        depth = (self._powers(z) * self.law) @ (_ALPHA + self.series * _HIGHER)
+        depth = depth + self.offset * _HIGHER[0]
+        return depth, self.grain * depth.clip(min=0) / _WIDTH
 
-    def fit_trend(self, residuals: Residuals, z: Tensor) -> None:
+    def fit_trend(self, residuals: Residuals, z: np.ndarray) -> None:
         """Correct how the depth grows with redshift, which quasars' own light does not.
 
         Each rest-frame bin has a free level here, so this says nothing of the law's constant.
@@ -77,40 +66,40 @@ class MeanForest(nn.Module):
             z: (N,) the quasars' redshifts.
         """
         # No one spectrum may count for much: its continuum is wrong by several percent.
-        weight = residuals.weight[:, :FOREST_BINS] * torch.as_tensor(_REST < 1195).to(z)
+        weight = residuals.weight[:, :FOREST_BINS] * (_REST < 1195)
         weight = weight / (1 + weight * 0.3**2)
         powers = self._powers(z)
-        lines = self._alpha + self.series * self._higher
+        lines = _ALPHA + self.series * _HIGHER
         columns = [powers[:, k, None] * lines[k] for k in (1, 2)]
-        columns += [(powers * self.law) @ self._higher, 1 + residuals.excess[:, :FOREST_BINS]]
-        table = torch.stack(columns)
-        level = (table * weight).sum(dim=1, keepdim=True) / weight.sum(dim=0).clamp(min=1e-9)
+        columns += [(powers * self.law) @ _HIGHER, 1 + residuals.excess[:, :FOREST_BINS]]
+        table = np.stack(columns)
+        level = (table * weight).sum(axis=1, keepdims=True) / weight.sum(axis=0).clip(min=1e-9)
         table = table - level
-        table[3] /= level[3].clamp(min=0.2)
-        table = table.flatten(1).double()
+        table[3] /= level[3].clip(min=0.2)
+        table = table.reshape(len(table), -1).astype("f8")
         moments = (table * weight.flatten()) @ table.T
         # Weak priors hold the law together when the quasars are few or all at one redshift.
-        prior = 1 / moments.new_tensor([0.3, 0.01, 0.2]) ** 2
-        offset = torch.stack([self.law[1], self.law[2], self.series - 1]).double()
-        step = torch.linalg.solve(moments[:3, :3] + prior.diag(), -moments[:3, 3] - prior * offset)
-        self.law[1:] += step[:2].float()
-        self.series.add_(step[2].float()).clamp_(0, 3)
+        prior = 1 / np.array([0.3, 0.01, 0.2]) ** 2
+        offset = np.append(self.law[1:], self.series - 1)
+        step = np.linalg.solve(moments[:3, :3] + np.diag(prior), -moments[:3, 3] - prior * offset)
+        self.law[1:] += step[:2]
+        self.series[...] = np.clip(self.series + step[2], 0, 3)
 
     def raise_level(self, region: str, log_factor: float) -> None:
         """Deepen the forest by Lyα's level in region A, or by the higher lines' in region B."""
         if region == "A":
             self.law[0] += log_factor
         else:
-            self.offset += log_factor / self._higher[0, np.searchsorted(_REST, 1000)]
+            self.offset += log_factor / _HIGHER[0, np.searchsorted(_REST, 1000)]
 
-    def fit_grain(self, residuals: Residuals, z: Tensor) -> None:
+    def fit_grain(self, residuals: Residuals, z: np.ndarray) -> None:
         """Match the scatter of region A in blocks of bins, which takes in its correlations."""
         first, block = int(np.searchsorted(_REST, 1045)), 4
         bins = slice(first, first + 9 * block)
-        variance = self(z)[1][:, bins].unflatten(1, (-1, block))
-        weight, excess = (each[:, bins].unflatten(1, (-1, block)) for each in residuals[1::-1])
-        total = weight.sum(dim=2).clamp(min=1e-9)
-        squared = ((weight * excess).sum(dim=2) ** 2 / total).clamp(max=16)
-        share = (weight**2 * variance).sum(dim=2) / total  # the forest's, of a block's variance
+        variance = self(z)[1][:, bins].reshape(len(z), -1, block)
+        weight, excess = (each[:, bins].reshape(len(z), -1, block) for each in residuals[1::-1])
+        total = weight.sum(axis=2).clip(min=1e-9)
+        squared = ((weight * excess).sum(axis=2) ** 2 / total).clip(max=16)
+        share = (weight**2 * variance).sum(axis=2) / total  # the forest's, of a block's variance
         step = (share * (squared - 1)).sum() / ((share**2).sum() + 5)
-        self.grain.mul_(1 + step.clamp(-0.6, 1.5))
+        self.grain *= 1 + step.clip(-0.6, 1.5)

@@ -16,7 +16,7 @@ _ALLOWED += [(_REBUILD, f"numpy.{core}.multiarray._reconstruct") for core in ("c
 _GRIDS = {"decoder.wave_rest": REST, "encoder.instrument.wave_obs": OBSERVED}
 
 
-def read_checkpoint(path: Path) -> dict[str, torch.Tensor]:
+def read_checkpoint(path: Path) -> dict[str, np.ndarray]:
     """The weights of a published `.pt` file, named as `SpenderNetwork` names them."""
     try:
         with torch.serialization.safe_globals(_ALLOWED), path.open("rb") as file:
@@ -40,4 +40,4 @@ def read_checkpoint(path: Path) -> dict[str, torch.Tensor]:
         found = state.pop(name).double().numpy()
         if found.shape != grid.shape or not np.allclose(found, grid, rtol=0, atol=0.02):
             raise InputError(f"{path}: {name} is not the grid for DESI quasars at 2.1 < z < 3.5")
-    return state
+    return {name: value.detach().float().numpy() for name, value in state.items()}

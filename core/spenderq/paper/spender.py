@@ -1,5 +1,6 @@
 """The paper's network: Spender (Melchior et al. 2023), laid out like the published checkpoints."""
 
+from collections.abc import Mapping
 from itertools import pairwise
 
 import numpy as np
@@ -11,8 +12,9 @@ from fiberscope.spenderq import rest_frame
 from fiberscope.spenderq.absorption.masking import PAPER_THRESHOLDS, Thresholds, absorption_mask
 from fiberscope.spenderq.absorption.outflows import find_outflows
 from fiberscope.spenderq.inputs import Inputs, Residuals
-from fiberscope.spenderq.network import Fit, Network, Schedule, TrainingSet
+from fiberscope.spenderq.network import Fit
 from fiberscope.spenderq.paper import losses
+from fiberscope.spenderq.trainable import Schedule, Trainable, TrainingSet
 
 LATENTS = 10
 PIXEL = 0.8  # Å
@@ -46,6 +48,10 @@ def _position(grid: np.ndarray, stretch: Tensor) -> Tensor:
     return (wave - grid[0]) / (grid[1] - grid[0])
 
 
+def _sigma(weight: Tensor) -> Tensor:
+    return torch.where(weight > 0, weight.rsqrt(), 0)
+
+
 class _Encoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -69,13 +75,12 @@ class _Encoder(nn.Module):
         return self.mlp((values * attention.softmax(dim=2)).sum(dim=2))
 
 
-class SpenderNetwork(Network):
+class SpenderNetwork(nn.Module, Trainable):
     """A convolutional encoder of the observed flux, and a dense decoder to the rest frame."""
 
     name = "paper"
     redshifts = 2.1, 3.5
     members = 5
-    rest_wave = REST
     code_size = latent_size = LATENTS
     spread_size = _NOISY_COPIES * LATENTS + 1
     chunk = 64
@@ -83,7 +88,23 @@ class SpenderNetwork(Network):
     def __init__(self, thresholds: Thresholds = PAPER_THRESHOLDS) -> None:
         super().__init__()
         self.thresholds, self.sizes = thresholds, {}
-        self.encoder, self.decoder = self._fresh()
+        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        with torch.random.fork_rng(devices=[]):  # reading a file should not use up random numbers
+            self.encoder, self.decoder = self._fresh()
+        self.to(self.device)
+
+    @property
+    def rest_wave(self) -> np.ndarray:
+        return REST
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {name: value.cpu().numpy() for name, value in self.state_dict().items()}
+
+    def load_state(self, state: Mapping[str, np.ndarray]) -> None:
+        self.load_state_dict({name: torch.tensor(value) for name, value in state.items()})
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.tensor(array, dtype=torch.float32, device=self.device)
 
     @staticmethod
     def _fresh() -> tuple[nn.Module, nn.ModuleDict]:
@@ -92,10 +113,10 @@ class SpenderNetwork(Network):
             layers += [nn.Linear(before, after), nn.LeakyReLU(), nn.Identity()]
         return _Encoder(), nn.ModuleDict({"mlp": nn.Sequential(*layers)})
 
-    @staticmethod
-    def schedule(device: torch.device) -> Schedule:
+    def schedule(self) -> Schedule:
         # The paper's batch of 512 takes 12 GB.
-        return Schedule((1,) * 5, 800, 512 if device.type == "cuda" else 32, (1, 100), 1e-3)
+        batch = 512 if self.device.type == "cuda" else 32
+        return Schedule((1,) * 5, 800, batch, (1, 100), 1e-3)
 
     @staticmethod
     def prepare(arm: Arm, z: np.ndarray) -> Inputs:
@@ -117,11 +138,10 @@ class SpenderNetwork(Network):
 
     def start_round(self, number: int, data: TrainingSet) -> None:
         """Every round begins from fresh weights; only the masks carry over."""
-        device = self.device
         self.encoder, self.decoder = self._fresh()
         with torch.no_grad():  # starting near 1, no wavelength is stuck in the last activation
             self.decoder.get_parameter("mlp.9.bias").add_(1)
-        self.to(device)
+        self.to(self.device)
 
     def _encode(self, flux: Tensor) -> Tensor:
         with torch.autocast("cuda", torch.bfloat16, enabled=flux.is_cuda and self.training):
@@ -129,84 +149,79 @@ class SpenderNetwork(Network):
             parts = flux.split(len(flux) if flux.is_cuda else 4)
             return torch.cat([self.encoder(part) for part in parts]).float()
 
-    def encode(self, inputs: Inputs) -> Tensor:
-        return self._encode(inputs.flux)
+    @torch.no_grad()
+    def encode(self, inputs: Inputs) -> np.ndarray:
+        return self._encode(self._tensor(inputs.flux)).cpu().numpy()
 
     def fit(self, inputs: Inputs) -> Fit:
         """One pass: the encoder sees no weights, so a mask could not change the continuum."""
         code = self.encode(inputs)
-        ratios = code.new_tensor([1, 0.3, 0.3, 0, 0])
-        residuals, zeros = self.residuals(inputs, code), code.new_zeros(len(code))
-        return Fit(inputs, code, find_outflows(residuals, ratios), zeros, residuals, code[:, :0])
+        residuals = self._residuals(inputs, code)
+        outflows = find_outflows(residuals, np.array([1, 0.3, 0.3, 0, 0], "f4"))
+        return Fit(inputs, code, outflows, 0 * inputs.z, residuals, residuals, code[:, :0])
 
-    def decode(self, code: Tensor) -> Tensor:
-        return self.decoder["mlp"](code)
+    @torch.no_grad()
+    def decode(self, code: np.ndarray, at: slice | np.ndarray = slice(None)) -> np.ndarray:
+        return self.decoder["mlp"](self._tensor(code)).cpu().numpy()[..., at]
 
     def observe(self, rest_model: Tensor, z: Tensor) -> Tensor:
         """(N, 7781) rest-frame models on the observed grid; zero outside their range."""
         return _interpolate(rest_model, _position(REST, 1 + z.double()))
 
     def loss(self, inputs: Inputs, epoch: int, epochs: int, count: int) -> Tensor:
-        latent = self.encode(inputs)
-        rest_model = self.decode(latent)
-        weight = inputs.weight * inputs.keep
-        loss = losses.fidelity(inputs.flux, weight, self.observe(rest_model, inputs.z))
+        flux, weight, keep, z, _ = map(self._tensor, inputs)
+        latent = self._encode(flux)
+        rest_model = self.decoder["mlp"](latent)
+        loss = losses.fidelity(flux, weight * keep, self.observe(rest_model, z))
         if slope := losses.slope_of(epoch, epochs):
-            loss += losses.similarity(latent, rest_model, torch.as_tensor(REST).to(latent), slope)
-            loss += losses.consistency(latent, self._encode(self.moved(inputs)), slope)
+            loss += losses.similarity(latent, rest_model, self._tensor(REST), slope)
+            loss += losses.consistency(latent, self._encode(self.moved(flux, weight, z)), slope)
         return loss
 
-    def moved(self, inputs: Inputs) -> Tensor:
+    @staticmethod
+    def moved(flux: Tensor, weight: Tensor, z: Tensor) -> Tensor:
         """The flux of the same quasars at random redshifts, with more noise."""
-        z = 2.1 + 1.4 * torch.rand_like(inputs.z)
-        flux = _interpolate(inputs.flux, _position(OBSERVED, (1 + z) / (1 + inputs.z)))
-        noise = torch.rand_like(z)[:, None] * self._sigma(inputs) * torch.randn_like(flux)
+        new_z = 2.1 + 1.4 * torch.rand_like(z)
+        flux = _interpolate(flux, _position(OBSERVED, (1 + new_z) / (1 + z)))
+        noise = torch.rand_like(z)[:, None] * _sigma(weight) * torch.randn_like(flux)
         return flux + noise * (flux != 0)
 
-    @staticmethod
-    def _sigma(inputs: Inputs) -> Tensor:
-        return torch.where(inputs.weight > 0, inputs.weight.rsqrt(), 0)
-
-    def spread(self, inputs: Inputs, code: Tensor) -> Tensor:
+    @torch.no_grad()
+    def spread(self, inputs: Inputs, code: np.ndarray) -> np.ndarray:
         """How far fresh noise moves the latents, and the error of the normalisation."""
         # The same noise for every spectrum, so that a result does not depend on its batch.
         noises = np.random.default_rng(0).standard_normal((_NOISY_COPIES, len(OBSERVED)))
-        sigma = self._sigma(inputs)
-        moves = [
-            self._encode(inputs.flux + sigma * n) - code for n in torch.tensor(noises).to(code)
-        ]
-        window = (torch.as_tensor(OBSERVED).to(code) / (1 + inputs.z[:, None]) - 1700).abs() < 100
-        median_error = 1.25 * (inputs.weight * window).sum(dim=1).clamp(min=1).rsqrt()
-        return torch.cat([*moves, median_error[:, None]], dim=1)
+        flux, weight, noises = map(self._tensor, (inputs.flux, inputs.weight, noises))
+        moves = [self._encode(flux + _sigma(weight) * n).cpu().numpy() - code for n in noises]
+        window = np.abs(OBSERVED / (1 + inputs.z[:, None]) - 1700) < 100
+        return np.column_stack([*moves, 1.25 / (inputs.weight * window).sum(axis=1).clip(1) ** 0.5])
 
-    def modes(self, code: Tensor, spread: Tensor, at: slice | np.ndarray) -> Tensor:
-        continuum = self.decode(code)[:, None, at]
-        moved = self.decode(code[:, None] + spread[:, :-1].unflatten(1, (-1, LATENTS)))[..., at]
+    def modes(self, code: np.ndarray, spread: np.ndarray, at: slice | np.ndarray) -> np.ndarray:
+        continuum = self.decode(code, at)[:, None]
+        moved = self.decode(code[:, None] + spread[:, :-1].reshape(-1, _NOISY_COPIES, LATENTS), at)
         noise = (moved - continuum) / _NOISY_COPIES**0.5
-        return torch.cat([noise, spread[:, -1:, None] * continuum], dim=1)
+        return np.concatenate([noise, spread[:, -1:, None] * continuum], axis=1)
 
     def arrays(
-        self, inputs: Inputs, code: Tensor
+        self, inputs: Inputs, code: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Flux, weight and continuum on the observed grid, and the redshifts."""
-        model = self.observe(self.decode(code), inputs.z)
-        flux, weight, _, z, _ = (each.cpu().numpy() for each in inputs)
-        return flux, weight, model.cpu().numpy(), z
+        model = self.observe(self._tensor(self.decode(code)), self._tensor(inputs.z))
+        return inputs.flux, inputs.weight, model.cpu().numpy(), inputs.z
 
-    def residuals(self, inputs: Inputs, code: Tensor) -> Residuals:
+    def _residuals(self, inputs: Inputs, code: np.ndarray) -> Residuals:
         flux, weight, model, z = self.arrays(inputs, code)
         model = rest_frame.rebin(OBSERVED, model, weight, z)[0].clip(1e-3)
         flux, weight = rest_frame.rebin(OBSERVED, flux, weight, z)
         weight *= model**2
         weight /= 1 + weight * 0.02**2
         weight[:, : rest_frame.FOREST_BINS] = 0  # this network knows nothing of the mean forest
-        arrays = flux / model - 1, weight, np.log(model)
-        return Residuals(*(torch.tensor(a[:, : rest_frame.FIRST_BINS]).to(code) for a in arrays))
+        arrays = flux / model - 1, weight, model
+        return Residuals(*(each[:, : rest_frame.FIRST_BINS] for each in arrays))
 
-    def mask(self, inputs: Inputs) -> Tensor:
+    def mask(self, inputs: Inputs) -> np.ndarray:
         arrays = self.arrays(inputs, self.encode(inputs))
-        absorbed = absorption_mask(OBSERVED, *arrays, thresholds=self.thresholds)
-        return inputs.keep * torch.from_numpy(~absorbed).to(inputs.keep)
+        return inputs.keep * ~absorption_mask(OBSERVED, *arrays, thresholds=self.thresholds)
 
-    def latents(self, fit: Fit) -> Tensor:
+    def latents(self, fit: Fit) -> np.ndarray:
         return fit.code

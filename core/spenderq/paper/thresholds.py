@@ -4,11 +4,10 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-import torch
 
 from fiberscope.spenderq.absorption.masking import PAPER_THRESHOLDS, Thresholds, deficits
-from fiberscope.spenderq.network import Network, TrainingSet
 from fiberscope.spenderq.paper.spender import OBSERVED, SpenderNetwork
+from fiberscope.spenderq.trainable import Trainable, TrainingSet
 
 CANDIDATES = (0.5, 0.8, 1.1, 1.5, 2.0, 3.0)
 _SAMPLE = 2000
@@ -30,14 +29,13 @@ def unabsorbed_centre(deficit: np.ndarray) -> float:
     return float(mixture.means_[mixture.weights_ > 0.15].min())
 
 
-@torch.no_grad()
-def _centres(network: Network, data: TrainingSet) -> list[float]:
+def _centres(network: Trainable, data: TrainingSet) -> list[float]:
     """`unabsorbed_centre` in each of the three wavelength ranges."""
     assert isinstance(network, SpenderNetwork)
     rows = np.arange(0, len(data), len(data) // _SAMPLE + 1)
     values: list[list[np.ndarray]] = [[] for _ in Thresholds._fields]
     for first in range(0, len(rows), network.chunk):
-        inputs = data.read(rows[first : first + network.chunk]).to(network.device)
+        inputs = data.read(rows[first : first + network.chunk])
         deficit, zone = deficits(OBSERVED, *network.arrays(inputs, network.encode(inputs)))
         one_a_bin = np.diff(deficit, prepend=np.nan) != 0
         for index, found in enumerate(values):
@@ -46,7 +44,7 @@ def _centres(network: Network, data: TrainingSet) -> list[float]:
 
 
 def calibrate_thresholds(
-    run: Callable[[Callable[[], Network]], Network], data: TrainingSet
+    run: Callable[[Callable[[], Trainable]], Trainable], data: TrainingSet
 ) -> Thresholds:
     """For each range, the candidate threshold that centres the unabsorbed bins nearest to 0.
 

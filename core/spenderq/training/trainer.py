@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from fiberscope.files import atomic
-from fiberscope.spenderq.network import Network, best_device
+from fiberscope.spenderq.trainable import Trainable
 from fiberscope.spenderq.training.training_set import DiskSet
 
 SAVE_EVERY = 30.0  # seconds
@@ -34,7 +34,7 @@ class Trainer:
 
     def __init__(
         self,
-        build: Callable[[], Network],
+        build: Callable[[], Trainable],
         data: DiskSet,
         folder: Path,
         seed: tuple[int, ...],
@@ -42,21 +42,21 @@ class Trainer:
     ) -> None:
         self._data, self._folder, self._seed = data, folder, seed
         _seed(*seed)
-        self.network = build().to(best_device())
-        self._schedule = schedule = self.network.schedule(self.network.device)
+        self.network = build()
+        self._schedule = schedule = self.network.schedule()
         self._epoch_steps = int(np.clip(len(data) // schedule.batch, *schedule.epoch_batches))
         epochs = epochs or max(schedule.epochs, _FEWEST_STEPS // self._epoch_steps)
         self._epochs = [math.ceil(share * epochs) for share in schedule.rounds]
         self.steps = sum(self._epochs) * self._epoch_steps
         self._saved_at = time.monotonic()
 
-    def run(self, report: Callable[[int], None], lead: bool) -> Network:
+    def run(self, report: Callable[[int], None], lead: bool) -> Trainable:
         """Train to the end, telling `report` the steps done. `lead`: it is an ensemble's first."""
         state = self._folder / "state.pt"
         saved: dict = {"round": 0, "step": 0}
         if state.exists():
             saved = torch.load(state, map_location="cpu", weights_only=True)
-            self.network.load_state_dict(saved["network"])
+            self.network.load_state({name: each.numpy() for name, each in saved["network"].items()})
         for number in range(saved["round"], len(self._epochs)):
             self._data.masks = self._folder / f"masks-{number}" if number else None
             self._round(number, saved if number == saved["round"] else {"step": 0}, report)
@@ -69,7 +69,7 @@ class Trainer:
             _seed(*self._seed, len(self._epochs))
             self.network.finish(self._data)
         report(self.steps)
-        return self.network.eval()
+        return self.network
 
     def _round(self, number: int, saved: dict, report: Callable[[int], None]) -> None:
         network, schedule, data = self.network, self._schedule, self._data
@@ -85,7 +85,7 @@ class Trainer:
             _seed(*self._seed, number, step + 1)
             rng = np.random.default_rng([*self._seed, number, step + 1])
             rows = rng.choice(len(data), min(schedule.batch, len(data)), replace=False)
-            inputs = data.read(rows).to(network.device)
+            inputs = data.read(rows)
             optimizer.zero_grad()
             network.loss(inputs, step // self._epoch_steps, epochs, len(data)).backward()
             norm = torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
@@ -97,17 +97,16 @@ class Trainer:
             if time.monotonic() - self._saved_at > SAVE_EVERY:
                 self._save({"round": number, "step": step + 1, "optimizer": optimizer.state_dict()})
 
-    @torch.no_grad()
-    def _masks(self) -> Iterator[torch.Tensor]:
+    def _masks(self) -> Iterator[np.ndarray]:
         network, count = self.network, len(self._data)
         for first in range(0, count, network.chunk):
             inputs = self._data.read(np.arange(first, min(first + network.chunk, count)))
-            inputs = inputs.to(network.device)
             yield network.mask(inputs)
 
     def _save(self, state: dict) -> None:
         buffer = io.BytesIO()  # torch's own writer hides a full disk behind another error
-        torch.save(state | {"network": self.network.state_dict()}, buffer)
+        weights = {name: torch.from_numpy(each) for name, each in self.network.state().items()}
+        torch.save(state | {"network": weights}, buffer)
         with atomic(self._folder / "state.pt") as partial:
             partial.write_bytes(buffer.getbuffer())
         self._saved_at = time.monotonic()

@@ -13,7 +13,6 @@ from typing import Any
 
 import filelock
 import numpy as np
-import torch
 
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, path_list
@@ -21,15 +20,18 @@ from fiberscope.io.batches import Problem, find_batches, reader_of
 from fiberscope.io.outputs import check_output
 from fiberscope.io.reading import read_quasars
 from fiberscope.migrations.model import MODEL
-from fiberscope.spenderq.model import ARCHITECTURES, Model, load_model, save_model
+from fiberscope.spenderq.compact.learning import CompactLearner
+from fiberscope.spenderq.model import Model, load_model, save_model
 from fiberscope.spenderq.network import Network
 from fiberscope.spenderq.paper.spender import SpenderNetwork
 from fiberscope.spenderq.paper.thresholds import CANDIDATES, calibrate_thresholds
-from fiberscope.spenderq.threads import one_thread
+from fiberscope.threads import one_thread
+from fiberscope.spenderq.trainable import Trainable
 from fiberscope.spenderq.training.trainer import Trainer
 from fiberscope.spenderq.training.training_set import DiskSet
 
 MIN_QUASARS = 50
+ARCHITECTURES: dict[str, type[Trainable]] = {"default": CompactLearner, "paper": SpenderNetwork}
 
 
 def train(
@@ -49,8 +51,7 @@ def train(
     """Train an ensemble on the quasars under `paths`, and write it to `out`.
 
     The work so far is kept in a hidden folder beside `out`. After an interruption the same call
-    goes on from there, and gives the model that an unbroken run would have. A GPU is used if there
-    is one.
+    goes on from there, and gives the model that an unbroken run would have.
 
     Args:
         paths: Files, folders or productions, as for a scan.
@@ -107,22 +108,22 @@ def train(
             )
         runs, begun = members + calibrate * len(CANDIDATES), 0
 
-        def run(build: Callable[[], Network], lead: bool = False) -> Network:
+        def run(build: Callable[[], Trainable], lead: bool = False) -> Trainable:
             nonlocal begun
             trainer = Trainer(build, data, folder / str(begun), (seed, begun), epochs)
             earlier, begun = begun * trainer.steps, begun + 1
             return trainer.run(lambda step: report(earlier + step, runs * trainer.steps), lead)
 
-        build: Callable[[], Network] = partial(kind.suited_to, data)
+        build: Callable[[], Trainable] = partial(kind.suited_to, data)
         if calibrate:
             info["thresholds"] = calibrate_thresholds(run, data)
             build = partial(SpenderNetwork, info["thresholds"])
-        networks = [run(build, lead=number == 0) for number in range(members)]
+        networks: list[Network] = [run(build, lead=number == 0) for number in range(members)]
         if forest_error:
-            networks[0].get_buffer("forest_error").fill_(forest_error)
-        model = Model(networks, *_latent_moments(networks[0], data), info | {"quasars": len(data)})
-        save_model(model, out)
-    return model
+            networks[0].state()["forest_error"].fill(forest_error)
+        moments = _latent_moments(networks[0], data)
+        save_model(Model(networks, *moments, info | {"quasars": len(data)}), out)
+    return load_model(out)
 
 
 def _check_replaceable(out: Path) -> None:
@@ -175,13 +176,12 @@ def _work_folder(out: Path, settings: list) -> Iterator[Path]:
         raise
 
 
-@torch.no_grad()
 def _latent_moments(network: Network, data: DiskSet) -> tuple[np.ndarray, np.ndarray]:
     # Of the clearest spectra, as noise draws the others' latents towards the mean.
     rows, latents = data.clearest, []
     for first in range(0, len(rows), network.chunk):
-        inputs = data.read(rows[first : first + network.chunk]).to(network.device)
-        latents.append(network.latents(network.fit(inputs)).cpu().numpy())
+        inputs = data.read(rows[first : first + network.chunk])
+        latents.append(network.latents(network.fit(inputs)))
     latent = np.concatenate(latents).astype("f8")
     covariance = np.cov(latent.T)
     # A latent that never varied in training, such as absorption without BALs, still needs a width.

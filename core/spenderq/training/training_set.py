@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from fiberscope.files import atomic
 from fiberscope.spectra import Arm, Spectra
@@ -78,13 +77,13 @@ class DiskSet:
             for spectra in batches:
                 arm, z = spectra.merged(), spectra.targets["Z"].to_numpy("f8")
                 flux, weight, _, redshift, scale = kind.prepare(arm, z)
-                table = torch.cat([flux, weight, redshift[:, None], scale[:, None]], dim=1)
+                table = np.column_stack([flux, weight, redshift, scale])
                 # A spectrum with next to no signal is all noise once it is normalised.
-                usable = (table.isfinite().all(dim=1) & (weight.sum(dim=1) > 30)).numpy()
+                usable = np.isfinite(table).all(axis=1) & (weight.sum(axis=1) > 30)
                 usable &= (kind.redshifts[0] < z) & (z < kind.redshifts[1])
-                coverage = coverage + (weight.numpy()[usable] > 0).sum(axis=0)
-                clarity.append(weight.numpy()[usable].sum(axis=1))
-                file.write(table.numpy()[usable].tobytes())
+                coverage = coverage + (weight[usable] > 0).sum(axis=0)
+                clarity.append(weight[usable].sum(axis=1))
+                file.write(table[usable].tobytes())
                 arm = arm if usable.all() else arm.take(usable)
                 for region, ends in _REGIONS.items():
                     both = np.concatenate([forests[region], _forests(arm, z[usable], count, ends)])
@@ -103,17 +102,17 @@ class DiskSet:
         return self._count
 
     def read(self, rows: np.ndarray) -> Inputs:
-        table = torch.from_numpy(_read_rows(self._path, rows, "f4", 2 * self._width + 2))
-        flux, weight = (each.contiguous() for each in table[:, :-2].chunk(2, dim=1))
-        keep = torch.ones_like(flux)
+        table = _read_rows(self._path, rows, "f4", 2 * self._width + 2)
+        flux, weight = (each.copy() for each in np.hsplit(table[:, :-2], 2))
+        keep = np.ones_like(flux)
         if self.masks is not None:
             width = self.masks.stat().st_size // self._count  # a network may use fewer elements
-            keep = torch.from_numpy(_read_rows(self.masks, rows, "u1", width)) / 255
-        return Inputs(flux, weight, keep, table[:, -2].clone(), table[:, -1].clone())
+            keep = _read_rows(self.masks, rows, "u1", width) / np.float32(255)
+        return Inputs(flux, weight, keep, table[:, -2].copy(), table[:, -1].copy())
 
-    def write_masks(self, path: Path, masks: Iterable[torch.Tensor]) -> None:
+    def write_masks(self, path: Path, masks: Iterable[np.ndarray]) -> None:
         """Store the `keep` of all rows, given in order, and use it from now on."""
         with atomic(path) as partial, partial.open("wb") as file:
             for keep in masks:
-                file.write((255 * keep).round().to(torch.uint8).cpu().numpy().tobytes())
+                file.write((255 * keep).round().astype("u1").tobytes())
         self.masks = path

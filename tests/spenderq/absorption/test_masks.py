@@ -105,15 +105,15 @@ def test_trough_sums_equal_an_enumeration():
 
 
 def absorbed(low, high, depth, sigma=0.05):
-    excess = torch.tensor(-depth * ((low < WAVE) & (high > WAVE)), dtype=torch.float32)[None]
-    return Residuals(excess, torch.full_like(excess, sigma**-2), torch.zeros_like(excess))
+    excess = (-depth * ((low < WAVE) & (high > WAVE))).astype("f4")[None]
+    return Residuals(excess, np.full_like(excess, sigma**-2), np.ones_like(excess))
 
 
 @pytest.mark.parametrize(("high", "is_bal"), [(1480, 0), (1484, 0), (1500, 1)])
 def test_only_a_broad_trough_is_a_bal(high, is_bal):
-    found = outflows.find_outflows(absorbed(1480, high, 0.7), torch.tensor([1, 0.3, 0.3, 0.3, 0.3]))
+    found = outflows.find_outflows(absorbed(1480, high, 0.7), np.array([1, 0.3, 0.3, 0.3, 0.3]))
     assert found.probability().item() == pytest.approx(is_bal, abs=0.01)
-    keep = outflows.clear_of_outflows(found, len(WAVE))[0].numpy()
+    keep = outflows.clear_of_outflows(found, len(WAVE))[0]
     carbon, silicon, clear = np.interp([1490, 1343, 1450], WAVE, keep)
     assert (carbon, silicon, clear) == pytest.approx((1 - is_bal, 1 - is_bal, 1), abs=0.01)
 
@@ -121,15 +121,15 @@ def test_only_a_broad_trough_is_a_bal(high, is_bal):
 def test_a_damped_system_beside_the_quasar_is_no_bal():
     residuals = absorbed(1185, 1212, 1, sigma=0.4)
     residuals.weight[:, FOREST_BINS:] /= 4
-    found = outflows.find_outflows(residuals, torch.tensor([1, 0.4, 1, 1, 1]))
+    found = outflows.find_outflows(residuals, np.array([1, 0.4, 1, 1, 1]))
     assert found.probability() > 0.99
     assert outflows.against_damped(found, residuals).probability() < 0.5
 
 
 def test_a_damped_system_is_masked_with_its_wings():
     residuals = absorbed(1115, 1125, 1, sigma=0.2)
-    keep = clear_of_damped(residuals, torch.ones_like(residuals.excess), torch.tensor(RATES))[0]
-    found = np.interp([1060, 1111, 1120, 1129, 1180], WAVE[:FOREST_BINS], keep.numpy())
+    keep = clear_of_damped(residuals, np.ones_like(residuals.excess), np.array(RATES))[0]
+    found = np.interp([1060, 1111, 1120, 1129, 1180], WAVE[:FOREST_BINS], keep)
     np.testing.assert_allclose(found, [1, 0, 0, 0, 1], atol=0.1)
 
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -23,7 +24,7 @@ def pixels(transmission, snr, z=2.6, seed=0):
 def test_a_box_trough_has_the_indices_of_their_definition(slow, width, floor):
     speed = LIGHT * (1 - WAVE / (1549 * 3.6))
     box = np.where((speed > slow) & (speed < slow + width), floor, 1)
-    [found] = measure_troughs(*pixels(box, 1000)).itertuples()
+    [found] = pd.DataFrame(measure_troughs(*pixels(box, 1000))).itertuples()
     depth = 1 - floor / 0.9
     assert pytest.approx(depth * max(width - 2000, 0), abs=90) == found.BI
     assert pytest.approx(depth * (width - 450), abs=90) == found.AI
@@ -35,7 +36,7 @@ def test_an_index_is_null_where_it_cannot_be_measured():
     trough = np.where((speed > 5000) & (speed < 12000), 0.2, 1)
     noisy, cut_off = pixels(trough, 0.6), pixels(np.ones(len(WAVE)), 20, z=1.4)
     for spectrum in (noisy, cut_off):
-        assert measure_troughs(*spectrum)[["BI", "AI"]].isna().all(axis=None)
+        assert pd.DataFrame(measure_troughs(*spectrum))[["BI", "AI"]].isna().all(axis=None)
 
 
 def test_noise_alone_makes_almost_no_troughs_or_doublets():

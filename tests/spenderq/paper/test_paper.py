@@ -14,8 +14,9 @@ from fiberscope.errors import InputError
 from fiberscope.io.reading import read_quasars
 from fiberscope.spectra import Arm
 from fiberscope.spenderq.inference import decode, reconstruct
+from fiberscope.spenderq.inputs import Inputs
 from fiberscope.spenderq.model import load_model
-from fiberscope.spenderq.network import Schedule
+from fiberscope.spenderq.trainable import Schedule
 from fiberscope.spenderq.paper import losses, thresholds
 from fiberscope.spenderq.paper.spender import OBSERVED, REST, SKY_PIXELS, SpenderNetwork
 from fiberscope.spenderq.training.training import train
@@ -60,16 +61,16 @@ def test_output_equals_the_spender_packages(spender, mock, tmp_path):
     assert len(spender.state_dict()) == 30
     model = load_model(checkpoint(tmp_path / "qso.pt", spender.state_dict()))
     few, z = mock[0].take([0, 1]), mock[1]["z"][:2]
-    inputs = SpenderNetwork.prepare(few.merged(), z)
+    inputs = Inputs(*map(torch.tensor, SpenderNetwork.prepare(few.merged(), z)))
     latent = spender.encode(inputs.flux)
     observed = spender(inputs.flux, z=inputs.z)
 
-    found, network = reconstruct(model, few), model.members[0].cpu()
+    found, network = reconstruct(model, few), model.members[0]
     np.testing.assert_allclose(np.stack(found["LATENT"]), latent, atol=1e-4)
     continua, scale = decode(model, found), inputs.scale[:, None].numpy()
     np.testing.assert_allclose(continua.continuum / scale, spender.decode(latent), atol=1e-4)
     assert np.all(np.isfinite(continua.std))
-    ours = network.observe(network.decode(latent), inputs.z)
+    ours = network.observe(torch.tensor(network.decode(latent.numpy())), inputs.z)
     np.testing.assert_allclose(ours, observed, atol=0.003 * observed.max().item())
     theirs = spender.loss(inputs.flux, inputs.weight, z=inputs.z).item()
     assert losses.fidelity(inputs.flux, inputs.weight, ours).item() == pytest.approx(theirs, 1e-3)
@@ -115,8 +116,8 @@ def test_checkpoints_are_loaded_strictly(state, tmp_path, name, value, message):
 def test_input_is_normalised_by_the_median_at_1700(mock):
     arm, z = mock[0].take([0]).merged(), mock[1]["z"][:1]
     inputs = SpenderNetwork.prepare(arm, z)
-    window = (np.abs(OBSERVED / (1 + z) - 1700) < 100) & (inputs.weight[0].numpy() > 0)
-    assert inputs.flux[0, window].median() == 1
+    window = (np.abs(OBSERVED / (1 + z) - 1700) < 100) & (inputs.weight[0] > 0)
+    assert np.quantile(inputs.flux[0, window], 0.5, method="lower") == 1
     assert not inputs.weight[0, SKY_PIXELS].any()
     np.testing.assert_allclose(inputs.flux * inputs.scale, arm.flux, rtol=1e-5)
 
@@ -151,7 +152,8 @@ def test_a_moved_copy_keeps_its_lines_in_proportion():
     lines = sum(np.exp(-0.5 * ((OBSERVED / 3.5 - line) / 3) ** 2) for line in (1300, 1950))[None]
     arm = Arm(OBSERVED, 1 + lines, np.full_like(lines, 1e8), 0 * lines)
     torch.manual_seed(1)
-    moved = SpenderNetwork().moved(SpenderNetwork.prepare(arm, np.array([2.5])))[0].numpy()
+    flux, weight, _, z, _ = map(torch.tensor, SpenderNetwork.prepare(arm, np.array([2.5])))
+    moved = SpenderNetwork.moved(flux, weight, z)[0].numpy()
     bright = OBSERVED[moved > 1.9]
     assert abs(bright[0] - 1300 * 3.5) > 20
     assert bright[-1] / bright[0] == pytest.approx(1.5, rel=0.005)

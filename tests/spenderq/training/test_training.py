@@ -45,7 +45,7 @@ def unbroken(few_quasars, tmp_path_factory):
 
 def assert_same_model(first, second):
     for one, other in zip(load_model(first).members, load_model(second).members, strict=True):
-        torch.testing.assert_close(one.state_dict(), other.state_dict(), rtol=0, atol=1e-5)
+        torch.testing.assert_close(one.state(), other.state(), rtol=0, atol=1e-5)
 
 
 def test_training_learns_continua_and_the_forests_level(tmp_path):
@@ -53,7 +53,7 @@ def test_training_learns_continua_and_the_forests_level(tmp_path):
     truth = dict(np.load(tmp_path / "truth.npz"))
     model = train(tmp_path, tmp_path / "model", members=1, epochs=12)
     z = np.array([2.3, 2.8])
-    learned = model.members[0].forest.cpu().lya_depth(torch.tensor(z).float())
+    learned = model.members[0].forest.lya_depth(z)
     np.testing.assert_allclose(learned, 0.6 * mean_optical_depth(z), atol=0.025)
 
     model = load_model(tmp_path / "model")
@@ -71,7 +71,7 @@ def test_progress_and_independent_members(unbroken):
     assert (steps[0], steps[-1]) == ((60, 0), (100, 100))
     assert steps[1:] == sorted(steps[1:])
     first, second = (member.decoder.learned for member in load_model(out).members)
-    assert not torch.allclose(first, second, atol=1e-3)
+    assert not np.allclose(first, second, atol=1e-3)
     assert list(out.parent.iterdir()) == [out]
 
 
