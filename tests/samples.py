@@ -71,7 +71,7 @@ def store_rows(workspace, batch, rows, *, production="test", files=(), findings=
     rows = rows.assign(PRODUCTION=production, BATCH=batch)
     rows = rows.assign(**{name: value for name, value in defaults.items() if name not in rows})
     table = conform(pa.Table.from_pandas(rows, preserve_index=False), STORED_SCHEMA)
-    summary = summarise(to_frame(table)) | {
+    summary = summarise(table) | {
         "PRODUCTION": production,
         "BATCH": batch,
         "INSTRUMENT": next(iter(table["INSTRUMENT"].drop_null().to_pylist()), "DESI"),

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fiberscope import units
 from fiberscope.errors import InputError
@@ -16,7 +17,7 @@ from fiberscope.spectra import Arm
 
 
 def read_checked(
-    files: Sequence[Path], numbers: Sequence[int], rows: Sequence[int], grids: Grids | None = None
+    files: Sequence[Path], numbers: ArrayLike, rows: ArrayLike, grids: Grids | None = None
 ) -> tuple[dict[str, Arm], np.ndarray]:
     """Spectrum i is row `rows[i]` of `files[numbers[i]]`.
 

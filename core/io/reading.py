@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fiberscope.columns import to_frame
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 from fiberscope.instruments import instruments_of
@@ -22,18 +23,26 @@ MAX_BATCH = 50_000  # spectra: ten tiles' worth, and about 5 GB
 
 def is_forest_quasar(targets: pd.DataFrame) -> np.ndarray:
     """Which rows are quasars in the range of redshift that gets a continuum."""
-    in_range = targets["Z"].between(*QUASAR_REDSHIFTS, inclusive="neither")
-    return (in_range & (targets["SPECTYPE"] == "QSO")).to_numpy(bool)
+    z, (low, high) = targets["Z"].to_numpy("f8", na_value=np.nan), QUASAR_REDSHIFTS
+    return (low < z) & (z < high) & _is_quasar(targets)
 
 
 def on_good_fiber(targets: pd.DataFrame) -> np.ndarray:
     """Which rows are science targets whose fiber status their survey calls good, if not 0."""
     harmless = np.array([each.harmless_status for each in instruments_of(targets)], "i8")
-    return _is_science(targets) & (targets["FIBERSTATUS"].fillna(0).to_numpy("i8") & ~harmless == 0)
+    return _is_science(targets) & (_status(targets) & ~harmless == 0)
+
+
+def _is_quasar(targets: pd.DataFrame) -> np.ndarray:
+    return targets["SPECTYPE"].to_numpy(object, na_value="") == "QSO"
 
 
 def _is_science(targets: pd.DataFrame) -> np.ndarray:
-    return (targets["OBJTYPE"].fillna("TGT") == "TGT").to_numpy()
+    return targets["OBJTYPE"].to_numpy(object, na_value="TGT") == "TGT"
+
+
+def _status(targets: pd.DataFrame) -> np.ndarray:
+    return targets["FIBERSTATUS"].to_numpy("i8", na_value=0)
 
 
 def read_batch(batch: Batch, **options: Any) -> Spectra:
@@ -73,16 +82,17 @@ def read_batches(
         InputError: Nothing usable is left.
     """
     account = Account() if account is None else account
-    targets, files, grids, remarks = read_target_rows(batches, problems, only)
+    table, files, grids, remarks = read_target_rows(batches, problems, only)
+    targets = to_frame(table)
     where = files[0] if len(files) == 1 else f"{files[0].parent}: {batches[0].name}"
     science, good = _is_science(targets), on_good_fiber(targets)
-    passes = science & (targets["FIBERSTATUS"].fillna(0) == 0).to_numpy(bool)
-    kept = targets["TARGETID"].isin(listed).to_numpy() | (only is not None)
+    passes = science & (_status(targets) == 0)
+    kept = np.isin(targets["TARGETID"].to_numpy(), list(listed)) | (only is not None)
     if len(keep):
         kept |= pd.MultiIndex.from_frame(targets[["TARGETID", "SLOT"]]).isin(keep)
     account.update(read=len(targets), not_target=int((~science & ~kept).sum()))
     eligible, targets["CUT"] = passes | kept | (good & all_quasars), ~passes
-    targets, others = targets[eligible].reset_index(drop=True), (science & ~eligible).sum()
+    targets, others = _rows(targets, np.flatnonzero(eligible)), (science & ~eligible).sum()
     passes, kept, good = passes[eligible], kept[eligible], good[eligible]
 
     unclear = [] if redshifts is None else apply_catalogue(targets, redshifts, account)
@@ -96,17 +106,18 @@ def read_batches(
         raise InputError(f"{where}: no spectrum passes the cuts (fiber status 0, OBJTYPE TGT)")
     account["bad_status"] += int(others + (~passes & ~kept).sum())
     account["not_quasar"] += int((passes & ~kept).sum()) * quasars_only
-    targets = targets[kept if quasars_only else passes | kept]
-    targets = targets.sort_values("CUT", kind="stable", ignore_index=True)
+    chosen = np.flatnonzero(kept if quasars_only else passes | kept)
+    targets = _rows(targets, chosen[np.argsort(~passes[chosen], kind="stable")])
     if len(targets) > MAX_BATCH:
         raise InputError(f"{where}: {len(targets):,} spectra; a batch may hold {MAX_BATCH:,}")
 
-    arms, sums = read_checked(files, targets["SOURCE"], targets["ROW"], grids)
-    spectra = Spectra(arms, targets.drop(columns="SOURCE").assign(CHECKSUM=sums))
+    sources = targets.pop("SOURCE").to_numpy()
+    arms, targets["CHECKSUM"] = read_checked(files, sources, targets["ROW"], grids)
+    spectra = Spectra(arms, targets)
     blank = int((~spectra.usable()).sum())
     if blank == len(targets) > 0 and only is None:
         raise InputError(f"{where}: no usable spectrum (every pixel is masked or has no weight)")
-    account.update(_count_kept(targets, remarks), no_weight=blank)
+    account.update(_count_kept(targets, sources, remarks), no_weight=blank)
     return spectra
 
 
@@ -160,11 +171,19 @@ def refuse_unmatched(catalogue: pd.DataFrame, path: PathLike, batches: Iterable[
         )
 
 
-def _count_kept(targets: pd.DataFrame, remarks: dict[int, set[str]]) -> dict[str, int]:
-    def in_files_with(remark: str) -> pd.Series:
-        return targets["SOURCE"].isin([number for number in remarks if remark in remarks[number]])
+def _rows(targets: pd.DataFrame, positions: np.ndarray) -> pd.DataFrame:
+    if np.array_equal(positions, np.arange(len(targets))):
+        return targets
+    return targets.take(positions).reset_index(drop=True)
 
-    no_redshift, no_file = targets["Z"].isna(), in_files_with("no_fit_file")
+
+def _count_kept(
+    targets: pd.DataFrame, sources: np.ndarray, remarks: dict[int, set[str]]
+) -> dict[str, int]:
+    def in_files_with(remark: str) -> np.ndarray:
+        return np.isin(sources, [number for number in remarks if remark in remarks[number]])
+
+    no_redshift, no_file = np.isnan(targets["Z"].to_numpy()), in_files_with("no_fit_file")
     marks = {
         "kept_cut": targets["CUT"],
         "noise_estimated": targets["NOISE_ESTIMATED"],
@@ -172,6 +191,6 @@ def _count_kept(targets: pd.DataFrame, remarks: dict[int, set[str]]) -> dict[str
         "arm_missing": in_files_with("arm_missing"),
         "no_fit_file": no_redshift & no_file,
         "no_fit_row": no_redshift & ~no_file,
-        "out_of_range": (targets["SPECTYPE"] == "QSO") & ~no_redshift & ~is_forest_quasar(targets),
+        "out_of_range": _is_quasar(targets) & ~no_redshift & ~is_forest_quasar(targets),
     }
     return {"kept": len(targets)} | {key: int(marked.sum()) for key, marked in marks.items()}

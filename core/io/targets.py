@@ -1,14 +1,14 @@
 """The table of targets in some batches' files, each row with its key."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
-from fiberscope.columns import TARGET_SCHEMA, conform, to_frame
+from fiberscope.columns import TARGET_SCHEMA, conform
 from fiberscope.errors import InputError
 from fiberscope.instruments import instrument_with_arms
 from fiberscope.io import loose
@@ -27,7 +27,7 @@ class Targets(NamedTuple):
         remarks: By SOURCE, the keys of the account under which its rows count.
     """
 
-    rows: pd.DataFrame
+    rows: pa.Table
     files: list[Path]
     grids: Grids
     remarks: dict[int, set[str]]
@@ -70,9 +70,9 @@ def read_target_rows(
         problems += failures if tables else failures[:-1]
     if failures and (problems is None or not tables):
         raise InputError(failures[-1])
-    rows = to_frame(pa.concat_tables(tables))
-    rows = rows.assign(SLOT=_slots(rows))[[*TARGET_SCHEMA.names, "SOURCE"]]
-    return Targets(rows, files, common_grids(all_grids), remarks)
+    rows = pa.concat_tables(tables)
+    rows = rows.set_column(rows.column_names.index("SLOT"), "SLOT", _slots(rows))
+    return Targets(rows.select([*TARGET_SCHEMA.names, "SOURCE"]), files, common_grids(all_grids), remarks)
 
 
 _OF_A_FILE = pa.schema(f for f in TARGET_SCHEMA if f.name not in ("PRODUCTION", "BATCH", "FILE"))
@@ -97,8 +97,12 @@ def _read_file(path: Path) -> tuple[pa.Table, Grids, set[str]]:
         return conform(table, _OF_A_FILE), grids, {key for key in remarks if remarks[key]}
 
 
-def _slots(rows: pd.DataFrame) -> pd.Series:
+def _slots(rows: pa.Table) -> pa.Array:
     """They are set before the cuts, so that no setting can shift them."""
-    exposure, fiber = (rows[name].fillna(-1).astype("int64") + 1 for name in ("EXPID", "FIBER"))
-    slot = exposure * 10**8 + fiber * 10**4
-    return slot + rows.groupby(["PRODUCTION", "BATCH", "TARGETID", slot]).cumcount()
+    exposure, fiber = (rows[name].fill_null(-1).to_numpy() + 1 for name in ("EXPID", "FIBER"))
+    slots, seen = (exposure * 10**8 + fiber * 10**4).tolist(), Counter[tuple]()
+    names = (rows[name].to_numpy().tolist() for name in ("PRODUCTION", "BATCH", "TARGETID"))
+    for row, key in enumerate(zip(*names, slots.copy(), strict=True)):
+        slots[row] += seen[key]
+        seen[key] += 1
+    return pa.array(slots, pa.int64())

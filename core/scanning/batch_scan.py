@@ -1,5 +1,6 @@
 """Scanning one batch: read it, embed and score it, reconstruct its quasars, store the result."""
 
+import io
 import json
 import time
 import zlib
@@ -11,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from threadpoolctl import threadpool_limits
+from pyarrow import csv
 
-from fiberscope.columns import STORED_SCHEMA, conform, to_frame
+from fiberscope.columns import STORED_SCHEMA, TARGET_SCHEMA, conform, to_frame
 from fiberscope.errors import InputError
 from fiberscope.io import fits
 from fiberscope.io.account import NOT_RUN, Account
@@ -26,11 +27,9 @@ from fiberscope.spectra import Spectra
 from fiberscope.workspace import Workspace
 from fiberscope.workspace.results import Record, files_read, identify, summarise, write_result
 
-_SUMMARISED = [
-    *("TARGETID", "SURVEY", "PROGRAM", "TILEID", "NIGHT", "EXPID", "RA", "DEC"),
-    *("CANDIDATE", "FOF_CANDIDATE", "MODEL"),
-    *("PRODUCTION", "BATCH", "INSTRUMENT", "FILE", "CHECKSUM", "CUT"),
-]
+# SURVEY and PROGRAM may come from the production's table of tiles.
+_OF_THE_FILES = [*(n for n in TARGET_SCHEMA.names if n not in ("SURVEY", "PROGRAM")), "CHECKSUM"]
+_TYPES = {field.name: field.type for field in STORED_SCHEMA}
 
 
 class Job(NamedTuple):
@@ -51,9 +50,9 @@ class Job(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """A row for each spectrum, the findings as JSON, and the `Record.assessment`."""
+    """Tables indexed by the spectra's positions, the findings as JSON, and `Record.assessment`."""
 
-    columns: pd.DataFrame
+    tables: list[pd.DataFrame]
     findings: str = "[]"
     assessment: dict[str, Any] | None = None
 
@@ -101,12 +100,12 @@ def read_for_scan(
     )
 
 
-def digest(spectra: Spectra) -> int:
-    """A number that changes with anything that was read from the batch's own files."""
-    targets = spectra.targets.drop(columns=["SURVEY", "PROGRAM"])  # from the table of tiles
-    parts = [pd.util.hash_pandas_object(targets).to_numpy()]
-    parts += [part for arm in spectra.arms.values() for part in (arm.wave, row_sums(arm.ivar))]
-    return zlib.crc32(b"".join(part.tobytes() for part in parts))
+def digest(spectra: Spectra, table: pa.Table) -> int:
+    """A number that changes with anything read from a batch's own files; `table` is `to_table`'s."""
+    csv.write_csv(table.select(_OF_THE_FILES), content := io.BytesIO())
+    for arm in spectra.arms.values():
+        content.write(arm.wave.tobytes() + row_sums(arm.ivar).tobytes())
+    return zlib.crc32(content.getvalue())
 
 
 def _scan(job: Job, workspace: Workspace, problems: list[Problem]) -> Account:
@@ -115,7 +114,7 @@ def _scan(job: Job, workspace: Workspace, problems: list[Problem]) -> Account:
     spectra = read_for_scan(job, workspace, problems, account)
     scores = score(spectra, workspace, job.settings)
     account.update(scores.not_run)
-    table = to_table(spectra.targets.assign(INDEX=np.arange(len(spectra))).join(scores.columns))
+    table = to_table(spectra.targets, *scores.tables, INDEX=np.arange(len(spectra)))
     summary = {
         "PART": "quasars" if job.settings.quasars_only else None,
         "FINDINGS": scores.findings,
@@ -123,7 +122,7 @@ def _scan(job: Job, workspace: Workspace, problems: list[Problem]) -> Account:
     }
     more = {
         "account": dict(+account),
-        "digest": digest(spectra),
+        "digest": digest(spectra, table),
         "assessment": scores.assessment or {},
     }
     store(job, workspace, table, inputs, problems, summary, **more)
@@ -135,15 +134,14 @@ def score(spectra: Spectra, workspace: Workspace, settings: Settings) -> Scores:
     from fiberscope.qa.assess import assess
     from fiberscope.qa.faults.constants import CONSTANTS
 
-    if not (passed := int((~spectra.targets["CUT"]).sum())):
-        return Scores(_quasar_columns(spectra, workspace, settings.model))
-    # One thread, as sums in another order would make the result depend on the machine's size.
-    with threadpool_limits(1):
-        assessment = assess(spectra.take(slice(passed)), **settings.of_the_map())
+    if not (passed := len(spectra) - int(spectra.targets["CUT"].sum())):
+        return Scores([_quasar_columns(spectra, workspace, settings.model)])
+    scored = spectra if passed == len(spectra) else spectra.take(slice(passed))
+    assessment = assess(scored, **settings.of_the_map())
     quasars = _quasar_columns(spectra, workspace, settings.model)
     findings = [finding._asdict() for finding in assessment.findings]
     return Scores(
-        assessment.table.join(quasars, how="outer"),
+        [assessment.table, quasars],
         json.dumps(findings, default=lambda number: number.item()),
         {"constants": CONSTANTS.to_dict(), "skipped": assessment.skipped},
     )
@@ -159,24 +157,24 @@ def store(
     **more: Any,
 ) -> None:
     """Write a batch's result, unless that loses what is stored. `more` are fields of `Record`."""
-    batch, rows = job.batch, to_frame(table.select(_SUMMARISED))
+    batch, first = job.batch, table.select(["INSTRUMENT", "FILE"])[:1].to_pylist()
     about = {
         "PRODUCTION": batch.production,
         "BATCH": batch.name,
-        "INSTRUMENT": rows["INSTRUMENT"].iloc[0] if len(rows) else None,
+        "INSTRUMENT": first[0]["INSTRUMENT"] if first else None,
         "ALGORITHMS": job.settings.algorithms,
-        "SPECTRA": 0 if summary["PART"] == "preview" else int((~rows["CUT"]).sum()),
-        "SIMULATED": len(rows) > 0 and _simulated(batch.files[rows["FILE"].iloc[0]]),
+        "SPECTRA": 0 if summary["PART"] == "preview" else table["CUT"].to_pylist().count(False),
+        "SIMULATED": bool(first) and _simulated(batch.files[first[0]["FILE"]]),
         "FINDINGS": "[]",
     }
     files, settings = [str(file) for file in batch.files], job.settings._asdict()
-    summary = summarise(rows) | about | summary
+    summary = summarise(table) | about | summary
     record = Record(files, inputs, settings, _versions(), problems, summary, **more)
     if (path := workspace.result_path(*batch[:2])).exists():
         earlier = workspace.record(*batch[:2])
         if record.is_part and not earlier.is_part:  # another scan has stored all of it meanwhile
             return
-        _refuse_namesake(batch, rows, earlier, workspace)
+        _refuse_namesake(batch, table, earlier, workspace)
         if not job.force:
             _refuse_loss(batch, problems, earlier)
     write_result(path, table, record)
@@ -197,15 +195,19 @@ def _quasar_columns(spectra: Spectra, workspace: Workspace, model: str) -> pd.Da
     return describe_quasars(workspace, model, quasars).set_axis(positions)
 
 
-def to_table(rows: pd.DataFrame) -> pa.Table:
-    """As it is stored."""
-
-    def column(name: str) -> pa.Array:
-        kind = STORED_SCHEMA.field(name).type
-        return pa.array(rows[name], kind if pa.types.is_nested(kind) else None, from_pandas=True)
-
-    stored = rows.columns.intersection(STORED_SCHEMA.names)
-    return conform(pa.table({name: column(name) for name in stored}), STORED_SCHEMA)
+def to_table(targets: pd.DataFrame, *more: pd.DataFrame, **arrays: np.ndarray) -> pa.Table:
+    """As it is stored. The tables of `more` have some of the rows, and are indexed by position."""
+    columns = {name: pa.array(values) for name, values in arrays.items()}
+    for frame in (targets, *more):
+        places = np.full(len(targets), -1)
+        places[frame.index.to_numpy(int)] = np.arange(len(frame))
+        whole, picks = (places == np.arange(len(places))).all(), pa.array(places, mask=places < 0)
+        for name, values in frame.items():
+            if kind := _TYPES.get(name):
+                nested = kind if pa.types.is_nested(kind) else None
+                column = pa.array(values.values, nested, from_pandas=True)
+                columns[name] = column if whole else column.take(picks)
+    return conform(pa.table(columns), STORED_SCHEMA)
 
 
 def _refuse_loss(batch: Batch, problems: list[Problem], earlier: Record) -> None:
@@ -218,13 +220,12 @@ def _refuse_loss(batch: Batch, problems: list[Problem], earlier: Record) -> None
         )
 
 
-def _refuse_namesake(
-    batch: Batch, rows: pd.DataFrame, earlier: Record, workspace: Workspace
-) -> None:
+def _refuse_namesake(batch: Batch, table: pa.Table, earlier: Record, workspace: Workspace) -> None:
     """Other data under a stored batch's name would replace its results and take its labels."""
     stored = [Path(file) for file in earlier.files]
     now = {file.resolve() for file in batch.files}
     if elsewhere := [file for file in stored if file.exists() and file.resolve() not in now]:
+        rows = to_frame(table.select(["PRODUCTION", "BATCH", "CHECKSUM"]))
         known = workspace.table(rows, columns=["FILE", "CHECKSUM"], where="CHECKSUM != 0")
         known = known["CHECKSUM"][known["FILE"].isin(map(stored.index, elsewhere))]
         if len(known) and not rows["CHECKSUM"].isin(known).any():

@@ -56,18 +56,14 @@ def _store_pool(
         problems=problems,
         account=report.account,
     )
-    rows = spectra.targets
+    rows, tables = spectra.targets, []
     if scored:
         # Fibers of different tiles are no neighbours, and the list has a map of its own.
         apart = Spectra(spectra.arms, rows.assign(PETAL=None, FIBER=None))
         scores = score(apart, workspace, settings)
         report.account.update(dict.fromkeys(scores.not_run, len(jobs)))
-        rows = rows.join(scores.columns)
-    table = to_table(
-        rows.drop(columns=_OF_A_BATCH, errors="ignore").assign(
-            INDEX=rows.groupby(KEY[:2]).cumcount()
-        )
-    )
+        tables = [each.drop(columns=_OF_A_BATCH, errors="ignore") for each in scores.tables]
+    table = to_table(rows, *tables, INDEX=rows.groupby(KEY[:2]).cumcount().to_numpy())
     places = rows.groupby(KEY[:2]).indices
     for job, stamps in zip(jobs, inputs, strict=True):
         if job.batch[:2] in places:

@@ -6,7 +6,7 @@ from pathlib import Path
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 from fiberscope.io.batches import Batch, Problem, search
-from fiberscope.scanning.batch_scan import Job, digest, read_for_scan
+from fiberscope.scanning.batch_scan import Job, digest, read_for_scan, to_table
 from fiberscope.scanning.folders import FolderNames
 from fiberscope.scanning.settings import ALGORITHMS, Settings
 from fiberscope.workspace import Workspace
@@ -61,10 +61,10 @@ def _inputs_to_record(
     if inputs == record.inputs or record.digest is None or settings.algorithms != ALGORITHMS:
         return record.inputs  # with the old dates, what cannot be checked is not taken for done
     try:
-        same = digest(read_for_scan(Job(batch, settings), workspace, [])) == record.digest
+        spectra = read_for_scan(Job(batch, settings), workspace, [])
     except InputError:
         return None
-    return inputs if same else None
+    return inputs if digest(spectra, to_table(spectra.targets)) == record.digest else None
 
 
 def _sizes(inputs: dict[str, list[int]]) -> dict[str, int]:

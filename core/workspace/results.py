@@ -3,12 +3,13 @@
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fiberscope.errors import InputError
@@ -86,7 +87,7 @@ def write_result(path: Path, table: pa.Table, record: Record) -> None:
         file.removeprefix(root) if file.startswith(f"{root}spectra/") else file
         for file in record.files
     ]
-    about = json.dumps({"format": WORKSPACE.version} | asdict(record) | {"files": files})
+    about = json.dumps({"format": WORKSPACE.version} | vars(record) | {"files": files})
     table = table.replace_schema_metadata({"fiberscope": about})
     # For numbers, a dictionary takes half as long again to write, and more room.
     text = [column.name for column in table.schema if column.type == pa.string()]
@@ -109,19 +110,21 @@ def amend(path: Path, **fields: Any) -> None:
     write_result(path, pq.ParquetFile(path).read(), replace(read_record(path), **fields))
 
 
-def summarise(table: pd.DataFrame) -> dict[str, Any]:
+def summarise(table: pa.Table) -> dict[str, Any]:
     """The part of a batch's summary that its rows give."""
     summary: dict[str, Any] = {"SPECTRA": len(table)}
     for name in ("SURVEY", "PROGRAM", "TILEID", "NIGHT", "EXPID"):
-        values = table[name].dropna().unique().tolist()
-        summary[name] = values[0] if len(values) == 1 else None
+        values = set(table[name].unique().to_pylist()) - {None}
+        summary[name] = values.pop() if len(values) == 1 else None
     for name in ("CANDIDATE", "FOF_CANDIDATE"):
-        summary[f"{name}S"] = int(table[name].sum())
-    summary["QUASARS"] = int(table["MODEL"].count())
+        summary[f"{name}S"] = pc.sum(table[name], min_count=0).as_py()
+    summary["QUASARS"] = len(table) - table["MODEL"].null_count
     if len(table):
-        ids = table["TARGETID"]
+        ids = table["TARGETID"].to_numpy()
         summary |= {"TARGETID_MIN": int(ids.min()), "TARGETID_MAX": int(ids.max())}
-    if len(ra := table["RA"].dropna()):
-        east = (ra - ra.iloc[0] + 180) % 360 - 180  # a tile can straddle RA 0
-        summary |= {"RA": (ra.iloc[0] + east.mean()) % 360, "DEC": table["DEC"].mean()}
+    ra, dec = (table[name].to_numpy() for name in ("RA", "DEC"))
+    if (placed := np.isfinite(ra + dec)).any():
+        first = ra[placed][0]
+        east = (ra[placed] - first + 180) % 360 - 180  # a tile can straddle RA 0
+        summary |= {"RA": (first + east.mean()) % 360, "DEC": dec[placed].mean()}
     return summary
