@@ -11,9 +11,6 @@ import subprocess
 import time
 from pathlib import Path
 
-import pandas as pd
-
-from fiberscope.simulate.tiles import simulate_tiles
 from tests.serving import FIBERSCOPE
 
 SIZES = {"tiny": (1, 30), "usual": (1, 500), "large": (10, 500)}  # tiles, fibers a petal
@@ -59,15 +56,17 @@ def measure(folder: Path, size: str, beside: str | None) -> dict:
     """By command, our figures and then those of `beside`."""
     if not (folder / "data/truth.csv").exists():
         tiles, fibers = SIZES[size]
-        simulate_tiles(folder / "data", count=tiles, fibers_per_petal=fibers, seed=77)
-    targets = pd.read_csv(folder / "data/truth.csv", usecols=["TARGETID"])
-    targets[::20].to_csv(folder / "list.csv", index=False)
+        folder.mkdir(parents=True, exist_ok=True)
+        run(FIBERSCOPE, f"simulate data --tiles {tiles} --fibers-per-petal {fibers}", folder)
+    # No pandas here: a command's peak memory is never reported as less than this process's.
+    header, *rows = (folder / "data/truth.csv").read_text().splitlines()
+    (folder / "list.csv").write_text("\n".join([header, *rows[::20]]))
     for name in ("ours", "beside"):
         shutil.rmtree(folder / name, ignore_errors=True)
         (folder / name).mkdir()
     figures = {}
     for command in COMMANDS + NEW_COMMANDS:
-        typed = command.format(targetid=targets["TARGETID"][0])
+        typed = command.format(targetid=rows[0].split(",")[0])
         figures[command] = [run(FIBERSCOPE, typed, folder / "ours")]
         if beside and command in COMMANDS:
             figures[command].append(run(beside, typed, folder / "beside"))
