@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 import numpy as np
@@ -17,6 +18,14 @@ from fiberscope.workspace.workspace import Workspace
 
 MAX_NAME = 60  # bytes
 _ENTRY = "LIST ENTRY"  # as it was listed: a TARGETID, or RA and DEC
+
+_Stamp = tuple[int, int]  # of a file: it changes when that is replaced
+
+
+class _Stored(NamedTuple):
+    rows: pd.DataFrame
+    missing: pd.DataFrame
+    searched: bool
 
 
 class Lists:
@@ -34,28 +43,33 @@ class Lists:
     def names(self) -> list[str]:
         return sorted(unquote(path.stem) for path in self._folder.glob("[!.]*.parquet"))
 
+    def newest_first(self) -> list[str]:
+        return sorted(self.names(), key=self._stamp, reverse=True)
+
     def rows(self, name: str) -> pd.DataFrame:
         """The `KEY` and the user's columns of each spectrum that was found, in the list's order."""
-        rows = self._read(name).dropna(subset="BATCH").drop(columns=_ENTRY)
-        return rows.astype(KEY_TYPES).drop_duplicates(KEY, ignore_index=True)
+        return self._read(name).rows.copy(deep=False)
 
     def missing(self, name: str) -> pd.DataFrame:
         """ENTRY, as text, and the user's columns of what was not found."""
-        rows = self._read(name)
-        rows = rows[rows["BATCH"].isna()].drop(columns=KEY).reset_index(drop=True)
-        return rows.drop(columns="ENTRY", errors="ignore").rename(columns={_ENTRY: "ENTRY"})
+        return self._read(name).missing.copy(deep=False)
+
+    def is_searched(self, name: str) -> bool:
+        """Whether a scan has looked everywhere for what is `missing`."""
+        return self._read(name).searched
 
     def columns(self) -> pd.DataFrame:
         """TARGETID and the lists' own columns, a row for each target. A later list comes first."""
-        stamps = [(self._path(name).stat().st_mtime_ns, name) for name in self.names()]
-        return _columns(self._workspace.path, tuple(sorted(stamps, reverse=True))).copy(deep=False)
+        stamps = tuple((name, self._stamp(name)) for name in self.newest_first())
+        return _columns(self._workspace.path, stamps).copy(deep=False)
 
     def joined(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """`rows` with `columns` added by their TARGETID."""
-        own = self.columns().set_index("TARGETID")
+        """`rows` with `columns` added by their TARGETID. A name that is taken gets LIST_."""
+        own, taken = self.columns().set_index("TARGETID"), {name.upper() for name in rows.columns}
+        own = own.rename(columns={n: f"LIST_{n.upper()}" for n in own if n.upper() in taken})
         return rows.join(own.drop(columns=rows.columns, errors="ignore"), on="TARGETID")
 
-    def save(self, targets: TargetList) -> str:
+    def save(self, targets: TargetList, searched: bool = True) -> str:
         """Match a list with what is stored now, and keep it under its name, which is returned."""
         name = targets.name.strip().encode()[:MAX_NAME].decode(errors="ignore") or "targets"
         table, keys = targets.table, match(self._workspace, targets).set_index("ENTRY")[KEY]
@@ -64,6 +78,7 @@ class Lists:
         rows = entries.join(keys.astype({"TARGETID": "Int64", "SLOT": "Int64"})).join(
             targets.columns
         )
+        rows.attrs = {"searched": searched}
         with atomic(self._path(name)) as partial:
             rows.to_parquet(partial, index=False)
         return name
@@ -71,18 +86,35 @@ class Lists:
     def _path(self, name: str) -> Path:
         return self._folder / f"{quote(name, '').replace('.', '%2E')}.parquet"
 
-    def _read(self, name: str) -> pd.DataFrame:
+    def _stamp(self, name: str) -> _Stamp:
+        status = self._path(name).stat()
+        return status.st_mtime_ns, status.st_ino
+
+    def _read(self, name: str) -> _Stored:
         if name not in (names := self.names()):
             raise InputError(
                 f"No list named {name[:80]!r}; there are: {', '.join(names) or 'none'}"
             )
-        return pd.read_parquet(self._path(name))
+        return _stored(self._path(name), self._stamp(name))
+
+
+@lru_cache(maxsize=8)  # a page asks at every spectrum
+def _stored(path: Path, stamp: _Stamp) -> _Stored:
+    table = pd.read_parquet(path)
+    searched, found = table.attrs.pop("searched", True), table["BATCH"].notna()
+    rows = table[found].drop(columns=_ENTRY).astype(KEY_TYPES)
+    missing = table[~found].drop(columns=[*KEY, "ENTRY"], errors="ignore")
+    return _Stored(
+        rows.drop_duplicates(KEY, ignore_index=True),
+        missing.rename(columns={_ENTRY: "ENTRY"}).reset_index(drop=True),
+        searched,
+    )
 
 
 @lru_cache(maxsize=4)
-def _columns(folder: Path, stamps: tuple[tuple[int, str], ...]) -> pd.DataFrame:
+def _columns(folder: Path, stamps: tuple[tuple[str, _Stamp], ...]) -> pd.DataFrame:
     pieces: dict[str, list[pd.Series]] = {}
-    for _, name in stamps:
+    for name, _ in stamps:
         rows = Lists(folder).rows(name).drop_duplicates("TARGETID").set_index("TARGETID")
         for heading, column in rows.drop(columns=KEY, errors="ignore").items():
             pieces.setdefault(str(heading).upper(), []).append(column.dropna())

@@ -33,11 +33,13 @@ def missing(workspace: Workspace, options: Options) -> str:
     """A sentence that names the entries without a spectrum; empty if there are none."""
     if "like" in options:
         return ""
+    lists, state = Lists(workspace), "not found"
     if "list" in options:
-        entries = Lists(workspace).missing(options["list"])["ENTRY"].tolist()
+        entries = lists.missing(options["list"])["ENTRY"].tolist()
+        state += "" if lists.is_searched(options["list"]) else " so far"
     else:
         typed = parse_targets(options["search"], "The search").table["TARGETID"].dropna()
         found = find_targets(workspace, options["search"])["TARGETID"]
         entries = typed[~typed.isin(found)].astype(str).tolist()
     more = ", …" * (len(entries) > _NAMED)
-    return f"{len(entries):,} not found: {', '.join(entries[:_NAMED])}{more}" if entries else ""
+    return f"{len(entries):,} {state}: {', '.join(entries[:_NAMED])}{more}" if entries else ""

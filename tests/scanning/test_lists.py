@@ -62,6 +62,7 @@ def test_a_list_is_a_queue_in_its_order_with_its_columns_and_map(production, tmp
     assert (rows["CUT"] == (rows["OBJTYPE"] == "SKY")).all() and rows["CUT"].sum() == 3
     assert (rows["SCORE"].isna() == rows["CUT"]).all()
     assert lists.joined(rows)["Rank"].tolist() == list(range(33))
+    assert list(lists.joined(rows[["TARGETID"]].assign(RANK=0)))[1:] == ["RANK", "LIST_RANK"]
     assert lists.missing("odd").to_dict("list") == {"ENTRY": ["7"], "Rank": [33]}
     assert len(workspace.map(Lists.map_name("odd"))) == 33
     assert Survey(workspace).tiles["SPECTRA"].sum() == 30
