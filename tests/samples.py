@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fiberscope.columns import STORED_SCHEMA, conform, to_frame
+from fiberscope.columns import STORED_SCHEMA, conform
 from fiberscope.io.batches import find_batches
 from fiberscope.io.desi_writer import write_coadd, write_redrock
 from fiberscope.io.reading import read_batch

@@ -15,7 +15,7 @@ from fiberscope.auditing.results import AUDIT_FILE, Audit, scan_stamp
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 from fiberscope.scanning.settings import ALGORITHMS
-from fiberscope.scanning.workers import default_workers, run_all
+from fiberscope.scanning.workers import default_workers, workers_for
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
 
@@ -69,10 +69,11 @@ def audit(
     about = {"seed": seed, "scan": scan_stamp(workspace), "older_scores": older}
     tables = {}
     run = partial(_run_round, folder=workspace.path, seed=seed)
-    for each, table in run_all(run, plan, workers or default_workers(), None):
-        tables[each] = table
-        if progress:
-            progress(len(tables), rounds)
+    with workers_for(rounds, workers or default_workers()) as pool:
+        for each, table in pool.map(run, plan):
+            tables[each] = table
+            if progress:
+                progress(len(tables), rounds)
     about["time"] = datetime.now(UTC).isoformat(timespec="seconds")
     result = Audit(pd.concat([tables[each] for each in plan], ignore_index=True), about)
     result.save(workspace.path / AUDIT_FILE)

@@ -233,16 +233,6 @@ def production(path: Path) -> str:
     return name.replace("''", "'").strip()  # fitsio leaves a card's quotes doubled
 
 
-def image_rows(hdu: Any, rows: np.ndarray) -> np.ndarray:
-    """(len(rows), n) of a two-dimensional image."""
-    first, last = int(rows.min()), int(rows.max())
-    if last >= hdu.get_dims()[0]:
-        raise ValueError(f"it has no row {last}")
-    if last - first > 4 * len(rows):
-        return np.concatenate([hdu[row : row + 1, :] for row in rows.tolist()])
-    return hdu[first : last + 1, :][rows - first]
-
-
 def read_columns(
     hdu: Any, names: Iterable[str] | None = None, rows: np.ndarray | None = None
 ) -> dict[str, np.ndarray]:

@@ -72,7 +72,9 @@ def read_target_rows(
         raise InputError(failures[-1])
     rows = pa.concat_tables(tables)
     rows = rows.set_column(rows.column_names.index("SLOT"), "SLOT", _slots(rows))
-    return Targets(rows.select([*TARGET_SCHEMA.names, "SOURCE"]), files, common_grids(all_grids), remarks)
+    return Targets(
+        rows.select([*TARGET_SCHEMA.names, "SOURCE"]), files, common_grids(all_grids), remarks
+    )
 
 
 _OF_A_FILE = pa.schema(f for f in TARGET_SCHEMA if f.name not in ("PRODUCTION", "BATCH", "FILE"))

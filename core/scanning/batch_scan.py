@@ -101,7 +101,7 @@ def read_for_scan(
 
 
 def digest(spectra: Spectra, table: pa.Table) -> int:
-    """A number that changes with anything read from a batch's own files; `table` is `to_table`'s."""
+    """A number that changes with anything in a batch's own files. `table` is from `to_table`."""
     csv.write_csv(table.select(_OF_THE_FILES), content := io.BytesIO())
     for arm in spectra.arms.values():
         content.write(arm.wave.tobytes() + row_sums(arm.ivar).tobytes())

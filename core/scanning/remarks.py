@@ -34,7 +34,7 @@ def on_algorithms(workspace: Workspace) -> list[str]:
 def on_list(workspace: Workspace, name: str) -> list[str]:
     lists = Lists(workspace)
     rows, missing = workspace.lookup(lists.rows(name), ["CUT"]), lists.missing(name)["ENTRY"]
-    lines = [f"The list {name} has {counted(len(rows), 'spectrum')}."]
+    lines = [f"The list {name!r} has {counted(len(rows), 'spectrum')}."]
     if cut := int(rows["CUT"].sum()):
         lines += [f"Shown and marked CUT, with no score and in no rate: {cut:,}."]
     if len(missing):

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from itertools import groupby, islice
+from itertools import accumulate, groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from fiberscope.io.reading import refuse_unmatched
 from fiberscope.io.target_lists import TargetList, read_targets
 from fiberscope.scanning import remarks
 from fiberscope.scanning.batch_scan import Job, scan_batch
+from fiberscope.scanning.compiling import compile_assessment, compile_quasars
 from fiberscope.scanning.folders import FolderNames
 from fiberscope.scanning.keeping import keep_spectra
 from fiberscope.scanning.parts import store_parts
@@ -28,13 +29,14 @@ from fiberscope.scanning.planning import plan
 from fiberscope.scanning.progress import Progress, announcing
 from fiberscope.scanning.report import ScanReport
 from fiberscope.scanning.settings import Options
-from fiberscope.scanning.workers import default_workers, run_all
+from fiberscope.scanning.workers import Workers, default_workers, workers_for
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
 from fiberscope.workspace.lists import Lists, match
 from fiberscope.workspace.results import identify
 
-_SMALL_INPUT = 200e6  # bytes: less is done before workers could start
+_SMALL_INPUT = 400e6  # bytes: less is done before workers could start
+_PER_BATCH = 8e6  # bytes that take as long as a batch does however small it is
 _PREVIEW_SEARCH = 5  # seconds in which a preview looks for a list's targets
 _PREVIEW_FILES, _PREVIEW_BYTES = 10, 20e6
 
@@ -109,6 +111,7 @@ class Scanner:
         self.options = Options(**options)
         self._folder = workspace.path if isinstance(workspace, Workspace) else Path(workspace)
         self._workers, self._scheduler, self._force = workers, scheduler, force
+        self._searched = True  # whether the search for a list's targets came to its end
         self._progress = progress or (lambda done, total: None)
 
     def scan(self, paths: list[Path]) -> ScanReport:
@@ -123,7 +126,7 @@ class Scanner:
             self.open()
             jobs = [job for job in self._plan(wanted, report) if job.only_listed]
             store_parts(jobs, self.workspace, report, scored=False)
-            return {"list": Lists(self.workspace).save(self.targets)}
+            return {"list": Lists(self.workspace).save(self.targets, self._searched)}
         report = ScanReport()
         for batch in self._first_batches(paths, report):
             self.open()
@@ -156,10 +159,10 @@ class Scanner:
             if not (found.batches or found.unreadable or found.problems):
                 raise InputError(_no_spectra(paths))
         else:
-            located, problems, searched = locate(paths, self.targets, seconds)
+            located, problems, self._searched = locate(paths, self.targets, seconds)
             found = self.search(list(located))
             found.problems += problems
-            if searched and not located and not self._has_any(self.targets):
+            if self._searched and not located and not self._has_any(self.targets):
                 where = ", ".join(map(str, paths)) or "the workspace"
                 raise InputError(f"None of the targets of {self.targets.name} is in {where}")
         if self.options.redshifts is not None and self.options.catalogue is not None:
@@ -203,14 +206,15 @@ class Scanner:
 
             reached(0)
             store_parts(parts, self.workspace, report, scored=True)
-            self._scan_whole(whole, report, lambda done: reached(len(parts) + done))
-            say(Progress("Drawing the maps", len(jobs), len(jobs)))
+            with workers_for(len(whole), self._workers_for(whole), self._scheduler) as workers:
+                self._scan_whole(whole, workers, report, lambda done: reached(len(parts) + done))
+                say(Progress("Drawing the maps", len(jobs), len(jobs)))
+                report.latent_map = self._finish(workers)
             report.batches = _names(list(wanted))
             if self.targets is not None:
                 report.remarks += remarks.on_list(self.workspace, self._finish_list(self.targets))
             report.remarks += remarks.on_catalogue(self.workspace, self.options, report.batches)
             report.remarks += remarks.on_algorithms(self.workspace)
-            report.latent_map = self._finish()
         report.problems.sort()
         return report
 
@@ -218,14 +222,20 @@ class Scanner:
         context = self.workspace, self.options, self._force, report
         return [job for batch, ids in wanted.items() if (job := plan(batch, ids, *context))]
 
+    def _workers_for(self, jobs: list[Job]) -> int:
+        if self._workers:
+            return self._workers
+        sizes = (size for job in jobs for size, _ in identify(job.batch.files).values())
+        totals = accumulate(sizes, initial=_PER_BATCH * len(jobs))
+        return default_workers() if any(total >= _SMALL_INPUT for total in totals) else 1
+
     def _scan_whole(
-        self, jobs: list[Job], report: ScanReport, reached: Callable[[int], None]
+        self, jobs: list[Job], workers: Workers, report: ScanReport, reached: Callable[[int], None]
     ) -> None:
-        size = sum(size for job in jobs for size, _ in identify(job.batch.files).values())
-        workers = self._workers or (1 if size < _SMALL_INPUT else default_workers())
-        results = run_all(
-            partial(scan_batch, folder=self.workspace.path), jobs, workers, self._scheduler
-        )
+        if jobs:  # each in a worker of its own, so that neither has to compile the other's kernels
+            workers.start(partial(compile_quasars, self.workspace.path, jobs[0].settings.model))
+            workers.start(compile_assessment)
+        results = workers.map(partial(scan_batch, folder=self.workspace.path), jobs)
         for done, (job, (account, problems)) in enumerate(results, 1):
             report.problems += problems
             if account is not None:
@@ -241,17 +251,23 @@ class Scanner:
         map_list(self.workspace, name, self.options.settings(None).seed)
         return name
 
-    def _finish(self) -> str:
+    def _finish(self, workers: Workers) -> str:
         """Update what spans batches. Each step sees for itself whether it has anything to do."""
-        from fiberscope.survey.rates import Survey
-
+        # A worker has the map's libraries and kernels loaded already.
+        latent_map = workers.start(partial(_map_latents, self.workspace.path))
         if self.targets is None:  # for a list's few spectra, Survey needs no counts made ahead
-            Survey(self.workspace).prepare()
-        if not self.workspace.batches()["QUASARS"].any():
-            return ""
-        from fiberscope.quasars.latent_map import update_latent_map
+            from fiberscope.survey.rates import Survey
 
-        return update_latent_map(self.workspace)
+            Survey(self.workspace).prepare()
+        return latent_map()
+
+
+def _map_latents(folder: Path) -> str:
+    if not Workspace(folder).batches()["QUASARS"].any():
+        return ""
+    from fiberscope.quasars.latent_map import update_latent_map
+
+    return update_latent_map(folder)
 
 
 def _names(batches: list[Batch]) -> pd.DataFrame:

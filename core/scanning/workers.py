@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import loky
 
 from fiberscope.errors import InputError
+from fiberscope.processes import collect_seldom
 
 Item = TypeVar("Item")
 
@@ -21,25 +22,45 @@ def default_workers() -> int:
     return min(loky.cpu_count(), MAX_DEFAULT_WORKERS)
 
 
-def run_all(
-    function: Callable[[Item], Any], items: Sequence[Item], workers: int, scheduler: str | None
-) -> Iterator[tuple[Item, Any]]:
-    """Yield (item, result) as each finishes. With one local worker, no process is started."""
-    workers = min(workers, len(items))
-    if not items or (workers == 1 and scheduler is None):
-        yield from ((item, function(item)) for item in items)
-        return
-    with _cluster(scheduler) if scheduler else _processes(workers) as executor:
-        futures = {executor.submit(function, item): item for item in items}
+class Workers:
+    """Runs calls in the processes of `executor`; or, with none, here."""
+
+    def __init__(self, executor: Executor | None = None, local: bool = True) -> None:
+        self._executor, self._local = executor, local
+
+    def map(
+        self, function: Callable[[Item], Any], items: Sequence[Item]
+    ) -> Iterator[tuple[Item, Any]]:
+        """Yield (item, result) as each finishes."""
+        if self._executor is None:
+            yield from ((item, function(item)) for item in items)
+            return
+        futures = {self._executor.submit(function, item): item for item in items}
         for future in as_completed(futures):
             yield futures[future], future.result()
+
+    def start(self, call: Callable[[], Any]) -> Callable[[], Any]:
+        """Begin `call` in a local process, if there are any. What it returns gives the result."""
+        return self._executor.submit(call).result if self._executor and self._local else call
+
+
+@contextmanager
+def workers_for(items: int, workers: int, scheduler: str | None = None) -> Iterator[Workers]:
+    """Enough for so many items. With one local worker, no process is started."""
+    if not items or (min(workers, items) == 1 and scheduler is None):
+        yield Workers()
+        return
+    with _cluster(scheduler) if scheduler else _processes(min(workers, items)) as executor:
+        yield Workers(executor, local=not scheduler)
 
 
 @contextmanager
 def _processes(workers: int) -> Iterator[Executor]:
     # Unlike multiprocessing, loky does not run the user's script again in each worker. The
     # timeout lets idle workers end by themselves if this process is killed.
-    executor = loky.ProcessPoolExecutor(workers, timeout=5, env=_ONE_THREAD | _KEEP_MEMORY)
+    executor = loky.ProcessPoolExecutor(
+        workers, timeout=5, initializer=collect_seldom, env=_ONE_THREAD | _KEEP_MEMORY
+    )
     try:
         yield executor
     except BrokenExecutor as error:
