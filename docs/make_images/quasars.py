@@ -11,7 +11,6 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import torch
 from PIL import Image
 from scipy.ndimage import uniform_filter1d
 
@@ -89,7 +88,7 @@ class Pictures:
     def shapes(self):
         for number, axes in enumerate(panels(3)):
             for amount, colour in ((-1.5, BLUE), (0, "k"), (1.5, ORANGE)):
-                code = amount * torch.eye(self.network.code_size)[[5 + number]]
+                code = amount * np.eye(self.network.code_size, dtype="f4")[[5 + number]]
                 curve = self.network.decode(code)[0]
                 axes.plot(self.network.rest_wave, curve, color=colour, label=f"{amount:g}σ")
             axes.set(xlim=(1000, 2000), xlabel=REST, title=f"Emission latent {number + 1}")
@@ -97,7 +96,7 @@ class Pictures:
     def forest(self):
         left, right = panels(2)
         for z, colour in ((2.5, BLUE), (3.5, ORANGE), (4.5, "k")):
-            depth = self.network.forest(torch.tensor([z]))[0][0]
+            depth = self.network.forest(np.array([z]))[0][0]
             left.plot(WAVE[: len(depth)], np.exp(-depth.numpy()), color=colour, label=f"z = {z}")
         left.set(xlabel=REST, ylabel="Mean transmission", ylim=(0, 1.05))
         clear = self.rows.query("FAMILY == 'ordinary' and 2.3 < QSO_Z < 2.7").nlargest(

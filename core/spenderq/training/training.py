@@ -25,10 +25,10 @@ from fiberscope.spenderq.model import Model, load_model, save_model
 from fiberscope.spenderq.network import Network
 from fiberscope.spenderq.paper.spender import SpenderNetwork
 from fiberscope.spenderq.paper.thresholds import CANDIDATES, calibrate_thresholds
-from fiberscope.threads import one_thread
 from fiberscope.spenderq.trainable import Trainable
 from fiberscope.spenderq.training.trainer import Trainer
 from fiberscope.spenderq.training.training_set import DiskSet
+from fiberscope.threads import one_thread
 
 MIN_QUASARS = 50
 ARCHITECTURES: dict[str, type[Trainable]] = {"default": CompactLearner, "paper": SpenderNetwork}

@@ -16,9 +16,9 @@ from fiberscope.spectra import Arm
 from fiberscope.spenderq.inference import decode, reconstruct
 from fiberscope.spenderq.inputs import Inputs
 from fiberscope.spenderq.model import load_model
-from fiberscope.spenderq.trainable import Schedule
 from fiberscope.spenderq.paper import losses, thresholds
 from fiberscope.spenderq.paper.spender import OBSERVED, REST, SKY_PIXELS, SpenderNetwork
+from fiberscope.spenderq.trainable import Schedule
 from fiberscope.spenderq.training.training import train
 
 
