@@ -27,7 +27,9 @@
       const listen = ({ detail }) => {
         if (!(slot in detail.html)) return;
         document.removeEventListener("fiberscope:update", listen);
-        resolve(PLOTS[slot] ? painted(PLOTS[slot]) : new Promise(requestAnimationFrame));
+        const drawnAhead = slot === "heading" && document.querySelector("#spectrum.turning");
+        const frame = new Promise(requestAnimationFrame);
+        resolve(PLOTS[slot] && !drawnAhead ? painted(PLOTS[slot]) : frame);
       };
       document.addEventListener("fiberscope:update", listen);
     });

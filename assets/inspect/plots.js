@@ -55,20 +55,16 @@
     if (high > low) inset.y_range.setv({ start: low - margin, end: high + margin });
   };
 
-  const models = {};
-  const named = (name) => (models[name] ??= Bokeh.documents[0].get_model_by_name(name));
-
   // A new frame or redshift relabels the wavelengths, and the same pixels stay in view.
-  document.addEventListener("fiberscope:update", ({ detail }) => {
-    const stretch = Number(document.querySelector("[data-stretch]")?.dataset.stretch);
-    if (!stretch) return;
-    for (const range of [named("wavelengths"), named("inset-wavelengths")]) {
-      const factor = (range.tags[0] ?? 1) / stretch;
-      const stretched = { start: range.start * factor, end: range.end * factor, tags: [stretch] };
-      if (factor !== 1) range.setv(stretched, { sync: false });
+  fiberscope.arrangeSpectrum = (plots) => {
+    const [stretch = 1] = plots.get_model_by_name("curves").tags;
+    for (const range of ["spectrum-x", "inset-x"].map((name) => plots.get_model_by_name(name))) {
+      const factor = range ? (range.tags[0] ?? 1) / stretch : 1; // the twin has no inset
+      if (factor === 1) continue;
+      range.setv({ start: range.start * factor, end: range.end * factor, tags: [stretch] }, { sync: false });
     }
-    if (detail.models.some(([model]) => model.name === "names")) fiberscope.placeNames();
-  });
+    fiberscope.placeNames(plots);
+  };
 
   const ruler = document.createElement("canvas").getContext("2d");
   ruler.font = `11px ${getComputedStyle(document.body).fontFamily}`;
@@ -76,8 +72,8 @@
   const TRIES = 4;
 
   // Each name takes its first free row. One that finds none shows once the user zooms in.
-  fiberscope.placeNames = () => {
-    const [plot, names] = [named("spectrum"), named("names")];
+  fiberscope.placeNames = (plots) => {
+    const [plot, names] = ["spectrum", "names"].map((name) => plots.get_model_by_name(name));
     const sized = plot.properties.inner_width.is_unset === false;
     const [width, height] = sized ? [plot.inner_width, plot.inner_height] : [0, 0];
     const { start: first, end: last } = plot.x_range;

@@ -27,11 +27,14 @@ from fiberscope.errors import InputError
 
 _log = logging.getLogger(__name__)
 _DRAWING = 0.04  # seconds left to a browser that shares the server's few cores
+_TURNING = 0.015  # likewise, to show a spectrum that it has drawn ahead
+_FOREMOST = "spectrum", "label"  # the areas that change together with the spectrum
 _ASSETS = (
     "inspect/inspect.css",
     "inspect/views.css",
     "inspect/morph.js",
     "inspect/bridge.js",
+    "inspect/ahead.js",
     "inspect/actions.js",
     "inspect/plots.js",
     "inspect/notes.js",
@@ -85,12 +88,12 @@ class Screen:
         self._state = navigator.blank()
         self._chrome: dict[str, str] = {}
         self._under_way: list[Future] = []
+        self._sent_ahead: dict[Part, Update] = {}
         self._sending = threading.Lock()
         self._actor = ThreadPoolExecutor(1, "screen")
         self._helpers = ThreadPoolExecutor(3, "views")
-        self._bridge = Bridge(width=0, height=0, margin=0)
-        self._bridge.on_msg(lambda event: self._actor.submit(self._handle, event.data))
-        self._document = pn.state.curdoc
+        assert pn.state.curdoc is not None
+        self._bridge = Bridge(pn.state.curdoc, partial(self._actor.submit, self._handle))
         pn.state.on_session_destroyed(self._close)
         self._actor.submit(self._open)  # while the browser loads its scripts
 
@@ -99,7 +102,7 @@ class Screen:
         body = render(
             asset("inspect/inspect.html"), frames=frames, tabs=self._tabs, navigator=self._navigator
         )
-        roots: dict[str, Any] = {"bridge": self._bridge}
+        roots: dict[str, Any] = {"bridge": self._bridge.model}
         for view in self._views:
             roots |= view.figures
             for plot in view.figures.values():
@@ -172,21 +175,22 @@ class Screen:
 
     def _redraw(self, state: State, update: Update) -> None:
         update.query = state.query
-        self._draw_chrome(state, update)
         later = []
         with self._sending:
+            self._turn(state)
+            self._draw_chrome(state, update)
             for part in self._active(state):
                 key = part.key(state)
                 if key == part.wanted:
                     continue
                 part.wanted = key
-                if part.slow and not part.is_drawn(state) and not part.view.is_ready(state):
+                if part.slow and not part.known(state) and not part.view.is_ready(state):
                     later.append(part)
                 else:
                     update.add(self._drawn(part, state))
                 if part.slow:
                     update.busy[part.view.name] = part in later
-            self._send(update)
+            self._bridge.send(update)
         self._under_way = []
         for part in later:
             if part.view.patience:
@@ -221,7 +225,7 @@ class Screen:
             update.add(self._drawn(part, state))
         with self._sending:
             if part.wanted in (key, None):
-                self._send(update)
+                self._bridge.send(update)
 
     def _prepare(self, now: State, ahead: State) -> None:
         """Draw a state that is likely to come, unless the user gets there first."""
@@ -233,8 +237,29 @@ class Screen:
                 return
             with suppress(InputError):  # it will be shown if that state does come
                 view.prepare(ahead)
+                if ahead.current != now.current and (twin := view.twin(ahead)):
+                    self._send_ahead({part: part.result(ahead) for part in view.parts}, twin)
 
-    def _send(self, update: Update) -> None:
-        assert self._document is not None
-        if self._document.session_context is not None:
-            self._document.add_next_tick_callback(partial(self._bridge.send, update))
+    def _send_ahead(self, drawn: dict[Part, Update], twin: str) -> None:
+        models = [change for update in drawn.values() for change in update.models]
+        with self._sending:
+            self._sent_ahead = drawn
+            self._bridge.send(Update(models=models, ahead=twin))
+
+    def _turn(self, state: State) -> None:
+        """If the page has this spectrum already, show it and its label before all else."""
+        sent = self._sent_ahead
+        if not sent or not all(
+            part.known(state) is drawn and part.key(state) != part.wanted
+            for part, drawn in sent.items()
+        ):
+            return
+        update, self._sent_ahead = Update(turn=True), {}
+        for part in self._parts:
+            if part.view.area in _FOREMOST and part.key(state) != part.wanted:
+                part.wanted = part.key(state)
+                update.add(
+                    replace(sent[part], models=[]) if part in sent else self._drawn(part, state)
+                )
+        self._bridge.send(update)
+        time.sleep(_TURNING)

@@ -80,6 +80,10 @@ class View:
             if "current" in part.inputs and "labels" not in part.inputs:
                 part.result(state)
 
+    def twin(self, state: State) -> str:
+        """A copy of its figure, if the page should draw that likely state in one ahead of time."""
+        return ""
+
     @cached_property
     def parts(self) -> list["Part"]:
         methods = (getattr(self, name) for name in dir(type(self)) if name != "parts")
@@ -106,16 +110,17 @@ class Part:
     def key(self, state: State) -> Hashable:
         return state.revision, *(state[name] for name in self.inputs)
 
-    def is_drawn(self, state: State) -> bool:
-        return self._reads(state) in self.results
+    def known(self, state: State) -> Update | None:
+        """The result, if it is at hand."""
+        return self.results.get(self._reads(state))
 
     def _reads(self, state: State) -> Hashable:
         return self.key(state), *(state[name] for name in self.using)
 
     def result(self, state: State) -> Update:
-        key = self._reads(state)
-        if (known := self.results.get(key)) is not None:
+        if (known := self.known(state)) is not None:
             return known
+        key = self._reads(state)
         with self.drawing:
             if key not in self.results:
                 self.results = dict([*self.results.items(), (key, self.draw(state))][-_KEPT:])
@@ -128,9 +133,9 @@ def paint(scheme: Scheme, theme: Theme, verdict: str | None) -> str:
     return getattr(theme, colour, colour)
 
 
-def source(*columns: str) -> ColumnDataSource:
+def source(*columns: str, name: str | None = None) -> ColumnDataSource:
     """An empty source, for updates to fill."""
-    return ColumnDataSource({name: [] for name in columns}, syncable=False)
+    return ColumnDataSource({column: [] for column in columns}, syncable=False, name=name)
 
 
 def add_zoom(plot: Plot) -> None:

@@ -4,13 +4,16 @@ Everything that one action changes travels as one message, so the page never sho
 plot under another's name.
 """
 
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from bokeh.document import Document
+from bokeh.document.events import MessageSentEvent
 from bokeh.model import Model
-from panel.custom import JSComponent
+from bokeh.models import Spacer
 
 
 @dataclass
@@ -28,6 +31,9 @@ class Update:
         visit: A page to go to.
         answers: The number of the message from the page that this update answers.
         notes_saved: Whether the edits that came with that message are on disk.
+        ahead: If set, `models` are not for now. The page keeps them, and draws them out of sight
+            in this figure: see `ahead.js`.
+        turn: Show the last that was sent ahead.
     """
 
     html: dict[str, str] = field(default_factory=dict)
@@ -39,6 +45,8 @@ class Update:
     visit: str | None = None
     answers: int | None = None
     notes_saved: bool = False
+    ahead: str = ""
+    turn: bool = False
 
     def add(self, other: "Update") -> None:
         """Take in what `other` draws."""
@@ -54,11 +62,31 @@ def packed(arrays: Sequence[np.ndarray]) -> dict[str, Any]:
     return {"packed": joined, "ends": np.cumsum([len(array) for array in arrays]).tolist()}
 
 
-class Bridge(JSComponent):
-    """Hands Panel's message channel to `bridge.js`."""
+class Bridge:
+    """Messages to and from `bridge.js`, over Bokeh's websocket.
 
-    _esm = "export function render({ model }) { fiberscope.connect(model) }"
+    Args:
+        document: The page's. `model` must become one of its roots, named "bridge".
+        receive: Takes each message from the page, on the server's event loop.
+    """
+
+    def __init__(self, document: Document, receive: Callable[[dict[str, Any]], object]) -> None:
+        self._document, self._receive = document, receive
+        self.model = Spacer(width=0, height=0)
+        self.model.on_change("tags", self._arrived)
 
     def send(self, update: Update) -> None:
+        """From any thread."""
         html = {slot: str(text) for slot, text in update.html.items()}
-        self._send_msg(vars(update) | {"html": html})
+        event = MessageSentEvent(self._document, "fiberscope", vars(update) | {"html": html})
+        if self._document.session_context is not None:
+            trigger = self._document.callbacks.trigger_on_change
+            self._document.add_next_tick_callback(lambda: trigger(event))
+
+    def _arrived(self, attr: str, old: list[str], new: list[str]) -> None:
+        # A message is several small frames, and TCP would hold each until the last is acknowledged.
+        context: Any = self._document.session_context
+        for connection in context.session._subscribed_connections:
+            if connection._socket.ws_connection:
+                connection._socket.set_nodelay(True)
+        self._receive(json.loads(new[0]))

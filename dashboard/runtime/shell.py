@@ -5,7 +5,9 @@ from typing import ClassVar
 
 import panel as pn
 from bokeh.models import CustomJS, LayoutDOM
+from bokeh.server.views.static_handler import StaticHandler
 from markupsafe import Markup
+from panel.io.resources import parse_template
 from panel.theme import Design, Inherit
 from panel.viewable import Viewable
 
@@ -13,6 +15,8 @@ from fiberscope.dashboard.runtime.markup import asset, render
 from fiberscope.dashboard.runtime.session import Session
 
 PAGES = ("survey", "inspect", "quasars", "campaigns")
+_BOKEH = "js/bokeh.min.js"
+_TEMPLATE = parse_template(str(asset("shell/shell.html")))
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,8 @@ class Layout:
     """A page laid out in HTML of its own, for when Panel's rows and columns are too slow.
 
     Attributes:
-        body: The HTML. An element with `data-root="NAME"` receives `roots[NAME]`.
+        body: The HTML. An element with `data-root="NAME"` receives `roots[NAME]`. If all of
+            those are Bokeh's own, the page loads none of Panel's scripts.
         assets: Names of the style sheets and scripts that the page needs.
     """
 
@@ -55,9 +60,6 @@ def show(session: Session, name: str, content: Viewable | Layout) -> None:
         asset("shell/header.html"), session=session, page=name, pages=PAGES, body=content.body
     )
     panels = {key: root for key, root in content.roots.items() if isinstance(root, Viewable)}
-    template = pn.Template(str(asset("shell/shell.html")), items=panels)
-    if "page" in content.roots:
-        template.design = _Design
     variables = {
         "page_title": f"{name.title()} · fiberscope",
         "page_theme": session.theme.name,
@@ -66,9 +68,8 @@ def show(session: Session, name: str, content: Viewable | Layout) -> None:
         + [asset(name) for name in names if name.endswith(".css")],
         "page_scripts": [asset(name) for name in names if name.endswith(".js")],
         "page_icon": asset("shell/logo.svg"),
+        "only_script": "" if panels else f"static/{StaticHandler.append_version(_BOKEH)}",
     }
-    for variable, value in variables.items():
-        template.add_variable(variable, value)
     document = pn.state.curdoc
     assert document is not None
     # A reload restores the view from the URL, even from a server that has restarted.
@@ -79,4 +80,12 @@ def show(session: Session, name: str, content: Viewable | Layout) -> None:
             if isinstance(root, LayoutDOM):
                 root.name = key
                 document.add_root(root)
-        template.server_doc(document, title=str(variables["page_title"]), location=False)
+        document.title = str(variables["page_title"])
+        if panels:
+            template = pn.Template(str(asset("shell/shell.html")), items=panels)
+            if "page" in panels:
+                template.design = _Design
+            template.server_doc(document, title=document.title, location=False)
+        else:
+            document.template = _TEMPLATE
+        document.template_variables.update(variables)

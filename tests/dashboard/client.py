@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import httpx
-from bokeh.core.serialization import Serializer
 from tornado.httpclient import HTTPClientError, HTTPRequest
 from tornado.websocket import websocket_connect
 
@@ -60,16 +59,15 @@ class Channel:
         ]
 
     async def ask(self, action, values, shown=None):
-        """The update that answers an action, as JSON text; None if the connection ends first."""
-        number = next(self._numbers)
+        """The updates up to an action's answer, as JSON text; None if the connection ends first."""
+        number, received = next(self._numbers), ""
         data = {"action": action, "values": values, "shown": shown, "number": number}
-        event = Serializer().encode({"model": None, "data": data})
-        event["entries"][0] = ["model", {"id": self._bridge}]
-        sent = {"type": "event", "name": "data_event", "values": event}
-        patch = {"events": [{"kind": "MessageSent", "msg_type": "bokeh_event", "msg_data": sent}]}
+        sent = {"model": {"id": self._bridge}, "attr": "tags", "new": [json.dumps(data)]}
+        patch = {"events": [{"kind": "ModelChanged", **sent}]}
         for part in ({"msgid": str(number), "msgtype": "PATCH-DOC"}, {}, patch):
             await self._socket.write_message(json.dumps(part))
         while (reply := await asyncio.wait_for(self._socket.read_message(), PATIENCE)) is not None:
-            if isinstance(reply, str) and re.search(rf'\["answers", ?{number}\]', reply):
-                return reply
+            received += reply if isinstance(reply, str) else ""
+            if re.search(rf'\["answers", ?{number}\]', received):
+                return received
         return None

@@ -7,8 +7,6 @@ import gc
 import os
 import sys
 
-import datashader  # noqa: F401
-
 import fiberscope.dashboard.inspect.page  # noqa: F401
 from fiberscope.dashboard.server import serve
 from fiberscope.workspace import Workspace

@@ -5,22 +5,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from bokeh.events import DoubleTap, MouseMove
-from bokeh.models import CustomJS, Range1d
+from bokeh.models import CustomJS
 
 from fiberscope.dashboard.inspect.navigator import Navigator
 from fiberscope.dashboard.inspect.state import State
-from fiberscope.dashboard.inspect.view import View, add_zoom, draws, limits, source
+from fiberscope.dashboard.inspect.view import View, add_zoom, draws, limits
 from fiberscope.dashboard.inspect.views.compare import overlay_of
+from fiberscope.dashboard.inspect.views.spectrum_figure import (
+    PLACED,
+    SpectrumFigure,
+    blank_figure,
+    twin,
+)
 from fiberscope.dashboard.plot.curves import FLUX_LABEL, Curve, Picture, picture
 from fiberscope.dashboard.plot.spectrum_marks import Box, Marks, Name, Tick
 from fiberscope.dashboard.runtime.bridge import Update, packed
 from fiberscope.dashboard.runtime.markup import notice, render
 from fiberscope.dashboard.runtime.spectrum_cache import LoadedSpectrum
-from fiberscope.dashboard.runtime.theme import FONT, Theme
+from fiberscope.dashboard.runtime.theme import Theme
 from fiberscope.smoothing import in_pixels, smooth
 
-_COVER = '<p data-stretch="{{ stretch }}" {{ "hidden" if not note }}>{{ note }}</p>'
-_PLACED = "x_offset", "y_offset", "alpha"  # the columns of names that `plots.js` fills in
+_COVER = "{% if note %}<p>{{ note }}</p>{% endif %}"
 _INSET_REACH = 60.0  # Å on each side of the pointer
 
 
@@ -69,6 +74,7 @@ class SpectrumPlot(View):
     name = "spectrum"
     area = "spectrum"
     frame = """
+    <div id="twin" class="root" inert></div>
     <div class="plot" role="img" aria-label="Spectrum" data-root="spectrum"></div>
     <div id="inset" role="img" aria-label="Zoom inset" data-root="inset" hidden></div>
     <div class="cover" data-slot="spectrum"></div><output id="readout"></output>
@@ -76,68 +82,23 @@ class SpectrumPlot(View):
 
     def __init__(self, navigator: Navigator) -> None:
         super().__init__(navigator)
-        self._curves = source(*Curve._fields, "tint")
-        self._band = source("wave", "low", "high")
-        self._boxes, self._ticks = source(*Box._fields), source(*Tick._fields)
-        self._names = source(*Name._fields, *_PLACED)
-        self._plot = plot = self._figure(
-            x_axis_label="Observed wavelength (Å)",
-            y_axis_label=FLUX_LABEL,
-            min_border_left=58,
-            min_border_top=2,
-        )
-        plot.xaxis[0].update(axis_label_standoff=1, major_label_standoff=3)
-        # Marks keep their height whatever the flux axis does.
-        frame = plot.subplot(
-            x_source=plot.x_range, x_target=plot.x_range, y_source=Range1d(), y_target=plot.y_range
-        )
-        paint = {"color": "colour", "alpha": "alpha"}
-        self._inset = self._figure(min_border=6)
-        for axis in self._inset.axis:
+        self._main = main = SpectrumFigure(self.theme)
+        self._inset = inset = blank_figure(self.theme, "inset", min_border=6)
+        for axis in inset.axis:
             axis.ticker.desired_num_ticks = 3
-        curves = {"xs": "wave", "ys": "values", "source": self._curves, "line_width": "width"}
-        plot.multi_line(**curves, color="tint")
-        self._inset.multi_line(**curves, **paint)
-        frame.quad("left", "right", "top", "bottom", source=self._boxes, line_width=0, **paint)
-        plot.varea("wave", "low", "high", source=self._band, color=self.theme.orange, alpha=0.25)
-        frame.segment("wave", "bottom", "wave", "top", source=self._ticks, **paint)
-        frame.text(
-            "wave",
-            "height",
-            "text",
-            source=self._names,
-            x_offset="x_offset",
-            y_offset="y_offset",
-            text_alpha="alpha",
-            text_color="colour",
-            text_font={"value": FONT},
-            text_font_size="11px",
-            text_align="center",
-            text_baseline="middle",
-        )
-        add_zoom(plot)
-        plot.js_on_event(DoubleTap, CustomJS(code="fiberscope.send('zoom')"))
+        paint = {"line_width": "width", "color": "colour", "alpha": "alpha"}
+        inset.multi_line("wave", "values", source=main.curves, **paint)
+        add_zoom(main.plot)
+        main.plot.js_on_event(DoubleTap, CustomJS(code="fiberscope.send('zoom')"))
         follow = CustomJS(
-            args={"inset": self._inset, "curves": self._curves},
+            args={"inset": inset, "curves": main.curves},
             code="fiberscope.followPointer(cb_obj.x, inset, curves)",
         )
-        plot.js_on_event(MouseMove, follow)
-        # plots.js finds these by name.
-        plot.x_range.name, self._inset.x_range.name = "wavelengths", "inset-wavelengths"
-        self._names.name = "names"
-        crowded = CustomJS(code="fiberscope.placeNames()")
-        for model, name in ((plot, "inner_width"), (plot, "inner_height"), (plot.x_range, "end")):
-            model.js_on_change(name, crowded)
-        self.figures = {"spectrum": plot, "inset": self._inset}
+        main.plot.js_on_event(MouseMove, follow)
+        self.figures = {"spectrum": main.plot, "inset": inset}
 
-    def _figure(self, **options: Any) -> Any:
-        ranges = {
-            "x_range": Range1d(start=3600, end=9824, syncable=False),
-            "y_range": Range1d(syncable=False),
-        }
-        figure = self.theme.figure(**ranges, lod_threshold=None, **options)
-        figure.xgrid.visible = False
-        return figure
+    def twin(self, state: State) -> str:
+        return "" if "inset" in state.layers else twin(self.theme)  # the inset would lag behind
 
     def on_zoom(self, state: State, to: str = "") -> State:
         """Show the suspect region, or else the whole spectrum."""
@@ -150,9 +111,9 @@ class SpectrumPlot(View):
 
     @draws("current", "plot", "layers", "smooth", "z", "overlay", "obstacle", "choice")
     def curves(self, state: State) -> Update:
-        spectrum = self.navigator.spectrum(state)
+        spectrum, main = self.navigator.spectrum(state), self._main
         if spectrum is None or spectrum.spectra is None:
-            sources = (self._curves, self._band, self._boxes, self._ticks, self._names)
+            sources = (main.curves, main.band, main.boxes, main.ticks, main.names)
             return Update(
                 html={self.name: self._excuse(state, spectrum)},
                 models=[(each, {"data": {name: [] for name in each.data}}) for each in sources],
@@ -167,7 +128,7 @@ class SpectrumPlot(View):
         curves["tint"] = [self.theme.tint(c.colour, c.alpha) for c in drawn.curves]
         curves["alpha"] = [max(alpha, 0.5) for alpha in curves["alpha"]]  # for the inset
         names = _columns(marks.names, Name, stretch)
-        names |= {name: [0] * len(marks.names) for name in _PLACED}
+        names |= {name: [0] * len(marks.names) for name in PLACED}
         wave, low, high = drawn.band or np.empty((3, 0))
         known = np.isfinite(low)
         band = {"wave": wave / stretch, "low": low, "high": high}
@@ -176,16 +137,16 @@ class SpectrumPlot(View):
         if "rest" in state.layers and not in_rest:
             note = "There is no redshift: type a trial one for the rest frame"
         return Update(
-            html={self.name: render(_COVER, note=note, stretch=stretch)},
+            html={self.name: render(_COVER, note=note)},
             hidden={"inset": "inset" not in state.layers},
             models=[
-                (self._curves, {"data": curves}),
-                (self._band, {"data": band}),
-                (self._boxes, {"data": _columns(marks.boxes, Box, stretch)}),
-                (self._ticks, {"data": _columns(marks.ticks, Tick, stretch)}),
-                (self._names, {"data": names}),
-                (self._plot.xaxis[0], {"axis_label": f"{frame} wavelength (Å)"}),
-                (self._plot.yaxis[0], {"axis_label": drawn.label}),
+                (main.curves, {"data": curves, "tags": [stretch]}),
+                (main.band, {"data": band}),
+                (main.boxes, {"data": _columns(marks.boxes, Box, stretch)}),
+                (main.ticks, {"data": _columns(marks.ticks, Tick, stretch)}),
+                (main.names, {"data": names}),
+                (main.plot.xaxis[0], {"axis_label": f"{frame} wavelength (Å)"}),
+                (main.plot.yaxis[0], {"axis_label": drawn.label}),
             ],
         )
 
@@ -195,7 +156,7 @@ class SpectrumPlot(View):
 
         They are in observed Å: `plots.js` divides them by the curves' stretch.
         """
-        spectrum = self.navigator.spectrum(state)
+        spectrum, main = self.navigator.spectrum(state), self._main
         if spectrum is None or spectrum.spectra is None:
             return Update()
         drawn = picture_shown(self.navigator, state, spectrum, self.theme)
@@ -204,8 +165,8 @@ class SpectrumPlot(View):
         near = centre - _INSET_REACH, centre + _INSET_REACH
         return Update(
             models=[
-                (self._plot.x_range, _observed(first, last)),
-                limits(self._plot.y_range, *drawn.limits(first, last)),
+                (main.plot.x_range, _observed(first, last)),
+                limits(main.plot.y_range, *drawn.limits(first, last)),
                 (self._inset.x_range, _observed(*near)),
                 limits(self._inset.y_range, *drawn.limits(*near)),
             ]

@@ -1,0 +1,32 @@
+// The next spectrum is drawn ahead of time, in a twin of the plot that lies hidden under it. When
+// the server says to turn to it, the twin is uncovered, at no cost, while the plot catches up.
+{
+  const area = document.getElementById("spectrum");
+  let twin = null; // the promise of its view
+  let ahead = null;
+  let covered = Promise.resolve();
+
+  fiberscope.drawAhead = async (models, figure) => {
+    const mine = (ahead = { models, painted: false });
+    twin ??= Bokeh.embed.embed_item(JSON.parse(figure), "twin").then(({ roots }) => roots[0]);
+    const view = await twin;
+    await covered;
+    if (ahead !== mine) return;
+    const alike = ([{ name }, values]) => [view.model.document.get_model_by_name(name), values];
+    fiberscope.setModels(models.map(alike).filter(([model]) => model));
+    await view.ready;
+    mine.painted = true;
+  };
+
+  // Shows it in the coming frame. The promise is kept when other work can no longer delay that.
+  fiberscope.turn = async () => {
+    const { models, painted } = ahead;
+    ahead = null;
+    if (!painted) return fiberscope.setModels(models);
+    area.classList.add("turning");
+    await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+    fiberscope.setModels(models);
+    const plot = Bokeh.index.get_one(Bokeh.documents[0].get_model_by_name("spectrum"));
+    covered = plot.ready.then(() => area.classList.remove("turning"));
+  };
+}
