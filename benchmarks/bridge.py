@@ -123,11 +123,11 @@ def stock_page(spectra):
 
 def bridge_page(spectra):
     plot, source = figure(spectra[0][1], syncable=False)
-    bridge, numbers = Bridge(width=0, height=0), count()
+    numbers = count()
 
-    def answer(event):
-        update = Update(answers=event.data["number"])
-        if event.data["action"] != "poll":
+    def answer(message):
+        update = Update(answers=message["number"])
+        if message["action"] != "poll":
             number = next(numbers)
             html, curves = spectra[number]
             boxes = (
@@ -138,8 +138,10 @@ def bridge_page(spectra):
             update.models = [(source, {"data": data})]
         bridge.send(update)
 
-    bridge.on_msg(answer)
-    page = pn.Template(_PAGE, items={"plot": pn.pane.Bokeh(plot), "bridge": bridge})
+    bridge = Bridge(pn.state.curdoc, answer)
+    page = pn.Template(
+        _PAGE, items={"plot": pn.pane.Bokeh(plot), "bridge": pn.pane.Bokeh(bridge.model)}
+    )
     page.add_variable("scripts", asset("inspect/morph.js") + asset("inspect/bridge.js"))
     return page
 

@@ -1,6 +1,8 @@
 """The dashboard's response times in Chromium, from the input to the finished drawing.
 
-python -m benchmarks.dashboard WORKDIR [--only labels|tiles|maps]
+python -m benchmarks.dashboard WORKDIR [--only labels|team|tiles|first|maps|actions] [--runs N]
+
+With `--command PATH`, another version's `fiberscope` scans and serves the tiles for `labels`.
 """
 
 import argparse
@@ -9,21 +11,22 @@ import html
 import json
 import re
 import shutil
+import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 from playwright.sync_api import sync_playwright
 
-from fiberscope.scanning.scanner import scan
 from fiberscope.simulate.tiles import simulate_tiles
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
@@ -31,19 +34,46 @@ from fiberscope.workspace.results import write_result
 from tests.browsers import find_browser
 from tests.dashboard.client import Channel, connect, visitor
 from tests.dashboard.inspect.driver import Screen
-from tests.serving import named, serving
+from tests.serving import FIBERSCOPE, named, serving
 
 TIMER = Path(__file__).with_suffix(".js")
 MAPS = {"million": 1_000_000, "ten-million": 10_000_000}
-LABELS, REPEATS = 100, 40
 PAUSE = 400  # ms between one inspector's labels
+ACTIONS = {
+    "next": ("step", {"by": "1"}),
+    "label": ("label", {"verdict": "Anomaly"}),
+    "colour": ("set", {"colour": "Z"}),
+    "axes": ("axes", {"axes": "Z,SNR"}),
+    "table": ("set", {"beside": "table"}),
+    "sort": ("sort", {"by": "-SNR"}),
+    "last_rows": ("row", {"row": "99999999"}),
+    "filter": ("filter", {"where": "z > 2 and not labelled"}),
+    "gallery": ("set", {"gallery": "48"}),
+    "close_gallery": ("set", {"gallery": "", "beside": ""}),
+    "rerank": ("rerank", {"by": "Anomaly"}),
+    "export_labels": ("export", {"what": "labels", "suffix": "csv"}),
+    "undo": ("undo", {}),
+    "more_like_this": ("alike", {}),
+}
+# Milliseconds until all that an action changes is drawn, or what the page says instead.
+_ACT = """async ([action, values]) => {
+    const began = performance.now();
+    const busy = "body:not([data-pending='0']), .view:not([hidden]) [aria-busy=true]";
+    fiberscope.send(action, values);
+    do await new Promise(requestAnimationFrame); while (document.querySelector(busy));
+    return document.querySelector(".problem")?.innerText ?? Math.round(performance.now() - began);
+}"""
 
 
-def scanned_tiles(folder):
-    if not (folder / "tiles").exists():
+def scanned_tiles(folder, command=FIBERSCOPE):
+    if not (folder / "data").exists():
         simulate_tiles(folder / "data", count=2, seed=11)
-        scan(folder / "data", folder / "tiles", workers=1)
-    return Workspace(folder / "tiles")
+    path = folder / ("tiles" if command == FIBERSCOPE else "tiles-other")
+    if not path.exists():
+        subprocess.run(
+            [command, "scan", folder / "data", "-w", path], check=True, stdout=sys.stderr
+        )
+    return path
 
 
 def copy_tiles(source, target, spectra):
@@ -76,12 +106,13 @@ def survey(folder):
     """Ten million spectra, with maps whose points are blurred so that none coincide."""
     workspace = Workspace(folder / "survey", create=True)
     if not workspace.maps():
-        keys = copy_tiles(scanned_tiles(folder), workspace, max(MAPS.values()))
+        keys = copy_tiles(Workspace(scanned_tiles(folder)), workspace, max(MAPS.values()))
         blur = np.random.default_rng(0).normal(0, 0.3, (len(keys), 2))
         keys[["UMAP_X", "UMAP_Y"]] += blur.astype("f4")
         for name, count in MAPS.items():
             workspace.save_map(name, keys[:count], {})
-    return workspace
+    workspace.update_index()  # as a scan does
+    return workspace.path
 
 
 def open_page(context, url):
@@ -124,37 +155,34 @@ async def colleague(served, number, ready, stop):
     return count
 
 
-def labels(new_context, served, workspace):
-    def label_run():
-        times = [timed(page, ["heading"], lambda: page.keyboard.press("s")) for _ in range(LABELS)]
-        return summary(times)
+def labels(context, served, folder, runs):
+    page, _ = open_page(context, served.link("inspect", tile=1000, show="all"))
+    press = partial(page.keyboard.press, "s")
+    return {"label": summary([timed(page, ["heading"], press) for _ in range(runs or 100)])}
 
-    page, _ = open_page(new_context(), served.link("inspect", tile=1000, show="all"))
-    results = {"label": label_run()}
+
+def team(context, served, folder, runs):
     with ThreadPoolExecutor(9) as pool:
         ready, stop = threading.Barrier(10), threading.Event()
         others = [pool.submit(asyncio.run, colleague(served, n, ready, stop)) for n in range(9)]
         ready.wait(120)
         try:
-            results["label_with_ten_inspectors"] = label_run()
+            results = {"label_with_ten_inspectors": labels(context, served, folder, runs)["label"]}
         finally:
             stop.set()
-        results["labels_by_the_nine_others"] = sum(other.result() for other in others)
-    page.close()
-    return results
+        return results | {"labels_by_the_nine_others": sum(other.result() for other in others)}
 
 
-def tiles(new_context, served, workspace):
+def tiles(context, served, folder, runs):
     """Each tile is one that the server has not read before."""
-    context, loads = new_context(), []
-    for tile in range(2000, 2001 + REPEATS):
+    runs, loads = runs or 20, []
+    for tile in range(2000, 2001 + runs):
         page, elapsed = open_page(context, served.link("inspect", tile=tile))
         loads.append(elapsed)
         page.close()
     page, _ = open_page(context, served.link("inspect", tile=2100))
     slots = ["heading", "map", "queue"]
-    switches = [timed(page, slots, lambda: page.keyboard.press("}")) for _ in range(REPEATS)]
-    page.close()
+    switches = [timed(page, slots, lambda: page.keyboard.press("}")) for _ in range(runs)]
     return {
         "first_page_after_start_ms": round(loads[0]),
         "tile_by_url": summary(loads[1:]),
@@ -162,11 +190,37 @@ def tiles(new_context, served, workspace):
     }
 
 
-def maps(new_context, served, workspace):
-    context, rng = new_context(), np.random.default_rng(1)
+def first(context, served, folder, runs):
+    """Maps that the server has not read: a stored one, and the sky of all batches."""
+    results = {}
+    for name, query in {
+        "stored_map": {"map": "ten-million"},
+        "all_batches": {"show": "all"},
+    }.items():
+        page, opened = open_page(context, served.link("inspect", **query))
+        results[f"open_ten_million_{name}_ms"] = round(opened)
+        page.close()
+    return results
 
-    def drag(first, *rest):
-        page.mouse.move(*first)
+
+def actions(context, served, folder, runs):
+    """Each once, so with nothing cached, and in this order."""
+    results = {}
+    for name, query in {"tile": {"tile": 2000}, **{name: {"map": name} for name in MAPS}}.items():
+        page, _ = open_page(context, served.link("inspect", show="all", **query))
+        times = {title: page.evaluate(_ACT, action) for title, action in ACTIONS.items()}
+        memory = psutil.Process(served.process.pid).memory_info().rss
+        results[f"actions_ms_{name}"] = times | {"server_mb": memory >> 20}
+        print(name, times, file=sys.stderr)
+        page.close()
+    return results
+
+
+def maps(context, served, folder, runs):
+    runs, rng = runs or 20, np.random.default_rng(1)
+
+    def drag(start, *rest):
+        page.mouse.move(*start)
         page.mouse.down()
         for place in rest:
             page.mouse.move(*place)
@@ -178,21 +232,20 @@ def maps(new_context, served, workspace):
         [centre] = Screen(page).places([inner[rng.integers(len(inner))]])
         drag(*(centre + rng.uniform(40, 70) * np.hstack([np.cos(turn), np.sin(turn)])).tolist())
 
-    places = workspace.map("million")[["UMAP_X", "UMAP_Y"]]
+    places = Workspace(folder).map("million")[["UMAP_X", "UMAP_Y"]]
     inner = places[(places.rank(pct=True) - 0.5).abs().max(axis=1) < 0.35].to_numpy()
     page, opened = open_page(context, served.link("inspect", map="million"))
     results = {"open_a_million_ms": round(opened)}
     lassos = []
-    for _ in range(REPEATS):
+    for _ in range(runs):
         lassos.append(timed(page, ["place", "queue"], lasso))
         Screen(page).press("x")
     results["lasso"] = summary(lassos)
     page.close()
 
-    page, opened = open_page(context, served.link("inspect", map="ten-million", tool="pan"))
-    results["open_ten_million_ms"] = round(opened)
+    page, _ = open_page(context, served.link("inspect", map="ten-million", tool="pan"))
     pans, zooms = [], []
-    for step in range(REPEATS):
+    for step in range(runs):
         way = 1 if step % 2 else -1
         there = [(180 + 20 * way * move, 300 + move) for move in range(3)]
         pans.append(timed(page, ["map"], lambda there=there: drag(*there)))
@@ -202,23 +255,28 @@ def maps(new_context, served, workspace):
 
 
 def main():
+    measures = {each.__name__: each for each in (labels, team, tiles, first, maps, actions)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workdir", type=Path)
-    parser.add_argument("--only", choices=["labels", "tiles", "maps"])
+    parser.add_argument("--only", choices=measures)
+    parser.add_argument("--runs", type=int)
+    parser.add_argument("--command", default=FIBERSCOPE)
     options = parser.parse_known_args()[0]
-    results = {}
+    results, command = {}, options.command
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=find_browser(), args=["--disable-gpu"])
-        for measure, make in ((labels, scanned_tiles), (tiles, survey), (maps, survey)):
-            if options.only in (None, measure.__name__):
-                workspace = make(options.workdir)
-                (workspace.path / "labels.sqlite").unlink(missing_ok=True)
-                with redirect_stdout(sys.stderr), serving(workspace) as served:
-                    time.sleep(10)  # the server compiles its kernels once it has started
-                    size = {"width": 1440, "height": 900}
-                    results |= measure(
-                        lambda size=size: browser.new_context(viewport=size), served, workspace
-                    )
+        for name in [options.only] if options.only else measures:
+            small = name in ("labels", "team")
+            folder = scanned_tiles(options.workdir, command) if small else survey(options.workdir)
+            (folder / "labels.sqlite").unlink(missing_ok=True)
+            serve = [command, "serve", "-w", folder, "--port", "0", "--no-browser"]
+            with redirect_stdout(sys.stderr), serving(folder, command=serve) as served:
+                context = browser.new_context(viewport={"width": 1440, "height": 900})
+                context.new_page()  # a new window takes the browser a second of its own
+                while psutil.Process(served.process.pid).cpu_percent(2.5) > 2:
+                    pass  # the server loads its other screens once it has started
+                results |= measures[name](context, served, folder, options.runs)
+                context.close()
     print(json.dumps(results, indent=2))
 
 

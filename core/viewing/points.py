@@ -3,16 +3,21 @@
 import copy
 import threading
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from fiberscope.columns import HIDDEN_COLUMNS, KEY_TYPES, STORED_SCHEMA
+from fiberscope.columns import HIDDEN_COLUMNS, KEY_TYPES, STORED_SCHEMA, to_frame
 from fiberscope.errors import InputError
 from fiberscope.labels.blinding import Blinding
 from fiberscope.spectra import KEY, Observation
 from fiberscope.workspace import Workspace
+
+_BATCH = KEY[:2]
+_MANY = 100_000  # points; fewer are soon joined to their stored rows
 
 
 class Filter(NamedTuple):
@@ -31,12 +36,14 @@ class Points:
     Args:
         workspace: Where the other columns come from.
         table: The `KEY` columns, and any that are at hand or that only a map has.
+        flagged: Whether all are candidates of one kind or the other, and so quicker to look up.
     """
 
-    def __init__(self, workspace: Workspace, table: pd.DataFrame) -> None:
-        self._workspace = workspace
-        self._keys = table[KEY].astype(KEY_TYPES).reset_index(drop=True)
-        self._columns = {name: table[name].reset_index(drop=True) for name in table}
+    def __init__(self, workspace: Workspace, table: pd.DataFrame, *, flagged: bool = False) -> None:
+        self._workspace, self._flagged = workspace, flagged
+        table = table.reset_index(drop=True)
+        self._keys = table[KEY].astype(KEY_TYPES | dict.fromkeys(_BATCH, "category"))
+        self._columns = {name: table[name] for name in table if name not in KEY}
         self._numbers: dict[str, np.ndarray] = {}
         self._extents: dict[str, tuple[float, float]] = {}
         self._orders: dict[tuple[str, bool], np.ndarray] = {}
@@ -44,6 +51,20 @@ class Points:
         self._fetching = threading.Lock()
         self._blinding = Blinding()
         self.withheld = 0  # how many have their scores hidden
+
+    @classmethod
+    def of_map(cls, workspace: Workspace, name: str) -> "Points":
+        workspace.map_info(name)  # refuses a name that is no map's
+        table = pq.read_table(workspace.map_path(name), read_dictionary=_BATCH, partitioning=None)
+        return cls(workspace, to_frame(table))
+
+    @classmethod
+    def of_batches(cls, workspace: Workspace, batches: pd.DataFrame, **query: Any) -> "Points":
+        """Those of `Workspace.arrow`, whose `columns` must include TARGETID and SLOT."""
+        table = to_frame(workspace.arrow(batches, **query))
+        numbers = table.pop("BATCH_NUMBER").to_numpy()
+        names = {name: pd.Categorical(batches[name]).take(numbers) for name in _BATCH}
+        return cls(workspace, table.assign(**names), flagged=query.get("flagged", False))
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -60,7 +81,8 @@ class Points:
         if not blinding or not (hidden := blinding.hidden(self._keys["TARGETID"])).any():
             return self
         if drop:
-            return Points(self._workspace, pd.DataFrame(self._columns)[~hidden])
+            table = self._keys.assign(**self._columns)[~hidden]
+            return Points(self._workspace, table, flagged=self._flagged)
         seen = copy.copy(self)
         seen._blinding, seen.withheld = blinding, int(hidden.sum())
         seen._numbers, seen._extents, seen._orders = {}, {}, {}
@@ -75,7 +97,7 @@ class Points:
 
     def has(self, name: str) -> bool:
         """Whether a column is at hand without a query."""
-        return name in self._columns
+        return name in KEY or name in self._columns
 
     def fetch(self, *names: str) -> None:
         """Get stored columns in one query. They are null for a spectrum no longer scanned."""
@@ -85,14 +107,36 @@ class Points:
             if missing := [name for name in names if not self.has(name)]:
                 if unknown := set(missing) - set(STORED_SCHEMA.names):
                     raise InputError(f"No column named {min(unknown)[:40]}")
-                chosen = ", ".join(f'"{name}"' for name in missing)
-                joined = f"wanted LEFT JOIN stored USING ({', '.join(KEY)})"
-                wanted = self._keys.assign(position=np.arange(len(self)))
-                query = f"SELECT {chosen} FROM {joined} ORDER BY position"
-                found = self._workspace.sql(query, (), wanted, wanted=wanted)
-                self._columns = self._columns | dict(found.items())
+                self._columns = self._columns | dict(self._read(missing).items())
+
+    def _read(self, names: list[str]) -> pd.DataFrame:
+        workspace, keys = self._workspace, self._keys
+        changes = [np.diff(keys[name].array.codes, prepend=-1) != 0 for name in _BATCH]
+        starts = np.flatnonzero(changes[0] | changes[1])
+        runs = self.keys(starts)[_BATCH]
+        numbers = runs.groupby(_BATCH, sort=False).ngroup().to_numpy("i4")
+        wanted = keys[KEY[2:]].assign(BATCH_NUMBER=numbers.repeat(np.diff([*starts, len(self)])))
+        columns = [*KEY[2:], *names]
+        # Whole batches, in their stored order, need no join.
+        if len(self) >= _MANY and workspace.batches().merge(runs[:-1])["SPECTRA"].sum() < len(self):
+            table = workspace.arrow(runs, columns=columns)[: len(self)]
+            if all(table[name].equals(pa.chunked_array([wanted[name]])) for name in wanted):
+                return to_frame(table.select(names))
+        chosen = ", ".join(f'"{name}"' for name in names)
+        found = workspace.sql(
+            f"SELECT {chosen}, position FROM wanted LEFT JOIN stored USING ({', '.join(wanted)})",
+            batches=runs,
+            columns=columns,
+            flagged=self._flagged,
+            wanted=wanted.assign(position=np.arange(len(self))),
+        )
+        order = np.empty(len(self), int)
+        order[found.pop("position")] = np.arange(len(found))
+        return found.take(order).reset_index(drop=True)
 
     def column(self, name: str) -> pd.Series:
+        if name in KEY:
+            return self._keys[name].astype(KEY_TYPES[name])
         self.fetch(name)
         column = self._columns[name]
         if self.withheld and name in HIDDEN_COLUMNS:
@@ -102,7 +146,7 @@ class Points:
     def numbers(self, name: str) -> np.ndarray:
         """(N,) float32, NaN for null."""
         if name not in self._numbers:
-            self._numbers[name] = self.column(name).to_numpy("f4", na_value=np.nan, copy=True)
+            self._numbers[name] = self.column(name).astype("f4").to_numpy()
         return self._numbers[name]
 
     def has_values(self, name: str) -> bool:
@@ -112,8 +156,9 @@ class Points:
     def extent(self, name: str) -> tuple[float, float]:
         """A column's least and greatest number; NaN if it has none."""
         if name not in self._extents:
-            values = pd.Series(self.numbers(name), copy=False)
-            self._extents[name] = float(values.min()), float(values.max())
+            values = self.numbers(name)
+            low, high = (float(end.reduce(values, initial=np.nan)) for end in (np.fmin, np.fmax))
+            self._extents[name] = low, high
         return self._extents[name]
 
     def passing(self, filters: Iterable[Filter]) -> np.ndarray:
@@ -131,13 +176,13 @@ class Points:
             elif name == "random":
                 order = np.random.default_rng(0).permutation(len(self))
             else:
-                order = np.argsort(self.numbers(name) * (-1 if descending else 1), kind="stable")
+                order = stable_order(self.numbers(name) * (-1 if descending else 1))
             self._orders[name, descending] = order.astype("i4")
         return self._orders[name, descending]
 
     def keys(self, rows: np.ndarray) -> pd.DataFrame:
         """The `KEY` columns of some rows."""
-        return self._keys.take(rows).reset_index(drop=True)
+        return self._keys.take(rows).astype(KEY_TYPES).reset_index(drop=True)
 
     def observations(self, rows: Iterable[int]) -> list[Observation]:
         rows = list(map(int, rows))
@@ -158,3 +203,18 @@ class Points:
             for observation in new:
                 self._rows.setdefault(observation, None)
         return {each: row for each in wanted if (row := self._rows[each]) is not None}
+
+
+def stable_order(values: np.ndarray) -> np.ndarray:
+    """`np.argsort(kind="stable")` of (N,) float32, several times as fast.
+
+    Each value's bits, made to compare as the value does, are sorted with its position below them.
+    """
+    bits = (values + np.float32(0)).view("i4")  # -0 becomes 0
+    bits ^= (bits >> 31) & 0x7FFFFFFF
+    bits[np.isnan(values)] = 0x7FFFFFFF
+    pairs = bits.astype("i8")
+    pairs <<= 32
+    pairs |= np.arange(len(values), dtype="i4")
+    pairs.sort()
+    return pairs.astype("i4")

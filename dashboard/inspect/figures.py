@@ -64,7 +64,7 @@ def _map(state: State) -> Any:
     table = maps.table_of(points, axes.x, axes.y)
     if colour == "DENSITY":
         colour = ""
-    elif (colouring := colouring_of(state, LIGHT)).classes and colour not in COLUMNS:  # labels
+    elif (colouring := colouring_of(state, LIGHT)).classes and colour not in COLUMNS:
         table[colour] = colouring.class_names()
     elif colour not in table:
         table[colour] = points.column(colour)

@@ -65,8 +65,8 @@ class Labelling:
     def read(self) -> Labels:
         store, version = self._store, self._store.version()
         if self._navigator.settling:
-            entries = store.entries(self._campaign, seen_by=self._inspector)
-            own = {entry.observation: entry.label for entry in entries if entry.action == "settle"}
+            rulings = store.entries(self._campaign, seen_by=self._inspector, action="settle")
+            own = {entry.observation: entry.label for entry in rulings}
         else:
             own = store.own(self._inspector, self._campaign, scheme=self._scheme.name)
         schemes = tuple(scheme.name for scheme in store.schemes())

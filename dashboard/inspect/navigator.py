@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fiberscope.campaigns import campaigns
+from fiberscope.columns import COLUMNS
 from fiberscope.dashboard.inspect import asking, queues, rankings
 from fiberscope.dashboard.inspect import options as url
 from fiberscope.dashboard.inspect.queues import Queue
@@ -17,12 +18,15 @@ from fiberscope.dashboard.runtime.spectrum_cache import LoadedSpectrum, Spectrum
 from fiberscope.errors import InputError
 from fiberscope.labels.blinding import Blinding
 from fiberscope.labels.campaign import Campaign
+from fiberscope.scanning.behind import problems_of
 from fiberscope.scanning.progress import read_progress
 from fiberscope.selecting.fields import Fields, Kind
 from fiberscope.spectra import KEY, Observation
 from fiberscope.viewing.points import Points
 
 _FOLLOWED = 500_000  # points; reading more again at each new scan would hold the page up
+# Whoever gives one of these means all such spectra, candidates or not.
+_PARTICULAR = {"fiber", "zwarn", "spectype", *url.LISTED, *url.SELECTION}
 
 
 class Basis(NamedTuple):
@@ -118,7 +122,8 @@ class Navigator:
     def follow(self, state: State) -> State:
         """Take in new scans, and changes to campaigns, without moving from the spectrum shown."""
         old, new = state.basis, self._basis(state)
-        state = state.but(progress=read_progress(self.workspace))
+        problems = problems_of(self.workspace.path)
+        state = state.but(progress=read_progress(self.workspace), scan_problems=problems)
         if new == old:
             return state
         self.campaign, blinding = new.campaign, state.labels.blinding
@@ -161,6 +166,7 @@ class Navigator:
         if refiltered or moved & set(url.SOURCE) or changes.get("show") == "":
             return self._load(state, options)
         state = state.but(options=options)
+        state = self.with_columns(state) if "colour" in moved else state
         return self.requeue(state) if moved & set(url.QUEUE) else state
 
     def requeue(self, state: State) -> State:
@@ -222,9 +228,13 @@ class Navigator:
             state = self.visit(state, batch=found.batch, production=found.production)
         return self.show(state, found)
 
-    def with_axes(self, state: State) -> State:
-        """Spell the columns of free axes as they are named, and give the points those columns."""
+    def with_columns(self, state: State) -> State:
+        """Spell the map's free axes and colour as they are named, and give the points those."""
         options, points, known = dict(state.options), state.points, self.fields()
+        wanted = []
+        if (colour := options.get("colour", "")) and colour.upper() not in (*COLUMNS, "LABEL"):
+            wanted = [field for field in known.listed if field.name.lower() == colour.lower()][:1]
+            options["colour"] = wanted[0].name if wanted else colour
         for option in ("axes", "drawn_on"):
             if "," not in options.get(option, ""):
                 continue
@@ -235,8 +245,9 @@ class Navigator:
                         f"An axis needs numbers, and {field.name} is {field.kind.value}"
                     )
             options[option] = ",".join(field.name for field in fields)
-            if lacking := [field for field in fields if field.read and not points.has(field.name)]:
-                points = points.adding(known.values(lacking, points.keys(np.arange(len(points)))))
+            wanted += fields
+        if lacking := [field for field in wanted if field.read and not points.has(field.name)]:
+            points = points.adding(known.values(lacking, points.keys(np.arange(len(points)))))
         return state.but(options=options, points=points)
 
     def visit(self, state: State, **source: str) -> State:
@@ -265,20 +276,14 @@ class Navigator:
             options = queues.name_batch(self.workspace, options)
             by_default = "show" not in options
             if by_default:
-                narrowed = set(options) & {
-                    "fiber",
-                    "zwarn",
-                    "spectype",
-                    *url.LISTED,
-                    *url.SELECTION,
-                }
+                narrowed = options.keys() & _PARTICULAR
                 options["show"] = "all" if narrowed or self.kind == "quasars" else "candidates"
             points = queues.load_points(self.workspace, options, state.labels.blinding)
             if by_default and not points.passing(url.filters(options)).any():
                 return self._load(state, options | {"show": "all"})
             state = state.but(left_out=queues.left_out(self.workspace, options))
         state = state.but(options=options, points=points, window=None, obstacle="")
-        return self.requeue(self.with_axes(state))
+        return self.requeue(self.with_columns(state))
 
     def _find(self, state: State, named: dict[str, str]) -> Observation:
         """The observation that the URL's options name, preferring one on the map."""

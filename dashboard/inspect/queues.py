@@ -198,19 +198,23 @@ def _wide_points(workspace: Workspace, choice: tuple[tuple[str, str], ...], vers
     if name := options.get("map"):
         if name == QUASAR_MAP and name not in workspace.maps():
             raise InputError("There is no quasar map yet: scan some quasars")
-        points = Points(workspace, workspace.map(name))
+        points = Points.of_map(workspace, name)
         points.fetch("BAL_PROBABILITY" if name == QUASAR_MAP else "SCORE", "CANDIDATE")
         return points
     filters, batches = url.filters(options), counted(workspace, options).batches
     where = " AND ".join(f'"{test.column}" BETWEEN ? AND ?' for test in filters) or "true"
     limits = [limit for test in filters for limit in test[1:]]
-    query = f"SELECT count(*) AS n FROM spectra WHERE {where}"
-    count = workspace.sql(query, limits, batches)["n"][0]
-    if count > MAX_POINTS:
-        raise InputError(f"{count:,} spectra pass; add a filter, as the limit is {MAX_POINTS:,}")
-    columns = {*KEY, "RA", "DEC", "SCORE", "CANDIDATE", *(test.column for test in filters)}
-    table = workspace.table(batches, columns=sorted(columns), where=where, params=limits)
-    return Points(workspace, table)
+    tested, flagged = [test.column for test in filters], options.get("show", "all") != "all"
+    if batches["SPECTRA"].sum() > MAX_POINTS and not flagged:
+        query = f"SELECT count(*) AS n FROM spectra WHERE {where}"
+        if (count := workspace.sql(query, limits, batches, columns=tested)["n"][0]) > MAX_POINTS:
+            raise InputError(
+                f"{count:,} spectra pass; add a filter, as the limit is {MAX_POINTS:,}"
+            )
+    columns = list(dict.fromkeys([*KEY[2:], "RA", "DEC", "SCORE", *tested]))
+    return Points.of_batches(
+        workspace, batches, columns=columns, where=where, params=limits, flagged=flagged
+    )
 
 
 def named_axes(name: str) -> Axes | None:
@@ -240,7 +244,7 @@ def axes_names(options: Options) -> list[str]:
     # Each batch has a UMAP of its own, and they cannot be laid over one another.
     offered = {
         "umap": not options.keys() & {"campaign", "search", "like"} and not is_wide(options),
-        "civ": options.get("map") == QUASAR_MAP and AXES["civ"].x in COLUMNS,
+        "civ": options.get("map") == QUASAR_MAP,
     }
     return [name for name in AXES if offered.get(name, True)]
 

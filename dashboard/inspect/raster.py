@@ -60,8 +60,10 @@ def by_density(theme: Theme) -> Colouring:
 
 @lru_cache(maxsize=8)
 def by_column(points: Points, name: str, theme: Theme) -> Colouring:
-    """Colour by a stored column: numbers on a ramp, anything else as classes."""
-    column, pool = points.column(name), COLUMNS[name].pool
+    """Colour by a column: numbers on a ramp, anything else as classes."""
+    column = points.column(name)
+    usual = "mean" if column.dtype.kind in "fiu" else "class"
+    pool = COLUMNS[name].pool if name in COLUMNS else usual
     if pool != "class":
         values = points.numbers(name)
         sample = values[:: len(values) // 100_000 + 1]

@@ -59,6 +59,7 @@ class State:
         cutout: Whether to load the sky image. No URL can ask for it, as it comes from outside.
         left_out: A sentence on the batches that do not count here.
         progress: Of a scan that is running.
+        scan_problems: What the scans behind this server could not use.
         basis: What the points and the queue were made from, to tell when they are out of date.
         revision: Grows when all that was drawn of the spectra is out of date.
         status: What was last confirmed.
@@ -80,6 +81,7 @@ class State:
     cutout: bool = False
     left_out: str = ""
     progress: Progress | None = None
+    scan_problems: tuple[str, ...] = ()
     basis: Any = None
     revision: int = 0
     status: str = ""

@@ -154,7 +154,7 @@ class MapView(View):
         points, window, (x, y) = state.points, self._window(state), self._places(state)
         colouring = colouring_of(state, self.theme)
         narrowed = set(state.options) & {*url.FILTERS, *url.SELECTION}
-        chosen = state.queue.rows if narrowed else None
+        chosen = state.queue.rows if narrowed and len(state.queue) < len(points) else None
         image = raster.rasterise(x, y, colouring, chosen, window, state.pixels)
         left, right, bottom, top = window
         data = {

@@ -45,6 +45,13 @@ _TEMPLATE = """
       {% for name, title in colours.items() %}
       <option value="{{ name }}" {{ "selected" if name == colour }}>{{ title }}</option>
       {% endfor %}
+      {% if listed %}
+      <optgroup label="From your lists">
+      {% for name in listed %}
+      <option value="{{ name }}" {{ "selected" if name == colour }}>{{ name }}</option>
+      {% endfor %}
+      </optgroup>
+      {% endif %}
       <optgroup label="Other columns">
       {% for name, title in columns | dictsort(by="value") if name not in colours %}
       <option value="{{ name }}" {{ "selected" if name == colour }}>{{ title }}</option>
@@ -77,7 +84,8 @@ _LEGEND = """
 <b>{{ title }}</b>
 {% if colouring.classes %}
 {% for name in colouring.legend %}
-<span><i style="background: {{ colouring.palette[loop.index0] }}"></i>{{ name }}</span>
+<span><i style="background: {{ colouring.palette[loop.index0] }}"></i>
+  {{- name | truncate(24, true) }}</span>
 {% endfor %}
 {% elif colouring.legend %}
 <span>{{ colouring.legend[0] }} <i class="ramp"
@@ -94,8 +102,11 @@ def _usual_colours(state: State) -> dict[str, str]:
 
 
 def colour_name(state: State) -> str:
-    usual, asked = _usual_colours(state), state.options.get("colour", "").upper()
-    return asked if asked in usual or asked in _COLUMNS else next(iter(usual))
+    usual, asked = _usual_colours(state), state.options.get("colour", "")
+    if asked.upper() in usual | _COLUMNS:
+        return asked.upper()
+    is_listed = asked not in COLUMNS and state.points.has(asked)
+    return asked if is_listed else next(iter(usual))
 
 
 def colouring_of(state: State, theme: Theme) -> Colouring:
@@ -114,7 +125,7 @@ def colouring_of(state: State, theme: Theme) -> Colouring:
 
 
 def legend(state: State, colouring: Colouring, *, has_candidates: bool) -> Markup:
-    title = (_COLUMNS | _usual_colours(state))[colour_name(state)]
+    title = (_COLUMNS | _usual_colours(state)).get(name := colour_name(state), name)
     return render(_LEGEND, title=title, colouring=colouring, has_candidates=has_candidates)
 
 
@@ -126,7 +137,7 @@ class MapControls(View):
         """The queue stays as it is, so a lasso or a path goes on meaning the old axes."""
         drawn_on = queues.selection_axes(state.points, state.options).name
         options = url.tidy({**state.options, "axes": axes, "drawn_on": drawn_on})
-        return self.navigator.with_axes(state.but(options=options, window=None))
+        return self.navigator.with_columns(state.but(options=options, window=None))
 
     def on_axis(self, state: State, x: str = "", y: str = "") -> State:
         axes = queues.axes_of(state.points, state.options)
@@ -137,7 +148,8 @@ class MapControls(View):
         tools = {
             n: key for n, key in _TOOLS.items() if n != "path" or self.navigator.kind == "quasars"
         }
-        fields = self.navigator.fields().all() if state.basis else []
+        known = self.navigator.fields()
+        fields, listed = (known.all(), known.listed) if state.basis else ([], [])
         return self.fill(
             _TEMPLATE,
             numbers={
@@ -149,6 +161,7 @@ class MapControls(View):
             tool=state["tool"] if state["tool"] in tools else "lasso",
             colours=_usual_colours(state),
             colour=colour_name(state),
+            listed=[field.name for field in listed if field.kind != Kind.LIST],
             columns=_COLUMNS,
             shows=url.SHOW if self.navigator.kind == "inspect" else {},
             show=state["show"],

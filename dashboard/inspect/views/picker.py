@@ -70,6 +70,14 @@ _TEMPLATE = """
     <progress {% if state.progress.total %}value="{{ state.progress.done }}"
       max="{{ state.progress.total }}"{% endif %} aria-label="Scan"></progress></span>
   {% endif %}
+  {% if state.scan_problems %}
+  <button class="link failed" popovertarget="scan-problems">The scan met
+    {{ state.scan_problems | length | thousands }} problem{{ "s" if state.scan_problems[1:] }} ▾
+  </button>
+  <div id="scan-problems" class="menu" popover role="dialog" aria-label="The scan's problems">
+    {% for line in state.scan_problems[:50] %}<p>{{ line }}</p>{% endfor %}
+  </div>
+  {% endif %}
   {{ state.left_out }}
   {% if wide and state["everything"] %}Every batch is here, so a spectrum may be here twice.
   <button class="link" data-action="set" data-everything="">Count each once</button>
@@ -105,7 +113,7 @@ class Picker(View):
         batch = batches.iloc[0 if place is None else (place + int(by)) % len(batches)]
         return self.navigator.visit(state, batch=batch["BATCH"], production=batch["PRODUCTION"])
 
-    @draws("choice", "points", "basis", "progress")
+    @draws("choice", "points", "basis", "progress", "scan_problems")
     def picker(self, state: State) -> Update:
         suggestions = {"spectype": ["GALAXY", "QSO", "STAR"], "zwarn": ["0", "flagged"]}
         if "batch" in state.options and state.points.has("KIND"):

@@ -1,3 +1,5 @@
+import fcntl
+import os
 import shutil
 import sys
 from contextlib import closing
@@ -12,7 +14,7 @@ from fiberscope.simulate.healpix import simulate_quasars
 from fiberscope.simulate.tiles import simulate_tiles
 from fiberscope.workspace import Workspace
 from tests.browsers import FIREFOX_ADVICE, find_firefox
-from tests.dashboard.inspect.driver import PATIENCE, Screen
+from tests.dashboard.inspect.driver import Screen
 from tests.dashboard.inspect.firefox import firefox
 from tests.samples import make_spectra, quick_workspace, write_petal
 from tests.serving import serving
@@ -21,10 +23,16 @@ from tests.serving import serving
 @pytest.fixture(scope="session")
 def scanned(tmp_path_factory):
     """Two small simulated tiles, with faults, and 300 quasars. Change only `workspace`, a copy."""
-    folder = tmp_path_factory.mktemp("viewer")
-    simulate_tiles(folder / "tiles", count=2, fibers_per_petal=40, fault_rate=0.08, exposures=2)
-    simulate_quasars(folder / "quasars", count=300, seed=0)
-    scan([folder / "tiles", folder / "quasars"], folder / "workspace", workers=1)
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "viewer"
+    with folder.with_suffix(".lock").open("w") as lock:  # the first worker scans for all
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "done").exists():
+            tiles, quasars = folder / "tiles", folder / "quasars"
+            simulate_tiles(tiles, count=2, fibers_per_petal=40, fault_rate=0.08, exposures=2)
+            simulate_quasars(quasars, count=300, seed=0)
+            scan([tiles, quasars], folder / "workspace", workers=1)
+            (folder / "done").touch()
     return Workspace(folder / "workspace")
 
 
@@ -80,7 +88,6 @@ def bare(tmp_path):
 @pytest.fixture
 def screen(page):
     """In Chromium."""
-    page.set_default_timeout(PATIENCE)
     return Screen(page).sign("visitor")
 
 

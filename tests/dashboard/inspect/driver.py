@@ -6,11 +6,10 @@ from tests.serving import give_name
 
 PATIENCE = 120_000  # ms: for a loaded machine
 
-_SETTLED = """() => document.body?.dataset.pending === "0"
+_SETTLED = """() => document.body?.dataset.pending === "0" && !document.querySelector(".turning")
     && !document.querySelector(".view:not([hidden]) [aria-busy=true]")"""
 _PLOT = """(root) => Bokeh.index.roots
-    .filter((view) => view.el?.closest(`[data-root=${root}]`))
-    .flatMap((view) => [view, ...view.child_views]).find((view) => view.frame)"""
+    .find((view) => view.el?.closest(`[data-root=${root}], .root#${root}`))"""
 # What sticks out of its panel or the window, is cut short, or lies on other text.
 _FLAWS = """() => {
     const faults = [];
@@ -63,8 +62,13 @@ class Screen:
 
     def settle(self):
         """Wait until every action is answered and every view is drawn."""
-        self.page.wait_for_function(_SETTLED)
+        self.page.wait_for_function(_SETTLED, polling=10)
         self.page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+        return self
+
+    def await_twin(self):
+        """Wait until the next spectrum has been drawn ahead."""
+        self.page.wait_for_function("document.querySelector('#twin.ready') && true", polling=10)
         return self
 
     def press(self, *keys):
@@ -75,6 +79,10 @@ class Screen:
     def click(self, name, role="button"):
         self.page.get_by_role(role, name=name).first.click()
         self.settle()
+
+    def search(self, text):
+        self.page.get_by_label("Go to").fill(text)
+        self.press("Enter")
 
     def text(self, name):
         return " ".join(self.read(f"[role=status][aria-label='{name}']").split())

@@ -96,7 +96,7 @@ class Page:
         assert reply["type"] == "success", reply
         return json.loads(reply["result"]["value"])
 
-    def wait_for_function(self, script):
+    def wait_for_function(self, script, polling):
         wait_until(lambda: self.evaluate(script), script)
 
     def wait_for_timeout(self, milliseconds):

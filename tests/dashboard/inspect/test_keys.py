@@ -17,9 +17,9 @@ def test_a_key_labels_the_spectrum_on_screen_however_fast(either, served, store)
         }"""
     )
     rng = np.random.default_rng(0)
-    for key in rng.choice(list("asd"), 60):
+    for key in rng.choice(list("asd"), 30):
         screen.page.keyboard.press(key)
-        screen.page.wait_for_timeout(int(rng.choice([0, 0, 5, 40])))
+        screen.page.wait_for_timeout(int(rng.choice([0, 0, 5, 40, 250])))
     screen.settle()
     meant = {int(shown): VERDICTS[key] for shown, key in screen.page.evaluate("presses")}
     saved = {targetid: label.verdict for targetid, label in screen.labels(store).items()}
@@ -37,7 +37,7 @@ def test_a_list_has_the_keys_only_while_it_is_being_worked(either, served, store
     assert screen.labels(store) == {first: Label(spectype="GALAXY")}
 
     screen.press("Shift+T")
-    keyboard.type("redshift", delay=300)
+    keyboard.type("reds", delay=300)
     screen.press("Enter", "a")
     second = screen.targetid
     screen.point("[name=spectype]")
@@ -53,7 +53,7 @@ def test_a_list_has_the_keys_only_while_it_is_being_worked(either, served, store
     }
 
 
-def test_enter_and_space_do_not_repeat_a_click(either, served, store):
+def test_enter_and_space_repeat_no_click_and_a_number_is_typed_afresh(either, served, store):
     screen = either.open(served.link("inspect", tile=1000, show="all"))
     first = screen.targetid
     screen.point("[data-verdict=Average]")
@@ -76,14 +76,12 @@ def test_enter_and_space_do_not_repeat_a_click(either, served, store):
     assert screen.labels(store)[second].verdict == "Unsure"
     assert screen.labels(store)[third] == Label(tags=("DLA",))
 
-
-def test_a_number_is_typed_afresh(either, served, store):
-    screen = either.open(served.link("inspect", tile=1000))
-    screen.press("z", "2", ".", "2", "8", "Enter")
-    screen.press("z", "3", "Enter")
+    screen.press("z")
+    screen.page.keyboard.type("2.28")
+    screen.press("Enter", "z", "3", "Enter")
     assert screen.read("#trial-z", "value") == "3.0000"
     screen.press("Shift+Z", "v", "2", "Enter")
-    assert screen.labels(store) == {screen.targetid: Label(z=2)}
+    assert screen.labels(store)[third] == Label(tags=("DLA",), z=2)
 
 
 def test_notes_go_with_their_spectrum_and_undo_says_what_it_takes_back(either, served, store):

@@ -13,7 +13,7 @@ from fiberscope.dashboard.inspect.labelling import Shown
 from fiberscope.labels.label import Label
 from fiberscope.labels.store import LabelStore
 from fiberscope.workspace import Workspace
-from tests.dashboard.inspect.driver import PATIENCE, Screen
+from tests.dashboard.inspect.driver import Screen
 from tests.samples import quick_workspace, write_tile
 from tests.serving import serving, wait_until
 
@@ -67,7 +67,7 @@ def test_notes_are_saved_as_they_are_made_and_outlast_the_page(screen, served, s
     assert screen.labels(store) == {first: Label(None, ("BAL",), "odd bump", 1.5)}
     screen.click("Export")
     export = pd.read_csv(screen.download("Labels as CSV"))
-    [row] = export[export["INSPECTOR"] == screen.inspector].to_dict("records")
+    [row] = export.to_dict("records")
     assert (row["TAGS"], row["COMMENT"], row["CORRECTED_Z"]) == ("BAL", "odd bump", 1.5)
 
     screen.press("c")
@@ -136,6 +136,7 @@ def test_a_lost_database_server_or_file_is_shown_and_recovered_from(screen, tmp_
     with serving(workspace) as served:
         screen.open(served.link("inspect", tile=1000, show="all"))
         first = screen.targetid
+        screen.await_twin()  # having the next at hand must not move the page on
         rename_events("fiberscope_events", "away")
         screen.press("a")
         expect(page.get_by_role("alert")).to_contain_text("Not saved")
@@ -147,7 +148,7 @@ def test_a_lost_database_server_or_file_is_shown_and_recovered_from(screen, tmp_
 
         second = screen.targetid
         served.kill()
-        expect(page.get_by_role("alert")).to_contain_text("Connection lost", timeout=PATIENCE)
+        expect(page.get_by_role("alert")).to_contain_text("Connection lost")
         page.get_by_label("Comment").fill("half a thought")
         page.keyboard.press("Escape")
         assert screen.text("Notes") == "Not saved yet"
@@ -160,7 +161,7 @@ def test_a_lost_database_server_or_file_is_shown_and_recovered_from(screen, tmp_
         screen.press("s")
         shutil.move(tmp_path / "data", tmp_path / "elsewhere")
         page.reload()
-        expect(page.get_by_text("fiberscope relocate")).to_be_visible(timeout=PATIENCE)
+        expect(page.get_by_text("fiberscope relocate")).to_be_visible()
         screen.settle().press("a")
     assert screen.labels(LabelStore(Workspace(workspace))) == {
         first: Label("Anomaly"),

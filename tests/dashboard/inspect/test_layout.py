@@ -30,9 +30,16 @@ def test_the_spectrum_gets_the_room_and_nothing_is_cut(screen, served, name):
         assert resize(screen, *size).flaws() == []
 
 
-def test_panels_fold_and_space_gives_the_whole_window(screen, served):
+def test_tips_show_once_panels_fold_and_space_gives_the_whole_window(screen, served, store):
     screen.page.set_viewport_size({"width": 1366, "height": 650})
     page = screen.open(served.link("inspect")).page
+    tips = page.get_by_label("Three things to know")
+    expect(tips).to_be_visible()
+    assert page.evaluate("document.activeElement === document.body")
+    screen.press("a")
+    assert len(screen.labels(store)) == 1
+    expect(tips).to_be_hidden()
+
     usual = plot_height(screen)
     screen.click("Most similar", "tab")
     expect(page.get_by_role("list", name="Most similar")).to_be_visible()
@@ -45,22 +52,10 @@ def test_panels_fold_and_space_gives_the_whole_window(screen, served):
     screen.click("Fold the map")
     page.reload()
     expect(screen.settle().page.get_by_role("img", name="Map")).to_be_hidden()
+    expect(tips).to_be_hidden()
     screen.press("Shift+T")  # a key unfolds what it works
     expect(page.get_by_label("Colour by")).to_be_focused()
     expect(page.get_by_text("Drawing the map")).to_have_count(0)
-
-
-def test_the_tips_show_once_and_take_no_key(screen, served, store):
-    page = screen.open(served.link("inspect")).page
-    tips = page.get_by_label("Three things to know")
-    expect(tips).to_be_visible()
-    assert page.evaluate("document.activeElement === document.body")
-    screen.press("a")
-    assert len(screen.labels(store)) == 1
-    expect(tips).to_be_hidden()
-    page.reload()
-    screen.settle()
-    expect(tips).to_be_hidden()
 
 
 def test_names_on_the_spectrum_keep_apart_and_more_appear_in_a_zoom(screen, served):

@@ -1,5 +1,6 @@
 """From a URL to a queue, without a browser."""
 
+import shutil
 from urllib.parse import parse_qsl
 
 import numpy as np
@@ -19,10 +20,10 @@ from fiberscope.workspace import Workspace
 from tests.samples import FIRST_ID, store_rows
 
 
-@pytest.fixture
-def workspace(tmp_path):
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
     """Tile 7 on two nights and tile 8: forty spectra each, every fourth a candidate."""
-    workspace, fiber = Workspace(tmp_path, create=True), np.arange(40)
+    workspace, fiber = Workspace(tmp_path_factory.mktemp("three"), create=True), np.arange(40)
     for tile, night in ((7, 20220101), (7, 20220102), (8, 20220101)):
         rows = {"TARGETID": FIRST_ID + 100 * tile + fiber, "TILEID": tile, "NIGHT": night}
         rows |= {"FIBER": fiber, "PETAL": fiber // 20, "ZWARN": 4 * (fiber % 10 == 0)}
@@ -30,7 +31,13 @@ def workspace(tmp_path):
         kinds = np.where(fiber % 8, "spike", "arm_step")
         rows |= {"CANDIDATE": fiber % 4 == 0, "KIND": np.where(fiber % 4, None, kinds)}
         store_rows(workspace, f"{tile}-thru{night}", pd.DataFrame(rows))
+    LabelStore(workspace).close()
     return workspace
+
+
+@pytest.fixture
+def workspace(original, tmp_path):
+    return Workspace(shutil.copytree(original.path, tmp_path / "workspace"))
 
 
 def opened(workspace, query, labels=None, hidden=()):
@@ -84,6 +91,18 @@ def test_a_target_outside_the_queue_is_shown_and_the_next_step_returns(workspace
 )
 def test_a_malformed_option_is_named(workspace, query):
     assert query.partition("=")[0] in opened(workspace, query)[1].obstacle
+
+
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [
+        ("tile=77", "No tile 77 has been scanned"),
+        ("goto=3.96E%2B16", "with all its digits"),
+        ("tile=8&axes=z,kind", "An axis needs numbers, and KIND is text"),
+    ],
+)
+def test_a_link_to_nothing_says_why(workspace, query, message):
+    assert message in opened(workspace, query)[1].obstacle
 
 
 def test_what_does_not_count_is_left_out_and_named(workspace):

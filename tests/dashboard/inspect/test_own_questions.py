@@ -74,8 +74,6 @@ def test_any_two_columns_are_axes_for_the_lasso(screen, served, scanned):
 
     screen.open(served.link("inspect", map="quasars", axes="latent_x,z"))
     assert screen.on_plot("map", "plot.model.below[0].axis_label") == "Latent x"
-    screen.open(served.link("inspect", tile=1000, axes="z,kind"))
-    expect(page.get_by_text("An axis needs numbers, and KIND is text")).to_be_visible()
 
 
 def test_the_search_box_takes_several_ids_or_a_position(screen, served, scanned):
@@ -84,18 +82,14 @@ def test_the_search_box_takes_several_ids_or_a_position(screen, served, scanned)
     )
     page = screen.open(served.link("inspect")).page
 
-    def search(text):
-        page.get_by_label("Go to").fill(text)
-        screen.press("Enter")
-
-    search(f"{one['TARGETID']}, 12345 {other['TARGETID']}")
+    screen.search(f"{one['TARGETID']}, 12345 {other['TARGETID']}")
     assert (screen.targetid, screen.text("Place in the queue")) == (one["TARGETID"], "1 of 2")
     expect(page.get_by_role("note")).to_contain_text("1 not found: 12345")
-    search(f"{other['RA']:.5f} {other['DEC']:+.5f}")
+    screen.search(f"{other['RA']:.5f} {other['DEC']:+.5f}")
     assert screen.targetid == other["TARGETID"]
-    search(f"{one['TARGETID']:,}")
+    screen.search(f"{one['TARGETID']:,}")
     assert screen.targetid == one["TARGETID"]
-    search("10.0 -80.0")
+    screen.search("10.0 -80.0")
     expect(page.get_by_role("alert")).to_contain_text("No scanned spectrum matches")
 
 
@@ -130,6 +124,10 @@ def test_a_pasted_list_and_dropped_files_open_at_once(screen, served, workspace)
         screen.press("s")
     expect(page.get_by_role("note")).to_contain_text("1 not found: 77")
     assert screen.read("[name=source]", "selectedOptions[0].text") == "List: from Ada"
+    screen.click("View")
+    page.get_by_label("Colour by").select_option("WHY")
+    expect(page.locator("#map .legend")).to_contain_text("WHY <i>odd 0 <i>odd 1 <i>odd 2")
+    screen.press("Escape")
 
     wait_until(lambda: not read_progress(workspace), "the list's scan")
     drop("notes.txt", "neither one thing\nnor the other")

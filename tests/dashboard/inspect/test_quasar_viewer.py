@@ -25,11 +25,12 @@ def brightest(workspace, where):
     return workspace.table(where=f"FIT_OK AND {where}").nlargest(1, "QSO_SNR")
 
 
-def test_troughs_and_damped_systems_are_drawn_where_the_flux_is_missing(screen, served, scanned):
+def test_absorbers_lie_where_flux_is_missing_and_clusters_are_described(screen, served, scanned):
     cases = {"BAL_WIDTH > 2000": "C IV trough", "len(DLAS) > 0 AND BAL_TYPE IS NULL": "DLA "}
+    screen.open(served.link("quasars"))
     for where, name in cases.items():
         row = brightest(scanned, where)
-        screen.open(served.link("quasars", targetid=row["TARGETID"].iloc[0]))
+        screen.search(str(row["TARGETID"].iloc[0]))
         wave, absorbed = curve(screen, "Absorption model")
         depth = 1 - absorbed / curve(screen, "Continuum")[1]
         place = next(at for text, at in screen.names().items() if text.startswith(name))
@@ -39,16 +40,13 @@ def test_troughs_and_damped_systems_are_drawn_where_the_flux_is_missing(screen, 
         continuum = curve(screen, "Continuum")[1][dip].mean()
         assert flux < 0.7 * continuum and abs(flux - absorbed[dip].mean()) < 0.2 * continuum
 
-
-def test_clusters_are_described_and_the_civ_plane_is_offered(screen, served, scanned):
-    page = screen.open(served.link("quasars")).page
     first = describe_clusters(scanned).query("BAL_SHARE > 0.5 and CLUSTER >= 0").nlargest(1, "SIZE")
     screen.press("i")
     assert screen.text("Cluster") == "{CLUSTER}: {DESCRIPTION}".format(
         **first.to_dict("records")[0]
     )
     screen.click("View")
-    page.locator("select[name=axes]").select_option("civ")
+    screen.page.locator("select[name=axes]").select_option("civ")
     labels = screen.settle().on_plot(
         "map", "[plot.model.below[0], plot.model.left[0]].map((a) => a.axis_label)"
     )

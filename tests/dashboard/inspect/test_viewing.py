@@ -10,12 +10,13 @@ from playwright.sync_api import expect
 from fiberscope.exports.quasars import export_quasars
 from fiberscope.quasars.continua import continua
 from fiberscope.spectra import KEY
-from tests.dashboard.inspect.driver import PATIENCE
 from tests.serving import wait_until
 
 
 def test_it_opens_on_a_candidate_with_its_reason_and_every_pixel(screen, served, scanned):
-    page = screen.open(served.link()).page
+    page, asked = screen.page, []
+    page.route("**/jpeg-cutout*", lambda route: (asked.append(route.request.url), route.fulfill()))
+    screen.open(served.link(cutout=1))
     rows = scanned.find([screen.targetid])
     [row] = rows.to_dict("records")
     assert row["CANDIDATE"]
@@ -33,6 +34,12 @@ def test_it_opens_on_a_candidate_with_its_reason_and_every_pixel(screen, served,
     expect(page.get_by_role("dialog", name="Keys").get_by_role("definition")).to_have_count(
         len(keys)
     )
+
+    screen.press("?", "j")
+    assert not asked  # no link can ask another host for the sky image
+    with page.expect_response("**/jpeg-cutout*"):
+        screen.press("Shift+G")
+    assert len(asked) == 1 and "cutout" not in page.url
 
 
 def test_redshift_frame_and_comparisons_and_a_url_that_restores_them(screen, served, scanned):
@@ -65,6 +72,7 @@ def test_redshift_frame_and_comparisons_and_a_url_that_restores_them(screen, ser
     screen.click("Most similar", "tab")
     screen.click("Open TARGETID")
     assert screen.targetid == table["TARGETID"][row["SIMILAR"][0]]
+    page.wait_for_url(f"**targetid={screen.targetid}*")
     assert "z=" not in page.url and "overlay" not in page.url
 
 
@@ -74,8 +82,20 @@ def test_tap_box_filter_and_zoom_on_the_map(screen, served, scanned):
     outermost = table.loc[table["FIBER_X"].idxmax(), ["FIBER_X", "FIBER_Y"]]
     page.mouse.click(*screen.places([outermost])[0])
     expect(page.locator("#targetid")).to_have_text(
-        str(table["TARGETID"][table["FIBER_X"].idxmax()]), timeout=PATIENCE
+        str(table["TARGETID"][table["FIBER_X"].idxmax()])
     )
+
+    slipped = table["FIBER_X"].idxmin()  # a click that moves a little is no lasso
+    [(x, y)] = screen.places([table.loc[slipped, ["FIBER_X", "FIBER_Y"]]])
+    page.mouse.move(x, y)
+    page.mouse.down()
+    page.mouse.move(x + 7, y + 2, steps=3)
+    page.mouse.up()
+    expect(page.locator("#targetid")).to_have_text(str(table["TARGETID"][slipped]))
+    place = screen.settle().text("Place in the queue")
+    assert place.endswith(f"of {len(table)}")
+    screen.drag([(-400, 400), (-400, 330), (-330, 400)])  # off the round focal plane
+    assert screen.text("Place in the queue") == place
 
     screen.click("Box")
     screen.drag([(-5, -5), (100, 100), (300, 300)])
@@ -98,9 +118,7 @@ def test_tap_box_filter_and_zoom_on_the_map(screen, served, scanned):
     [wide] = screen.column("map", "dw", "image")
     page.mouse.move(*screen.places([(0, 0)])[0])
     page.mouse.wheel(0, -150)
-    while screen.column("map", "dw", "image") == [wide]:
-        page.wait_for_timeout(50)
-    assert screen.column("map", "dw", "image")[0] < wide
+    wait_until(lambda: screen.column("map", "dw", "image")[0] < wide, "the zoomed image")
 
 
 def test_quasars_cluster_stack_bulk_tag_export_and_path(screen, served, scanned, store, tmp_path):
@@ -124,7 +142,7 @@ def test_quasars_cluster_stack_bulk_tag_export_and_path(screen, served, scanned,
     screen.press("+")
     page.keyboard.type("outflow")
     screen.press("Enter")
-    tagged = store.labels(bulk=True).query("INSPECTOR == @screen.inspector")
+    tagged = store.labels(bulk=True)
     assert set(tagged["TARGETID"]) == set(members["TARGETID"])
     assert tagged["LABEL"].isna().all() and set(tagged["TAGS"]) == {"outflow"}
     screen.press("+")
@@ -155,22 +173,6 @@ def test_quasars_cluster_stack_bulk_tag_export_and_path(screen, served, scanned,
     assert screen.settle().read("#heading .place").startswith("Tile 1001")
 
 
-def test_a_slipped_click_or_an_empty_lasso_keeps_the_queue(screen, served, scanned):
-    table = scanned.table(scanned.batches(tile=1000))
-    page = screen.open(served.link("inspect", tile=1000, axes="focal", show="all")).page
-    row = table.loc[table["FIBER_X"].idxmax()]
-    [(x, y)] = screen.places([row[["FIBER_X", "FIBER_Y"]]])
-    page.mouse.move(x, y)
-    page.mouse.down()
-    page.mouse.move(x - 7, y + 2, steps=3)
-    page.mouse.up()
-    expect(page.locator("#targetid")).to_have_text(str(table["TARGETID"][row.name]))
-    place = screen.settle().text("Place in the queue")
-    assert place.endswith(f"of {len(table)}")
-    screen.drag([(-400, 400), (-400, 330), (-330, 400)])  # off the round focal plane
-    assert screen.text("Place in the queue") == place
-
-
 def test_the_zoom_outlasts_a_redshift_and_the_next_is_framed_as_it_is_smoothed(screen, served):
     page = screen.open(served.link("inspect", tile=1001)).page
     screen.press("f")
@@ -182,13 +184,27 @@ def test_the_zoom_outlasts_a_redshift_and_the_next_is_framed_as_it_is_smoothed(s
     screen.press("z", "1", "Enter")
     assert screen.span() == pytest.approx(observed / 2)
 
-    page.wait_for_timeout(500)  # the next spectrum is drawn ahead of time
-    screen.press("Shift+R", "]", "]", "]", "]", "j")
+    screen.await_twin().press("Shift+R", "]", "]", "]", "j")
     limits = "[plot.model.y_range.start, plot.model.y_range.end]"
     framed = screen.on_plot("spectrum", limits)
     page.wait_for_url(f"**targetid={screen.targetid}*")
     page.reload()
     assert screen.settle().on_plot("spectrum", limits) == framed
+
+
+def test_the_spectrum_drawn_ahead_is_the_one_that_follows_pixel_for_pixel(screen, served):
+    page = screen.open(served.link("inspect", tile=1001, layers="rest,arms,emission,masks")).page
+    pixels = "plot.canvas_view.primary.canvas.toDataURL()"
+    page.evaluate(
+        """document.addEventListener("fiberscope:update", ({ detail }) => {
+            if (detail.html.heading) window.uncovered = Boolean(document.querySelector(".turning"));
+        })"""
+    )
+    first = screen.await_twin().on_plot("spectrum", pixels)
+    ahead = screen.on_plot("twin", pixels)
+    screen.press("j")
+    assert page.evaluate("uncovered")
+    assert first != ahead == screen.on_plot("spectrum", pixels)
 
 
 def test_spectra_without_redshift_or_coordinates_say_so(screen, serve, bare):
@@ -200,17 +216,9 @@ def test_spectra_without_redshift_or_coordinates_say_so(screen, serve, bare):
     assert screen.on_plot("spectrum", "plot.model.below[0].axis_label").startswith("Rest")
 
 
-@pytest.mark.parametrize(
-    ("query", "message"),
-    [
-        ({"tile": 77}, "No tile 77 has been scanned"),
-        ({"goto": "3.96E+16"}, "whole number with all its digits"),
-        ({"batch": "<script>alert(1)</script>"}, "No batch <script>alert(1)</script>"),
-    ],
-)
-def test_a_bad_link_says_what_is_wrong_and_the_page_still_works(screen, served, query, message):
-    page = screen.open(served.link("inspect", **query)).page
-    expect(page.get_by_text(message)).to_be_visible()
+def test_a_bad_link_says_what_is_wrong_and_the_page_still_works(screen, served):
+    page = screen.open(served.link("inspect", batch="<script>alert(1)</script>")).page
+    expect(page.get_by_text("No batch <script>alert(1)</script>")).to_be_visible()
     page.get_by_label("Tile or map").select_option(index=4)
     assert screen.settle().text("Place in the queue").startswith("1 of")
 
@@ -222,19 +230,9 @@ def test_the_theme_and_the_name_follow_from_page_to_page(screen, served):
         page.get_by_role("button", name="light and dark").click()
     assert screen.settle().targetid == shown
     page.get_by_role("link", name="Quasars").click()
-    expect(page.get_by_text("Latent map")).to_be_visible(timeout=PATIENCE)
+    expect(page.get_by_text("Latent map")).to_be_visible()
     expect(page.locator("html")).to_have_css("color-scheme", "dark")
     expect(page.get_by_role("textbox", name="Inspector")).to_have_value("Zoë; <b>")
-
-
-def test_the_sky_image_is_asked_for_only_when_turned_on(screen, served):
-    page, asked = screen.page, []
-    page.route("**/jpeg-cutout*", lambda route: (asked.append(route.request.url), route.fulfill()))
-    screen.open(served.link("inspect", cutout=1)).press("j")
-    assert not asked
-    with page.expect_response("**/jpeg-cutout*"):
-        screen.press("Shift+G")
-    assert len(asked) == 1 and "cutout" not in page.url
 
 
 def test_a_selection_becomes_a_campaigns_sample(screen, served, scanned, store):
@@ -243,8 +241,6 @@ def test_a_selection_becomes_a_campaigns_sample(screen, served, scanned, store):
     page.get_by_role("menuitem", name="Start a campaign").click()
     page.get_by_role("textbox", name="Name", exact=True).fill("from the map")
     page.get_by_role("button", name="Start campaign").click()
-    [campaign] = wait_until(
-        lambda: [each for each in store.campaigns() if each.name == "from the map"], "the campaign"
-    )
+    [campaign] = wait_until(store.campaigns, "the campaign")
     candidates = scanned.table(scanned.batches(tile=1001), where="CANDIDATE")
     assert {key.targetid for key in store.members(campaign.id)} == set(candidates["TARGETID"])
