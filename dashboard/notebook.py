@@ -15,9 +15,11 @@ from fiberscope.dashboard.runtime.markup import asset, render
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 from fiberscope.io.outputs import WORKSPACE_MARKER
+from fiberscope.io.target_lists import read_targets
 from fiberscope.labels.exports import label_table
 from fiberscope.labels.store import LabelStore
 from fiberscope.workspace import Workspace
+from fiberscope.workspace.lists import Lists
 
 SCREENS = "inspect", "quasars", "survey", "campaigns"
 
@@ -126,6 +128,7 @@ def show(
     *,
     screen: str = "inspect",
     height: int = 680,
+    targets: Any = None,
     **options: Any,
 ) -> Inspector:
     """The dashboard in a notebook's cell. Python can read its lasso and its labels back.
@@ -133,6 +136,7 @@ def show(
     Args:
         things: A workspace; or anything that `scan` takes, which is scanned first.
         workspace: Where such things, and their labels, are kept.
+        targets: Read and show only these: a list's file, a table, or TARGETIDs.
         screen: One of inspect, quasars, survey and campaigns.
         height: Of the cell's output, in pixels.
         **options: As in the screen's address, such as `tile=1000` or `colour="Z"`.
@@ -140,18 +144,25 @@ def show(
     if screen not in SCREENS:
         raise InputError(f"No screen named {screen!r}; there are: {', '.join(SCREENS)}")
     if _is_workspace(things):
-        return Inspector(Workspace(things), screen, options, height)
+        if targets is None:
+            return Inspector(Workspace(things), screen, options, height)
+        things, workspace = [], things
+    view = _scanned(things, workspace, targets)
+    options = view | options if screen == "inspect" else options
+    return Inspector(Workspace(workspace), screen, options, height)
+
+
+def _scanned(things: Any, folder: PathLike | Workspace, targets: Any) -> dict[str, str]:
+    """Scan them, and return the options that show them."""
+    from fiberscope.scanning.gathering import view_of
     from fiberscope.scanning.scanner import scan
 
-    report = scan(things, workspace)
+    report = scan(things, folder, targets=targets)
     for problem in report.problems:
         print(problem, file=sys.stderr)
-    if report.batches.empty:
-        raise InputError("None of these spectra could be scanned")
-    if screen == "inspect":
-        production, batch = report.batches[["PRODUCTION", "BATCH"]].iloc[0]
-        options = {"production": production, "batch": batch, "show": "all"} | options
-    return Inspector(Workspace(workspace), screen, options, height)
+    if targets is not None:
+        return {"list": Lists.fitted(read_targets(targets).name)}
+    return view_of(Workspace(folder), report.batches)
 
 
 def _is_workspace(thing: Any) -> bool:

@@ -52,7 +52,7 @@ class ScanBehind:
         return self._process.poll() is None
 
     def first_view(self) -> dict[str, str]:
-        """Wait for `Scanner.preview`, and return what that does."""
+        """The URL options that show the first spectra, once those are stored."""
         try:
             answer = self._pipe.recv()
         except (EOFError, ConnectionError):
@@ -113,17 +113,20 @@ def _main(parent: Connection) -> None:
     sys.stdout.reconfigure(errors="replace", line_buffering=True)  # type: ignore[union-attr]
     paths, folder, options, previews = parent.recv()
     threading.Thread(target=_end_with_parent, args=[folder], daemon=True).start()
+    from fiberscope.scanning.gathering import first_view, gather
     from fiberscope.scanning.scanner import Scanner
     from fiberscope.scanning.watching import scans
+    from fiberscope.workspace import Workspace
 
     def tell(problems: list[str]) -> None:
         sys.stderr.writelines(f"error: {problem}\n" for problem in problems)
         parent.send(problems)
 
+    view: dict[str, str] = {}
     if previews:
         try:
             once = {name: value for name, value in options.items() if name != "interval"}
-            parent.send(Scanner(folder, **once).preview(paths))
+            parent.send(view := first_view(Scanner(folder, **once), paths))
         except (InputError, OSError) as error:
             parent.send(error)
             return
@@ -133,6 +136,8 @@ def _main(parent: Connection) -> None:
         for report, when in scans(paths, folder, **options):
             tell(report.problems)
             sys.stdout.writelines(f"{line}\n" for line in report.summary(folder, when))
+            if "list" in view and options.get("targets") is None:
+                gather(Workspace(folder), view["list"], report.batches)
     except (InputError, OSError) as error:
         tell([str(error)])
 

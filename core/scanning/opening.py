@@ -20,7 +20,7 @@ from fiberscope.scanning.keeping import keep_spectra
 from fiberscope.scanning.scanner import Scanner
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
-from fiberscope.workspace.lists import MAX_NAME, Lists
+from fiberscope.workspace.lists import Lists
 
 MAX_FILE_BYTES, MAX_LIST_BYTES = 20 * 2**20, 5 * 2**20
 _MAX_UNPACKED = 10 * MAX_FILE_BYTES
@@ -64,10 +64,7 @@ def add_list(workspace: Workspace, name: str, content: str | bytes, filename: st
             targets = read_targets(path, name.strip() or (None if filename else "pasted"))
         except InputError as error:
             raise InputError(str(error).replace(f"{folder}/", "")) from error
-    stem, taken = (
-        targets.name.encode()[: MAX_NAME - 4].decode(errors="ignore"),
-        Lists(workspace).names(),
-    )
+    stem, taken = Lists.fitted(targets.name, room=4), Lists(workspace).names()
     names = (stem if number == 1 else f"{stem} {number}" for number in count(1))
     targets = targets._replace(name=next(name for name in names if name not in taken))
     opened = next((scan for scan in scans_of(workspace.path) if scan.previews), None)

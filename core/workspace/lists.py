@@ -16,7 +16,7 @@ from fiberscope.sky import MATCH_RADIUS
 from fiberscope.spectra import KEY
 from fiberscope.workspace.workspace import Workspace
 
-MAX_NAME = 60  # bytes
+_MAX_NAME = 60  # bytes
 _ENTRY = "LIST ENTRY"  # as it was listed: a TARGETID, or RA and DEC
 
 _Stamp = tuple[int, int]  # of a file: it changes when that is replaced
@@ -39,6 +39,11 @@ class Lists:
     def map_name(name: str) -> str:
         """Among `Workspace.maps`, once the list is scanned and if it has enough spectra."""
         return f"list {name}"
+
+    @staticmethod
+    def fitted(name: str, room: int = 0) -> str:
+        """The name that a list is kept under; with `room` left for so many more letters."""
+        return name.strip().encode()[: _MAX_NAME - room].decode(errors="ignore") or "targets"
 
     def names(self) -> list[str]:
         return sorted(unquote(path.stem) for path in self._folder.glob("[!.]*.parquet"))
@@ -71,13 +76,18 @@ class Lists:
 
     def save(self, targets: TargetList, searched: bool = True) -> str:
         """Match a list with what is stored now, and keep it under its name, which is returned."""
-        name = targets.name.strip().encode()[:MAX_NAME].decode(errors="ignore") or "targets"
         table, keys = targets.table, match(self._workspace, targets).set_index("ENTRY")[KEY]
         places = table["RA"].map("{:.6f}".format) + " " + table["DEC"].map("{:+.6f}".format)
         entries = table["TARGETID"].astype("str").fillna(places).rename(_ENTRY).to_frame()
-        rows = entries.join(keys.astype({"TARGETID": "Int64", "SLOT": "Int64"})).join(
-            targets.columns
-        )
+        rows = entries.join(keys.astype({"TARGETID": "Int64", "SLOT": "Int64"}))
+        return self._write(targets.name, rows.join(targets.columns), searched)
+
+    def save_keys(self, name: str, keys: pd.DataFrame) -> str:
+        """`save` for stored spectra, by their `KEY` columns."""
+        return self._write(name, keys[KEY].assign(**{_ENTRY: ""}), searched=True)
+
+    def _write(self, name: str, rows: pd.DataFrame, searched: bool) -> str:
+        name = self.fitted(name)
         rows.attrs = {"searched": searched}
         with atomic(self._path(name)) as partial:
             rows.to_parquet(partial, index=False)
