@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fiberscope.labels.frames import people
+from fiberscope.labels.frames import numbered, people
 from fiberscope.labels.label import TIED, UNSURE
 from fiberscope.spectra import KEY
 
@@ -22,12 +22,12 @@ class Voting:
     """
 
     def __init__(self, labels: pd.DataFrame) -> None:
-        self.numbers = numbers = labels.groupby(KEY, sort=False).ngroup().to_numpy()
+        self.numbers = numbers = numbered(labels)
         _, firsts = np.unique(numbers, return_index=True)
         self.spectra = labels[KEY].take(firsts).reset_index(drop=True)
 
-        names = pd.Index([UNSURE, TIED, *labels["LABEL"].dropna().unique()], "string").unique()
         codes, found = pd.factorize(labels["LABEL"])
+        names = pd.Index([UNSURE, TIED, *found], "string").unique()
         codes = np.append(names.get_indexer(found), -1)[codes]
         is_ruling = labels["ACTION"].eq("settle").to_numpy(bool)
         cast = np.flatnonzero(codes >= 0)

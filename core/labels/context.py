@@ -1,19 +1,27 @@
-"""What the workspace knows of labelled spectra, remembered so that a live tally stays quick."""
+"""What the workspace knows of labelled spectra, remembered so that a tally stays quick."""
 
+from contextlib import suppress
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fiberscope.labels.frames import rows_in
+from fiberscope.columns import KEY_TYPES
+from fiberscope.files import atomic
+from fiberscope.labels.frames import packed, rows_in, typed_frame, unpacked
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
 
 UNKNOWN, FLAGGED = "unknown", "≠ 0"
 
+_FILE = "cache/labelled.parquet"
+_WORTH_A_FILE = 2000  # spectra looked up at once
 _REMEMBERED = 500_000
-_STORED = ["PROGRAM", "TILEID", "ZWARN", "CANDIDATE", "FOF_CANDIDATE"]
-_known: WeakKeyDictionary[Workspace, tuple[list[str], pd.DataFrame]] = WeakKeyDictionary()
+_CONTEXT = dict.fromkeys(("PROGRAM", "TILE", "ZWARN"), "str")
+_CONTEXT |= dict.fromkeys(("CANDIDATE", "FOF_CANDIDATE"), "boolean")
+_TYPES = KEY_TYPES | _CONTEXT | {"STAMP": "str"}  # of the scan that a row was read from
+_known: WeakKeyDictionary[Workspace, pd.DataFrame] = WeakKeyDictionary()
 
 
 def beside(workspace: Workspace, table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
@@ -30,22 +38,35 @@ def in_context(workspace: Workspace, spectra: pd.DataFrame) -> pd.DataFrame:
     Those are text: PROGRAM; TILE, which is the batch's name for spectra that are not from a tile;
     and ZWARN, which is "0" or `FLAGGED`. The first and last may be `UNKNOWN`.
     """
-    scans = workspace.batches()["STAMP"].tolist()
-    remembered_for, known = _known.get(workspace, (None, spectra))
-    if remembered_for != scans or len(known) > max(_REMEMBERED, 2 * len(spectra)):
-        found = known = _read(workspace, spectra)
-    else:
-        rows = rows_in(known, spectra)
-        if (missing := rows < 0).any():
-            rows[missing] = range(len(known), len(known) + missing.sum())
-            known = pd.concat([known, _read(workspace, spectra[missing])], ignore_index=True)
-        found = known.take(rows)
-    _known[workspace] = scans, known
-    return spectra.assign(**{name: found[name].array for name in found.columns.drop(KEY)})
+    batches, known = workspace.batches(), _remembered(workspace)
+    if not (current := known["STAMP"].isin(batches["STAMP"])).all():
+        known = known[current]
+    rows = rows_in(known, spectra)
+    if (missing := np.flatnonzero(rows < 0)).size:
+        rows[missing] = len(known) + np.arange(len(missing))
+        fresh = _read(workspace, spectra[KEY].take(missing), batches)
+        known = pd.concat([known, fresh], ignore_index=True)
+    if len(known) > _REMEMBERED:
+        known, rows = known.take(rows), np.arange(len(rows))
+    _known[workspace] = known
+    if len(missing) >= _WORTH_A_FILE:
+        with suppress(OSError), atomic(workspace.path / _FILE) as partial:  # if read-only
+            partial.write_bytes(packed(known))
+    return spectra.assign(**{name: known[name].array.take(rows) for name in _CONTEXT})
 
 
-def _read(workspace: Workspace, spectra: pd.DataFrame) -> pd.DataFrame:
-    rows = beside(workspace, spectra[KEY].reset_index(drop=True), _STORED)
+def _remembered(workspace: Workspace) -> pd.DataFrame:
+    if workspace in _known:
+        return _known[workspace]
+    try:
+        return unpacked((workspace.path / _FILE).read_bytes(), _TYPES)
+    except (OSError, KeyError, pa.ArrowInvalid):  # not there, or another release's, or damaged
+        return typed_frame([], _TYPES)
+
+
+def _read(workspace: Workspace, keys: pd.DataFrame, batches: pd.DataFrame) -> pd.DataFrame:
+    rows = keys.merge(batches[[*KEY[:2], "STAMP"]], how="left")
+    rows = beside(workspace, rows, ["PROGRAM", "TILEID", "ZWARN", "CANDIDATE", "FOF_CANDIDATE"])
     tiles = pd.Series(pa.array(rows.pop("TILEID")).cast(pa.string()), dtype="str")
     warned = rows["ZWARN"].ne(0).to_numpy(int, na_value=2)
     return rows.assign(

@@ -104,6 +104,14 @@ def timestamp(time: datetime | None = None) -> str:
     return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def insert_rows(connection: sa.Connection, table: sa.Table, rows: list[tuple]) -> None:
+    """Plain values for every column, straight to the driver: SQLAlchemy would triple the time."""
+    mark = "?" if connection.dialect.paramstyle == "qmark" else "%s"
+    names = ", ".join(f'"{column.name}"' for column in table.c)
+    marks = ", ".join([mark] * len(table.c))
+    connection.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({marks})", rows)
+
+
 def local_url(folder: Path) -> sa.URL:
     """The database in a workspace's own folder."""
     return sa.URL.create("sqlite", database=str(folder.resolve() / FILE_NAME))

@@ -71,12 +71,23 @@ def unpacked(content: bytes, types: Mapping[str, str]) -> pd.DataFrame:
     return table.to_pandas(use_threads=False).astype(types)
 
 
+def numbered(keys: pd.DataFrame) -> np.ndarray:
+    """A number for each row's spectrum, counted from 0 as they first appear: (N,) int."""
+    numbers, targets = pd.factorize(keys["TARGETID"].to_numpy())
+    # Seldom has a target several spectra, and comparing is much quicker than grouping.
+    if len(targets) < len(keys):
+        one_row = np.empty(len(targets), int)
+        one_row[numbers] = np.arange(len(keys))
+        columns = (keys[name].array for name in KEY if name != "TARGETID")
+        if not all((column == column.take(one_row[numbers])).all() for column in columns):
+            return keys.groupby(KEY, sort=False).ngroup().to_numpy()
+    return numbers
+
+
 def rows_in(table: pd.DataFrame, keys: pd.DataFrame) -> np.ndarray:
     """Where each of `keys` is in a table of distinct spectra, or -1: (N,) int."""
-    if table.empty or keys.empty:
-        return np.full(len(keys), -1)
-    found = keys[KEY].merge(table[KEY].assign(ROW=np.arange(len(table))), how="left")
-    return found["ROW"].fillna(-1).to_numpy(int)
+    numbers = numbered(pd.concat([table[KEY], keys[KEY]]))[len(table) :]
+    return np.where(numbers < len(table), numbers, -1)
 
 
 def people(labels: pd.DataFrame) -> np.ndarray:

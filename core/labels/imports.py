@@ -225,6 +225,9 @@ def _one_each(rows: dict[int, Entry], report: ImportReport) -> list[Entry]:
         lines[place(entry)].append(line)
     entries = []
     for group in lines.values():
+        if len(group) == 1:
+            entries.append(rows[group[0]])
+            continue
         last = max((rows[line] for line in group), key=lambda entry: entry.time)
         if any(rows[n].label != last.label and rows[n].time in ("", last.time) for n in group):
             cause = (
@@ -242,7 +245,14 @@ def _not_in_campaigns(
     store: LabelStore, entries: list[Entry], scheme: Scheme, is_prospect: bool, report: ImportReport
 ) -> list[Entry]:
     """Drop campaigns' labels that come back in a table with no column for the campaign."""
-    ours = [e for c in store.campaigns() if c.scheme == scheme.name for e in store.entries(c.name)]
+    inspectors = {entry.inspector for entry in entries}
+    ours = [
+        entry
+        for campaign in store.campaigns()
+        if campaign.scheme == scheme.name
+        for name in inspectors
+        for entry in store.entries(campaign.name, inspector=name)
+    ]
     labels = through_prospect(ours, scheme) if is_prospect else [entry.label for entry in ours]
     known = {(e.observation, e.inspector, label) for e, label in zip(ours, labels, strict=True)}
     fresh = [e for e in entries if (e.observation, e.inspector, e.label) not in known]

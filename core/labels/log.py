@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import count, repeat
 from typing import Any
 
 import pandas as pd
@@ -18,6 +19,7 @@ from fiberscope.labels.database import (
     StoreError,
     database_url,
     events,
+    insert_rows,
     labels,
     timestamp,
 )
@@ -31,7 +33,6 @@ from fiberscope.workspace import Workspace
 
 _EVENTS = sa.select(*(column for column in events.c if column.name != "spectra")).order_by("id")
 _EVENTS = _EVENTS.where(events.c.id > sa.bindparam("since"), events.c.id <= sa.bindparam("last"))
-_INSERTED_TOGETHER = 10_000
 
 
 class Writer:
@@ -50,11 +51,10 @@ class Writer:
         return self.last
 
     def entries(self, entries: Sequence[Entry]) -> int:
-        for start in range(0, len(entries), _INSERTED_TOGETHER):
-            numbered = enumerate(entries[start : start + _INSERTED_TOGETHER], self.last + 1)
-            rows = [to_row(entry, number) for number, entry in numbered]
-            self.connection.execute(labels.insert(), rows)
-            self.last += len(rows)
+        if entries:
+            rows = list(map(to_row, entries, count(self.last + 1), repeat(timestamp())))
+            insert_rows(self.connection, labels, rows)
+        self.last += len(entries)
         return self.last
 
     def undo(self, number: int, inspector: str, campaign: str) -> None:

@@ -66,7 +66,8 @@ class LabelReader(EventLog):
         """
         table = self._standing.read()[list(LABEL_TYPES)]
         for name, value in self._chosen(campaign, scheme).items():
-            table = table[table[name.upper()] == value]
+            if not (kept := table[name.upper()] == value).all():
+                table = table[kept]
         tagged = self._tagged() if bulk and not campaign else []
         return self.blinding(seen_by).shown(pd.concat([table, *tagged], ignore_index=True))
 

@@ -1,7 +1,9 @@
 """Reading what the rows of a table of labels say."""
 
+from functools import cache
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fiberscope.errors import InputError
@@ -45,10 +47,12 @@ def from_prospect(table: pd.DataFrame, scheme: Scheme) -> pd.DataFrame:
 
 def texts(table: pd.DataFrame, name: str) -> list[str]:
     """A column as text; "" where a cell, or the column, is missing."""
-    cells = values_of(table[name]) if name in table else [None] * len(table)
+    if name not in table:
+        return [""] * len(table)
+    codes, cells = pd.factorize(table[name])
     # A class such as 3 comes as a float from a column with gaps.
-    cells = [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in cells]
-    return ["" if cell is None else str(cell) for cell in cells]
+    words = [str(int(c) if isinstance(c, float) and c.is_integer() else c) for c in cells.tolist()]
+    return np.array([*words, ""], object)[codes].tolist()
 
 
 def read_entries(
@@ -59,31 +63,34 @@ def read_entries(
     def parsed(name: str, parse: Any) -> list[Any]:
         return values_of(parse(table[name])) if name in table else [None] * len(table)
 
+    @cache  # most rows say what another says
+    def entry_of(
+        verdict: str, tags: str, name: str, campaign: str, action: str, *notes: Any
+    ) -> Entry | None:
+        if (label := scheme.checked(Label(verdict, (tags,), *notes))) == BLANK:
+            return None
+        return Entry(
+            _UNMATCHED,
+            label,
+            clean_name(name or inspector, "inspector's name"),
+            campaign and clean_name(campaign, "campaign's name"),
+            action.lower() if action.lower() in _ACTIONS else "label",
+            imported=True,
+            scheme=scheme.name,
+        )
+
     times = parse_times(table["TIME"]) if "TIME" in table else [None] * len(table)
-    labels = map(
-        Label,
-        texts(table, "LABEL"),
-        [(tags,) for tags in texts(table, "TAGS")],
-        texts(table, "COMMENT"),
+    columns = (
+        *(texts(table, n) for n in ("LABEL", "TAGS", "INSPECTOR", "CAMPAIGN", "ACTION", "COMMENT")),
         parsed("CORRECTED_Z", parse_numbers),
         texts(table, "CORRECTED_SPECTYPE"),
         parsed("QUALITY", parse_ids),
     )
-    about = *(texts(table, name) for name in ("INSPECTOR", "CAMPAIGN", "ACTION")), times
     entries = {}
-    for line, label, name, campaign, action, time in zip(table.index, labels, *about, strict=True):
+    for line, time, *cells in zip(table.index.tolist(), times, *columns, strict=True):
         try:
-            if (label := scheme.checked(label)) != BLANK:
-                entries[line] = Entry(
-                    _UNMATCHED,
-                    label,
-                    clean_name(name or inspector, "inspector's name"),
-                    campaign and clean_name(campaign, "campaign's name"),
-                    action.lower() if action.lower() in _ACTIONS else "label",
-                    timestamp(time) if time else "",
-                    imported=True,
-                    scheme=scheme.name,
-                )
+            if entry := entry_of(*cells):
+                entries[line] = entry._replace(time=timestamp(time)) if time else entry
         except InputError as error:
             raise InputError(f"{path}, line {line}: {error}") from None
     return entries

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 import sqlalchemy as sa
 
-from fiberscope.labels.database import Database, StoreError, labels, snapshot, timestamp
+from fiberscope.labels.database import Database, StoreError, labels, snapshot
 from fiberscope.labels.frames import LABEL_TYPES, packed, typed_frame, unpacked
 from fiberscope.labels.label import BLANK, Entry, Label
 from fiberscope.spectra import Observation
@@ -52,19 +52,19 @@ RESTATE = (
 )  # ends each write, from version `since` to `now`, that adds or undoes a label
 
 
-def to_row(entry: Entry, number: int) -> dict[str, Any]:
-    """A new row of `labels`."""
-    return dict(
-        zip(_ABOUT, entry[2:-1], strict=True),
-        **entry.observation._asdict(),
-        **vars(entry.label) | {"tags": ";".join(entry.label.tags)},
-        id=number,
-        time=entry.time or timestamp(),
-        person=entry.inspector.casefold(),
-        undone=False,
-        stands=True,
-        changed=number,
+def to_row(entry: Entry, number: int, now: str) -> tuple:
+    """A new row of `labels`, in the order of its columns."""
+    key, label, inspector, campaign, action, time, imported, _, outside, scheme, group, _ = entry
+    said = (
+        label.verdict,
+        ";".join(label.tags),
+        label.comment,
+        label.z,
+        label.spectype,
+        label.quality,
     )
+    deed = number, time or now, inspector, campaign, action, inspector.casefold(), scheme
+    return *deed, *key, *said, imported, outside, group, False, True, number
 
 
 def to_entry(row: sa.Row) -> Entry:

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from fiberscope.errors import InputError
 from fiberscope.labels.campaign import Campaign, same_person
+from fiberscope.labels.context import in_context
 from fiberscope.labels.database import labels
 from fiberscope.labels.label import (
     BLANK,
@@ -24,7 +25,7 @@ from fiberscope.labels.ledger import BulkTag
 from fiberscope.labels.reading import LabelReader
 from fiberscope.labels.schemes import DEFAULT, READY_MADE, Scheme
 from fiberscope.labels.standing import ENTRIES, SNAPSHOT_AFTER, place, to_entry
-from fiberscope.spectra import Observation
+from fiberscope.spectra import KEY, Observation
 
 MAX_SELECTION = 1_000_000
 MAX_TOGETHER = 100
@@ -137,8 +138,8 @@ class LabelStore(LabelReader):
         if entries := list(entries):
             with self._writing() as writer:
                 writer.entries(entries)
-        if len(entries) >= SNAPSHOT_AFTER:
-            self._standing.read()  # which renews the snapshot, and so spares the next reader
+        if len(entries) >= SNAPSHOT_AFTER:  # both keep what they read, which spares the next tally
+            in_context(self.workspace, self._standing.read()[KEY].drop_duplicates())
 
     def tag(self, spectra: pd.DataFrame, tags: str | Iterable[str], *, inspector: str) -> int:
         """Tag every row of a table with the `KEY` columns. They do not count as inspected."""
