@@ -1,6 +1,7 @@
 """`fiberscope tally` and `fiberscope import-labels`."""
 
 import json
+import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -34,7 +35,6 @@ def tally(
 ) -> None:
     """Count the verdicts, each spectrum once, with 95% intervals."""
     from fiberscope.labels import tally
-    from fiberscope.labels.schemes import EVERY
 
     if against and inspector:
         raise InputError("--against counts everyone's labels: leave out --inspector")
@@ -50,15 +50,15 @@ def tally(
         crossed = {} if table is None else {"against": table.to_dict("index")}
         console.print(json.dumps(counts.to_dict() | {"bulk_tags": bulk} | crossed, indent=1))
         return
-    print_tally(counts)
+    others = other_schemes(store, campaign, scheme)
+    if counts.labelled or not others:
+        print_tally(counts)
     if bulk:
         print_table(("Bulk tag", "Spectra"), bulk.items())
     if table is not None:
         print_table((f"By {table.columns.name}", *table.columns), table.itertuples())
-    if others := set(store.labels(campaign, scheme=EVERY)["SCHEME"].unique()) - {
-        counts.scheme.name
-    }:
-        console.print(f"There are also labels under --scheme {', '.join(sorted(others))}")
+    if others:
+        console.print(others)
 
 
 def import_labels(
@@ -102,6 +102,21 @@ def open_store(folder: Path) -> "LabelStore":
     from fiberscope.labels.store import LabelStore
 
     return LabelStore(folder)
+
+
+def other_schemes(store: "LabelStore", campaign: str | None, scheme: str | None) -> str:
+    """A sentence on the labels that this choice of scheme leaves out; empty if there are none."""
+    from fiberscope.labels.schemes import EVERY
+
+    chosen = store.scheme(scheme, campaign).name
+    used = set(store.labels(campaign, scheme=EVERY)["SCHEME"].unique())
+    others = " and ".join(f"--scheme {shlex.quote(name)}" for name in sorted(used - {chosen}))
+    lead = (
+        "There are also labels"
+        if chosen in used
+        else f"The scheme {chosen} has no labels. They are"
+    )
+    return others and f"{lead} under {others}"
 
 
 def print_tally(counts: "Tally") -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fiberscope.labels.frames import numbered, people
+from fiberscope.labels.frames import first_rows, people, spectrum_numbers
 from fiberscope.labels.label import TIED, UNSURE
 from fiberscope.spectra import KEY
 
@@ -22,13 +22,13 @@ class Voting:
     """
 
     def __init__(self, labels: pd.DataFrame) -> None:
-        self.numbers = numbers = numbered(labels)
-        _, firsts = np.unique(numbers, return_index=True)
-        self.spectra = labels[KEY].take(firsts).reset_index(drop=True)
+        self.numbers = numbers = spectrum_numbers(labels)
+        firsts = first_rows(numbers)
+        self.spectra = pd.DataFrame({name: labels[name].array.take(firsts) for name in KEY})
 
         codes, found = pd.factorize(labels["LABEL"])
-        names = pd.Index([UNSURE, TIED, *found], "string").unique()
-        codes = np.append(names.get_indexer(found), -1)[codes]
+        names = list(dict.fromkeys([UNSURE, TIED, *found]))
+        codes = np.array([*map(names.index, found), -1])[codes]
         is_ruling = labels["ACTION"].eq("settle").to_numpy(bool)
         cast = np.flatnonzero(codes >= 0)
         if labels["CAMPAIGN"].nunique() > 1:  # one person may have voted in each
@@ -47,16 +47,15 @@ class Voting:
         leaders = (for_classes == most[:, None]).sum(axis=1)
         chosen = np.select(
             [self.counts.sum(axis=1) == 0, most == 0, leaders > 1],
-            [-1, names.get_loc(UNSURE), names.get_loc(TIED)],
+            [-1, names.index(UNSURE), names.index(TIED)],
             1 + for_classes.argmax(axis=1),
         )
         chosen[numbers[rulings]] = codes[rulings]
         self.ruled = np.bincount(numbers[rulings], minlength=len(firsts)) > 0
         self.split = np.count_nonzero(for_classes, axis=1) > 1
-        self.verdicts = names.array.take(chosen, allow_fill=True)
+        self.verdicts = pd.array(names, "string").take(chosen, allow_fill=True)
 
     def table(self) -> pd.DataFrame:
         """The `KEY` columns and VERDICT of the spectra that have one."""
-        return self.spectra.assign(VERDICT=self.verdicts).dropna(
-            subset="VERDICT", ignore_index=True
-        )
+        table, has = self.spectra.assign(VERDICT=self.verdicts), ~self.verdicts.isna()
+        return table if has.all() else table[has].reset_index(drop=True)

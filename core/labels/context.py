@@ -18,18 +18,11 @@ UNKNOWN, FLAGGED = "unknown", "≠ 0"
 _FILE = "cache/labelled.parquet"
 _WORTH_A_FILE = 2000  # spectra looked up at once
 _REMEMBERED = 500_000
+_STORED = ["PROGRAM", "TILEID", "ZWARN", "CANDIDATE", "FOF_CANDIDATE"]
 _CONTEXT = dict.fromkeys(("PROGRAM", "TILE", "ZWARN"), "str")
 _CONTEXT |= dict.fromkeys(("CANDIDATE", "FOF_CANDIDATE"), "boolean")
 _TYPES = KEY_TYPES | _CONTEXT | {"STAMP": "str"}  # of the scan that a row was read from
 _known: WeakKeyDictionary[Workspace, pd.DataFrame] = WeakKeyDictionary()
-
-
-def beside(workspace: Workspace, table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
-    """A table of distinct spectra with these stored columns; null for one that is not there."""
-    stored = workspace.lookup(table[KEY], columns)
-    if len(stored) != len(table):
-        stored = stored.reindex(rows_in(stored, table))
-    return table.assign(**{name: stored[name].array for name in columns if name not in KEY})
 
 
 def in_context(workspace: Workspace, spectra: pd.DataFrame) -> pd.DataFrame:
@@ -43,9 +36,9 @@ def in_context(workspace: Workspace, spectra: pd.DataFrame) -> pd.DataFrame:
         known = known[current]
     rows = rows_in(known, spectra)
     if (missing := np.flatnonzero(rows < 0)).size:
-        rows[missing] = len(known) + np.arange(len(missing))
         fresh = _read(workspace, spectra[KEY].take(missing), batches)
-        known = pd.concat([known, fresh], ignore_index=True)
+        known = pd.concat([known, fresh[rows_in(known, fresh) < 0]], ignore_index=True)
+        rows = rows_in(known, spectra)
     if len(known) > _REMEMBERED:
         known, rows = known.take(rows), np.arange(len(rows))
     _known[workspace] = known
@@ -65,8 +58,14 @@ def _remembered(workspace: Workspace) -> pd.DataFrame:
 
 
 def _read(workspace: Workspace, keys: pd.DataFrame, batches: pd.DataFrame) -> pd.DataFrame:
-    rows = keys.merge(batches[[*KEY[:2], "STAMP"]], how="left")
-    rows = beside(workspace, rows, ["PROGRAM", "TILEID", "ZWARN", "CANDIDATE", "FOF_CANDIDATE"])
+    """The context of `keys`, and perhaps of others."""
+    if (keys["BATCH"] == keys["BATCH"].iloc[0]).all():
+        # A page's next label is mostly in the same batch, and a query costs more than its rows.
+        rows = workspace.table(keys, columns=[*KEY, *_STORED], uncut=True)
+    else:
+        rows = workspace.lookup(keys, _STORED)
+    rows = pd.concat([rows, keys[rows_in(rows, keys) < 0]])
+    rows = rows.merge(batches[[*KEY[:2], "STAMP"]], how="left")
     tiles = pd.Series(pa.array(rows.pop("TILEID")).cast(pa.string()), dtype="str")
     warned = rows["ZWARN"].ne(0).to_numpy(int, na_value=2)
     return rows.assign(

@@ -1,8 +1,10 @@
 """What a tally's fraction speaks for, in a sentence or two."""
 
+import numpy as np
 import pandas as pd
 
 from fiberscope.labels.campaign import POPULATIONS, Campaign
+from fiberscope.labels.frames import first_rows, numbered
 from fiberscope.labels.store import LabelStore
 from fiberscope.spectra import KEY
 
@@ -14,13 +16,18 @@ def describe_selection(store: LabelStore, spectra: pd.DataFrame, seen_by: str | 
     alone = f"Describes {these} only: not one random draw, so not the tile or the survey."
     if (blinding := store.blinding(seen_by)) and blinding.hidden(spectra["TARGETID"]).any():
         return alone  # to call them all the candidates would tell their scores
-    touched = store.workspace.batches().merge(spectra[KEY[:2]].drop_duplicates())
+    batches, keys = store.workspace.batches(), [spectra[name].array for name in KEY[:2]]
+    firsts = first_rows(numbered(*keys))
+    names = set(zip(*(column.take(firsts).tolist() for column in keys), strict=True))
+    listed = zip(*(batches[name].tolist() for name in KEY[:2]), strict=True)
+    is_touched = np.array([name in names for name in listed], bool)
     for population, column, belongs in (
-        ("candidates", "CANDIDATES", spectra["CANDIDATE"].fillna(False)),
-        ("fof", "FOF_CANDIDATES", spectra["FOF_CANDIDATE"].fillna(False)),
+        ("candidates", "CANDIDATES", spectra["CANDIDATE"]),
+        ("fof", "FOF_CANDIDATES", spectra["FOF_CANDIDATE"]),
         ("all", "SPECTRA", spectra["CANDIDATE"].notna()),
     ):
-        if touched[column].sum() == count and belongs.all():
+        if batches[column].array[is_touched].sum() == count and belongs.sum() == count:
+            touched = batches[is_touched]
             where = "one batch" if len(touched) == 1 else f"{len(touched):,} batches"
             if stale := len(store.workspace.counted().among(touched).left_out):
                 which = "which" if stale == len(touched) else f"{stale:,} of which"

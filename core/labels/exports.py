@@ -10,8 +10,7 @@ from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 from fiberscope.io.table_writer import write_table
 from fiberscope.labels.consensus import Voting
-from fiberscope.labels.context import beside
-from fiberscope.labels.frames import LABEL_COLUMNS
+from fiberscope.labels.frames import LABEL_COLUMNS, rows_in
 from fiberscope.labels.rows import to_prospect
 from fiberscope.labels.schemes import DEFAULT
 from fiberscope.labels.spectra_file import write_labelled_spectra
@@ -21,6 +20,7 @@ from fiberscope.labels.travel import travelling_columns, write_design
 from fiberscope.selecting.where import Where
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
+from fiberscope.workspace.lists import Lists
 
 
 class Options(TypedDict, total=False):
@@ -62,9 +62,10 @@ class _Choice:
     def joined(self, labels: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
         """With stored columns and CONSENSUS. A spectrum that has left the workspace has nulls."""
         voting = Voting(labels)
-        spectra = beside(self.store.workspace, voting.spectra, columns)
-        rows = spectra.assign(CONSENSUS=voting.verdicts).take(voting.numbers).set_axis(labels.index)
-        return pd.concat([rows[columns], labels[list(LABEL_COLUMNS)], rows["CONSENSUS"]], axis=1)
+        stored = self.store.workspace.lookup(voting.spectra, columns)
+        rows = stored.drop(columns=KEY).reindex(rows_in(stored, voting.spectra)[voting.numbers])
+        table = pd.concat([labels, rows.set_axis(labels.index)], axis=1)[[*columns, *LABEL_COLUMNS]]
+        return table.assign(CONSENSUS=voting.verdicts.take(voting.numbers))
 
     def table(self) -> pd.DataFrame:
         labels = self.labels(bulk=True)
@@ -72,7 +73,7 @@ class _Choice:
         if self.where:  # a part of a sample does not speak for what the whole does
             added.loc[:, "DESIGN"] = None
         table = pd.concat([self.joined(labels, SPECTRA_COLUMNS), added], axis=1)
-        return self.store.blinding(self.seen_by).mask(table)
+        return self.store.blinding(self.seen_by).mask(Lists(self.store.workspace).joined(table))
 
     def provenance(self) -> dict[str, Any]:
         """What a reader of the file needs to know to quote it."""

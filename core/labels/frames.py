@@ -27,6 +27,7 @@ LABEL_COLUMNS = {
 }
 LABEL_TYPES = KEY_TYPES | LABEL_COLUMNS
 SAMPLE_TYPES = KEY_TYPES | {"STRATUM": "str"}
+_TARGET_FIRST = "TARGETID", "SLOT", "BATCH", "PRODUCTION"  # which often tells all rows apart
 
 
 def typed_frame(rows: Sequence[Sequence[Any]], types: Mapping[str, str]) -> pd.DataFrame:
@@ -71,22 +72,36 @@ def unpacked(content: bytes, types: Mapping[str, str]) -> pd.DataFrame:
     return table.to_pandas(use_threads=False).astype(types)
 
 
-def numbered(keys: pd.DataFrame) -> np.ndarray:
-    """A number for each row's spectrum, counted from 0 as they first appear: (N,) int."""
-    numbers, targets = pd.factorize(keys["TARGETID"].to_numpy())
-    # Seldom has a target several spectra, and comparing is much quicker than grouping.
-    if len(targets) < len(keys):
-        one_row = np.empty(len(targets), int)
-        one_row[numbers] = np.arange(len(keys))
-        columns = (keys[name].array for name in KEY if name != "TARGETID")
-        if not all((column == column.take(one_row[numbers])).all() for column in columns):
-            return keys.groupby(KEY, sort=False).ngroup().to_numpy()
+def numbered(*columns: Any) -> np.ndarray:
+    """A number for each distinct row of some columns, from 0 as they first appear: (N,) int.
+
+    It is `groupby(sort=False).ngroup()` without the milliseconds that a live tally would feel.
+    """
+    numbers = np.zeros(len(columns[0]), int)
+    for column in columns:
+        codes, values = pd.factorize(column)
+        if len(values) == len(codes):
+            return codes
+        numbers = pd.factorize(numbers * (len(values) + 1) + codes + 1)[0]
     return numbers
+
+
+def first_rows(numbers: np.ndarray) -> np.ndarray:
+    """Where each number of `numbered` first appears."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
+
+
+def spectrum_numbers(table: pd.DataFrame) -> np.ndarray:
+    """`numbered` for the `KEY` columns."""
+    return numbered(*(table[name].array for name in _TARGET_FIRST))
 
 
 def rows_in(table: pd.DataFrame, keys: pd.DataFrame) -> np.ndarray:
     """Where each of `keys` is in a table of distinct spectra, or -1: (N,) int."""
-    numbers = numbered(pd.concat([table[KEY], keys[KEY]]))[len(table) :]
+    if all(table[name].array.equals(keys[name].array) for name in _TARGET_FIRST):
+        return np.arange(len(keys))
+    both = (pd.concat([table[name], keys[name]]).array for name in _TARGET_FIRST)
+    numbers = numbered(*both)[len(table) :]
     return np.where(numbers < len(table), numbers, -1)
 
 

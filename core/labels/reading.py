@@ -64,7 +64,7 @@ class LabelReader(EventLog):
 
         The table has the `KEY` columns and `LABEL_COLUMNS`.
         """
-        table = self._standing.read()[list(LABEL_TYPES)]
+        table = self._standing.read()
         for name, value in self._chosen(campaign, scheme).items():
             if not (kept := table[name.upper()] == value).all():
                 table = table[kept]
@@ -73,7 +73,7 @@ class LabelReader(EventLog):
 
     def bulk_tags(self, *, seen_by: str | None = None) -> pd.DataFrame:
         """A row for each bulk tag on each spectrum, with the columns of `labels`."""
-        table = pd.concat([self._standing.read()[list(LABEL_TYPES)][:0], *self._tagged()])
+        table = pd.concat([self._standing.read()[:0], *self._tagged()])
         return self.blinding(seen_by).shown(table.reset_index(drop=True))
 
     def entries(

@@ -4,12 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from fiberscope.labels.campaign import Campaign
 from fiberscope.labels.consensus import Voting
 from fiberscope.labels.context import UNKNOWN, in_context
-from fiberscope.labels.frames import rows_in
+from fiberscope.labels.frames import first_rows, numbered, rows_in
 from fiberscope.labels.label import TIED, UNSURE
 from fiberscope.labels.store import LabelStore
 
@@ -41,9 +42,10 @@ def seen_spectra(store: LabelStore, campaign: Campaign | None, voting: Voting) -
 
 def gather(spectra: pd.DataFrame) -> list[Seen]:
     """From a table such as `seen_spectra`."""
-    columns = [name.upper() for name in Seen._fields[:-1]]
-    sizes = spectra.groupby(columns, sort=False, as_index=False).size()
-    return list(map(Seen, *(sizes[name].tolist() for name in sizes)))
+    columns = [spectra[name.upper()].array for name in Seen._fields[:-1]]
+    firsts = first_rows(numbers := numbered(*columns))
+    values = (column.take(firsts).tolist() for column in columns)
+    return list(map(Seen, *values, np.bincount(numbers).tolist()))
 
 
 def total(seen: Iterable[Seen]) -> int:

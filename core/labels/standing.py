@@ -89,26 +89,31 @@ class StandingLabels:
         self._version = self._unsaved = 0
 
     def read(self) -> pd.DataFrame:
-        """The `KEY` columns, `LABEL_COLUMNS` and ID, oldest first. Never call it in a write."""
+        """The `KEY` columns and `LABEL_COLUMNS`, indexed by id. Never call it within a write."""
         with self._lock:
             with self._database.read() as connection:
-                if self._table is None:
-                    self._version, content = connection.execute(snapshot.select()).first() or (
-                        0,
-                        b"",
-                    )
-                    self._table = unpacked(content, _TYPES) if content else typed_frame([], _TYPES)
+                table = self._start(connection) if self._table is None else self._table
                 rows = connection.execute(_CHANGES, {"since": self._version}).all()
             if rows:
-                changes = typed_frame(rows, _TYPES | {"STANDS": "bool", "CHANGED": "int64"})
-                kept = self._table[~self._table["ID"].isin(changes["ID"])]
-                table = pd.concat([kept, changes.loc[changes["STANDS"], list(_TYPES)]])
-                self._table = table.sort_values("ID", ignore_index=True)
-                self._version = int(changes["CHANGED"].max())
+                if (gone := table.index.isin([row.id for row in rows])).any():
+                    table = table[~gone]
+                standing = [row[: len(_TYPES)] for row in rows if row.stands]
+                table = pd.concat(
+                    [table, typed_frame(standing, _TYPES).set_index("ID")]
+                ).sort_index()
+                self._version = max(row.changed for row in rows)
                 self._unsaved += len(rows)
+            self._table = table
             if self._unsaved >= SNAPSHOT_AFTER:
-                self._unsaved, row = 0, {"version": self._version, "labels": packed(self._table)}
-                with suppress(StoreError), self._database.write() as connection:  # if read-only
-                    connection.execute(snapshot.delete())
-                    connection.execute(snapshot.insert(), row)
-            return self._table
+                self._keep(table)
+            return table
+
+    def _start(self, connection: sa.Connection) -> pd.DataFrame:
+        self._version, content = connection.execute(snapshot.select()).first() or (0, None)
+        return (unpacked(content, _TYPES) if content else typed_frame([], _TYPES)).set_index("ID")
+
+    def _keep(self, table: pd.DataFrame) -> None:
+        self._unsaved, row = 0, {"version": self._version, "labels": packed(table.reset_index())}
+        with suppress(StoreError), self._database.write() as connection:  # it may be read-only
+            connection.execute(snapshot.delete())
+            connection.execute(snapshot.insert(), row)

@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from fiberscope.errors import InputError
 from fiberscope.labels.consensus import Voting
-from fiberscope.labels.frames import numbered, people, tags_of
+from fiberscope.labels.frames import first_rows, people, spectrum_numbers, tags_of
 from fiberscope.labels.label import TIED, UNSURE
 from fiberscope.labels.schemes import EVERY, Scheme
 from fiberscope.labels.store import LabelStore
@@ -93,9 +92,9 @@ def _latest(labels: pd.DataFrame, column: str) -> pd.DataFrame:
 
 def _gather(rows: pd.DataFrame, column: str, join: Callable[..., Any] = tuple) -> pd.DataFrame:
     """For each spectrum, the words of its rows, each once whatever its letter case."""
-    numbers, found = numbered(rows), defaultdict[int, dict[str, str]](dict)
+    numbers, found = spectrum_numbers(rows), defaultdict[int, dict[str, str]](dict)
     for number, word in zip(numbers.tolist(), rows[column].tolist(), strict=True):
         found[number].setdefault(word.casefold(), word)
-    spectra = rows[KEY].take(np.unique(numbers, return_index=True)[1]).reset_index(drop=True)
+    spectra = rows[KEY].take(first_rows(numbers)).reset_index(drop=True)
     values = [join(words.values()) for words in found.values()]
     return spectra.assign(VALUE=pd.Series(values, dtype=object))

@@ -12,12 +12,14 @@ from fiberscope.campaigns import campaigns, samples
 from fiberscope.errors import InputError
 from fiberscope.io.batches import find_batches
 from fiberscope.io.reading import read_batch
+from fiberscope.io.target_lists import read_targets
 from fiberscope.labels import exports
 from fiberscope.labels.imports import ImportReport, import_labels
 from fiberscope.labels.label import Label, key_frame, observations_of
 from fiberscope.labels.store import LabelStore
 from fiberscope.labels.tally import tally
 from fiberscope.workspace import Workspace
+from fiberscope.workspace.lists import Lists
 from tests.labels.paper import observation, paper_workspace, store_tile
 from tests.samples import quick_workspace, store_rows, write_tile
 
@@ -101,6 +103,15 @@ def test_an_export_of_no_labels_is_an_empty_table(workspace, tmp_path, suffix):
     assert exports.export_labels(workspace, tmp_path / f"none.{suffix}") == 0
     assert import_labels(workspace, tmp_path / f"none.{suffix}") == ImportReport()
     assert exports.export_prospect(workspace, tmp_path / "vi.csv") == 0
+
+
+def test_an_export_has_the_lists_own_columns_and_still_imports(busy, tmp_path):
+    listed = pd.DataFrame({"TARGETID": [A], "priority": [3], "label": ["theirs"]})
+    Lists(busy.workspace).save(read_targets(listed))
+    exports.export_labels(busy.workspace, out := tmp_path / "labels.csv")
+    first = pd.read_csv(out).iloc[0]
+    assert first[["priority", "LIST_LABEL", "LABEL"]].tolist() == [3, "theirs", "Anomaly"]
+    assert import_labels(busy.workspace, out) == ImportReport(unchanged=7)
 
 
 def test_a_label_whose_spectrum_left_the_workspace_is_still_exported(busy):

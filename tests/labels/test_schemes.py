@@ -48,7 +48,7 @@ def test_the_commands_follow_a_scheme_and_give_exact_intervals(command, store, t
         exact = stats.binomtest(count, 9).proportion_ci()
         assert list(found.values()) == pytest.approx([count, count / 9, exact.low, exact.high])
     assert "LoBAL 3/9 = 33.3% (7.5–70.1)" in command("tally", "--scheme", "types")
-    assert "also labels under --scheme types" in command("tally")
+    assert "has no labels. They are under --scheme types" in command("tally")
     assert "By ZWARN  0  4" in command("tally", "--scheme", "types", "--against", "zwarn")
 
 
