@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
-from fiberscope.qa.faults.binning import BLOCK, TINY, Binned, banded, bin_arm
+from fiberscope.qa.faults.binning import Binned, banded, bin_arm
 from fiberscope.qa.faults.constants import CONSTANTS
 from fiberscope.qa.faults.model import GALAXY, MAX_REDSHIFT, QSO, Models, fit_models
 from fiberscope.qa.faults.peaks import Peaks, find_peaks, on_lines
+from fiberscope.qa.faults.pixel_loops import BLOCK, TINY
 from fiberscope.qa.faults.scatter import Peers, nearest_in_class, nearest_in_rank
 from fiberscope.spectra import CLASSES, Spectra
 

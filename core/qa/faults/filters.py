@@ -5,10 +5,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import grey_closing, maximum_filter1d, uniform_filter1d
 
 from fiberscope.qa.faults import lines
-from fiberscope.qa.faults.binning import TINY, banded
+from fiberscope.qa.faults.binning import banded
 from fiberscope.qa.faults.constants import CONSTANTS
 from fiberscope.qa.faults.evidence import Evidence, level_of
 from fiberscope.qa.faults.model import QSO, STAR
+from fiberscope.qa.faults.pixel_loops import TINY
 from fiberscope.qa.faults.scatter import Departures
 from fiberscope.spectra import LIGHT_SPEED
 

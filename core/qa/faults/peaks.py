@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from fiberscope.qa.faults import lines
-from fiberscope.qa.faults.binning import BLOCK, Binned
+from fiberscope.qa.faults.binning import Binned
 from fiberscope.qa.faults.constants import CONSTANTS
 from fiberscope.qa.faults.model import GALAXY, QSO
+from fiberscope.qa.faults.pixel_loops import BLOCK
 from fiberscope.spectra import LIGHT_SPEED
 
 _AROUND = np.r_[-7:0, 1:8]  # blocks

@@ -7,10 +7,11 @@ from scipy.special import log_ndtr
 
 from fiberscope.instruments import Instrument
 from fiberscope.qa.faults import lines
-from fiberscope.qa.faults.binning import BLOCK, TINY, Binned
+from fiberscope.qa.faults.binning import Binned
 from fiberscope.qa.faults.constants import CONSTANTS
 from fiberscope.qa.faults.evidence import Evidence
 from fiberscope.qa.faults.peaks import Peaks
+from fiberscope.qa.faults.pixel_loops import BLOCK, TINY
 
 _OFFSETS = np.arange(-24, 25)  # pixels around a peak
 _CENTRES = np.arange(-6, 6.1, 0.5)

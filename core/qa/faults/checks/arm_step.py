@@ -5,9 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from fiberscope.qa.faults.binning import TINY, Binned
+from fiberscope.qa.faults.binning import Binned
 from fiberscope.qa.faults.constants import CONSTANTS
 from fiberscope.qa.faults.evidence import Evidence
+from fiberscope.qa.faults.pixel_loops import TINY
 from fiberscope.qa.faults.results import CheckResult, Description, NotApplicableError, to_score
 from fiberscope.qa.faults.scatter import Departures
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from fiberscope.qa.faults import lines
-from fiberscope.qa.faults.binning import TINY
 from fiberscope.qa.faults.constants import CONSTANTS
 from fiberscope.qa.faults.evidence import Evidence
 from fiberscope.qa.faults.filters import WIDTHS, Filters
 from fiberscope.qa.faults.model import GALAXY, QSO, STAR
+from fiberscope.qa.faults.pixel_loops import TINY
 from fiberscope.qa.faults.results import CheckResult, Description, NotApplicableError, to_score
 from fiberscope.qa.faults.scatter import Departures
 

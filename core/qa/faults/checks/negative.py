@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fiberscope.qa.faults.binning import TINY
 from fiberscope.qa.faults.constants import CONSTANTS
 from fiberscope.qa.faults.evidence import Evidence, windows
+from fiberscope.qa.faults.pixel_loops import TINY
 from fiberscope.qa.faults.results import CheckResult, strongest
 
 _BLUE_END, _BROAD = 5830, 350  # Å: only to tell the two kinds apart

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fiberscope.qa.faults.binning import TINY
 from fiberscope.qa.faults.constants import CONSTANTS
 from fiberscope.qa.faults.evidence import Evidence, windows
+from fiberscope.qa.faults.pixel_loops import TINY
 from fiberscope.qa.faults.results import CheckResult, strongest
 from fiberscope.qa.faults.scatter import Departures
 

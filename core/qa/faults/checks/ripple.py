@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import fft
 
-from fiberscope.qa.faults.binning import BLOCK, CELL, TINY
 from fiberscope.qa.faults.constants import CONSTANTS
 from fiberscope.qa.faults.evidence import Evidence
+from fiberscope.qa.faults.pixel_loops import BLOCK, CELL, TINY
 from fiberscope.qa.faults.results import CheckResult, strongest, to_score
 
 _FEWEST_CYCLES = 5

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fiberscope.qa.faults.binning import BLOCK, TINY
 from fiberscope.qa.faults.constants import CONSTANTS
 from fiberscope.qa.faults.evidence import Evidence, level_of
+from fiberscope.qa.faults.pixel_loops import BLOCK, TINY
 from fiberscope.qa.faults.results import CheckResult, Description, NotApplicableError, to_score
 from fiberscope.qa.faults.scatter import Departures
 
