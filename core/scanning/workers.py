@@ -16,6 +16,7 @@ MAX_DEFAULT_WORKERS = 8  # a login node has many cores, and they are not all our
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 # glibc then reuses one batch's memory for the next. Fresh pages cost a tenth of a scan's time.
 _KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "2000000000"}
+_KEEP_MEMORY |= {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e12"}  # or loky would take that for a leak
 
 
 def default_workers() -> int:

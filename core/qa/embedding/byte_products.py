@@ -27,8 +27,8 @@ _GROUPS = 48  # of that many pixels, at most, that share a scale
 # 2 × (_LARGEST + _LARGEST) × _LARGEST < 2¹⁵. Such a pair of columns, in every register of a piece,
 # is a lane, whose sum stays in 16 bits too: by Cauchy–Schwarz it fits if _LANE_NORM² < 2¹⁵.
 _LARGEST, _LANE_NORM = 90, 181
-_ROWS, _COLUMNS = 2, 6  # of products made at once: their sums and factors fill the 16 registers
-_STRIP = 32 * _COLUMNS  # rows that stay in the second-level cache
+_PANEL, _PAIR = 6, 2  # rows that are multiplied at once: sums and factors fill the 16 registers
+_STRIP = 32 * _PANEL  # rows that stay in the second-level cache
 
 
 class Piece(NamedTuple):
@@ -47,7 +47,7 @@ class Coded(NamedTuple):
 def encode(parts: Sequence[np.ndarray]) -> Coded:
     """From float32 arrays (N, n_i), which stand for their concatenation along the second axis."""
     count, exact, pieces = len(parts[0]), [], []
-    panels = -(-count // _COLUMNS)
+    panels = -(-count // _PANEL)
     for part in map(np.ascontiguousarray, parts):
         whole = part.shape[1] // _WIDTH
         edges = np.linspace(0, whole, -(-whole // _GROUPS) + 1).astype(int).tolist()
@@ -56,10 +56,10 @@ def encode(parts: Sequence[np.ndarray]) -> Coded:
                 np.empty((count, stop - first), "f4"),
                 np.empty((stop - first, _WIDTH), "f4"),
             )
-            codes = _aligned((panels, stop - first, _COLUMNS, _WIDTH))
+            codes = _aligned((panels, stop - first, _PANEL, _WIDTH))
             scale, sums = (
-                np.zeros(panels * _COLUMNS, "f4"),
-                np.zeros((panels * _COLUMNS, _WIDTH), "i4"),
+                np.zeros(panels * _PANEL, "f4"),
+                np.zeros((panels * _PANEL, _WIDTH), "i4"),
             )
             _round(part, first, means, codes, scale, sums, detail.ravel(), np.empty(_WIDTH, "f4"))
             start = -_LARGEST * (sums[:, ::2] + sums[:, 1::2])
@@ -72,11 +72,12 @@ def encode(parts: Sequence[np.ndarray]) -> Coded:
 def products(first: Coded, second: Coded) -> np.ndarray:
     """(A, B) float32. Of a set with itself, only those above the diagonal hold."""
     count = len(first.exact), len(second.exact)
-    gram = np.zeros([-(-each // _COLUMNS) * _COLUMNS for each in count], "f4")
+    gram = np.zeros([-(-each // _PANEL) * _PANEL for each in count], "f4")
     np.matmul(first.exact, second.exact.T, out=gram[: count[0], : count[1]])
+    sums = np.empty((_PANEL, _STRIP), "i4")
     for own, other in zip(first.pieces, second.pieces, strict=True):
-        unsigned = np.add(own.codes, _LARGEST, out=_aligned(own.codes.shape))  # wraps past 127
-        _add_products(gram, unsigned, own.scale, *other, first is second)
+        unsigned = np.add(other.codes, _LARGEST, out=_aligned(other.codes.shape))  # wraps past 127
+        _add_products(gram, *own, unsigned, other.scale, first is second, sums)
     return np.ascontiguousarray(gram[: count[0], : count[1]])
 
 
@@ -124,7 +125,7 @@ def _round(
             widest = both if both > widest else widest
         step, least = np.sqrt(widest) / longest, np.int32(top).view(np.float32) / _LARGEST
         scale[row] = step = np.float32(step if step > least else least) + np.float32(1e-20)
-        per_step, panel, place = np.float32(1) / step, row // _COLUMNS, np.uint64(row % _COLUMNS)
+        per_step, panel, place = np.float32(1) / step, row // _PANEL, np.uint64(row % _PANEL)
         for group in range(groups):
             for k in range(_WIDTH):
                 j = np.uint64(group * _WIDTH + k)
@@ -134,32 +135,36 @@ def _round(
                 sums[row, k] += code
 
 
-@numba.njit(cache=True, no_cfunc_wrapper=True)
+@numba.njit(cache=True, fastmath=True, no_cfunc_wrapper=True)
 def _add_products(
     gram: np.ndarray,
-    unsigned: np.ndarray,
-    own_scale: np.ndarray,
     codes: np.ndarray,
     scale: np.ndarray,
     start: np.ndarray,
+    unsigned: np.ndarray,
+    other_scale: np.ndarray,
     upper: bool,
+    sums: np.ndarray,
 ) -> None:
-    for strip in range(0, len(scale), _STRIP):
-        for i in range(0, len(own_scale), _ROWS):
-            for j in range(strip, strip + _STRIP, _COLUMNS):
-                if j < len(scale) and not (upper and j + _COLUMNS <= i):
-                    sums = _multiply(unsigned, i, codes, start, j)
-                    for r in range(_ROWS):
-                        for c in range(_COLUMNS):
-                            row, column = np.uint64(i + r), np.uint64(j + c)
-                            gram[row, column] += (
-                                np.float32(sums[r * _COLUMNS + c]) * own_scale[row] * scale[column]
-                            )
+    """Add a `Piece`'s products with another's to `gram`; `sums` is scratch."""
+    for strip in range(0, len(other_scale), _STRIP):
+        stop = min(strip + _STRIP, len(other_scale))
+        for i in range(0, stop if upper else len(scale), _PANEL):
+            first = max(strip, i) if upper else strip
+            for j in range(first, stop, _PAIR):
+                found = _multiply(codes, start, i, unsigned, j)
+                for r in range(_PANEL):
+                    for c in range(_PAIR):
+                        sums[r, np.uint64(j - first + c)] = found[r * _PAIR + c]
+            for r in range(_PANEL):
+                into, own, others = gram[i + r, first:stop], scale[i + r], other_scale[first:]
+                for k in range(len(into)):
+                    into[k] += np.float32(sums[r, k]) * own * others[k]
 
 
 @intrinsic
-def _multiply(_: Any, unsigned: Any, i: Any, codes: Any, start: Any, j: Any) -> Any:
-    """The products of `_ROWS` rows of `unsigned` from i, and `_COLUMNS` of `codes` from j.
+def _multiply(_: Any, codes: Any, start: Any, i: Any, unsigned: Any, j: Any) -> Any:
+    """The products of the panel of `codes` that begins at row i, with rows j and j + 1.
 
     LLVM does not find these instructions by itself, so they are named here.
     """
@@ -178,23 +183,23 @@ def _multiply(_: Any, unsigned: Any, i: Any, codes: Any, start: Any, j: Any) -> 
                 code.gep(code.bitcast(array.data, kind.as_pointer()), [place]), align=1
             )
 
-        left, right, starts = (
-            context.make_array(signature.args[n])(context, code, values[n]) for n in (0, 2, 3)
+        own, starts, others = (
+            context.make_array(signature.args[n])(context, code, values[n]) for n in (0, 1, 3)
         )
-        i, j, groups = values[1], values[4], code.extract_value(right.shape, 1)
-        panel, place = j.type(_COLUMNS), code.urem(i, j.type(_COLUMNS))
-        firsts = code.add(code.mul(code.sub(i, place), groups), place), code.mul(j, groups)
+        i, j, groups = values[2], values[4], code.extract_value(own.shape, 1)
+        panel, place = j.type(_PANEL), code.urem(j, j.type(_PANEL))
+        firsts = code.mul(i, groups), code.add(code.mul(code.sub(j, place), groups), place)
         sums = {
-            (r, c): cgutils.alloca_once_value(code, load(starts, j, c, lanes))
-            for r, c in product(range(_ROWS), range(_COLUMNS))
+            (r, c): cgutils.alloca_once_value(code, load(starts, i, r, lanes))
+            for r, c in product(range(_PANEL), range(_PAIR))
         }
         with cgutils.for_range(code, groups) as group:
-            own, other = (code.add(first, code.mul(group.index, panel)) for first in firsts)
-            rows = [load(left, own, r, octets) for r in range(_ROWS)]
-            for c in range(_COLUMNS):
-                column = load(right, other, c, octets)
-                for r, row in enumerate(rows):
-                    more = avx2("pmadd.ub.sw", lanes, row, column)
+            here, there = (code.add(first, code.mul(group.index, panel)) for first in firsts)
+            pair = [load(others, there, c, octets) for c in range(_PAIR)]
+            for r in range(_PANEL):
+                row = load(own, here, r, octets)
+                for c, other in enumerate(pair):
+                    more = avx2("pmadd.ub.sw", lanes, other, row)
                     code.store(code.add(code.load(sums[r, c]), more), sums[r, c])
         wide = [avx2("pmadd.wd", ints, code.load(one), lanes([1] * 16)) for one in sums.values()]
         for _ in range(2):  # each half of a register then has its share of four products
@@ -206,4 +211,4 @@ def _multiply(_: Any, unsigned: Any, i: Any, codes: Any, start: Any, j: Any) -> 
         ]
         return context.make_tuple(code, signature.return_type, totals)
 
-    return numba.types.UniTuple(numba.int32, _ROWS * _COLUMNS)(unsigned, i, codes, start, j), build
+    return numba.types.UniTuple(numba.int32, _PANEL * _PAIR)(codes, start, i, unsigned, j), build
