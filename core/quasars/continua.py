@@ -18,6 +18,7 @@ from fiberscope.spenderq.inference import Continua, as_frame, decode
 from fiberscope.spenderq.measuring import Absorption, absorption_of, measure, measure_columns
 from fiberscope.spenderq.model import Model, load_model
 from fiberscope.threads import one_thread
+from fiberscope.transitions import DOUBLETS
 from fiberscope.workspace import Workspace
 
 
@@ -50,6 +51,17 @@ def describe_quasars(workspace: Workspace, model: str, quasars: Spectra) -> pd.D
     columns = {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
     found = as_frame(columns | {"MODEL": model})
     return found if len(rows) == len(z) else found.set_axis(rows[order]).reindex(range(len(z)))
+
+
+def rehearse() -> None:
+    """Measure a made-up quasar that reaches every compiled kernel, and so compile them."""
+    rest = np.arange(1000, 1700, 0.25)
+    flux = 1 + 3 * np.exp(-(((rest - 1216) / 12) ** 2)) + np.exp(-(((rest - 1549) / 15) ** 2))
+    flux *= (rest / 1700) ** -1.5 * (np.abs(rest - 1120) > 4)  # a damped system
+    for line in DOUBLETS["CIV"]:
+        flux *= 1 - 0.6 * np.exp(-(((rest - 0.95 * line) / 0.4) ** 2))
+    with one_thread():
+        measure(_bundled(), Spectra.from_arrays(3.6 * rest, flux, np.full_like(flux, 50), Z=2.6))
 
 
 def continua(workspace: PathLike | Workspace, rows: pd.DataFrame, std: bool = True) -> Continua:

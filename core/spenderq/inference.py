@@ -10,10 +10,12 @@ import pandas as pd
 from fiberscope.errors import InputError
 from fiberscope.spectra import Arm, Spectra
 from fiberscope.spenderq.absorption.bal_types import describe_bals
-from fiberscope.spenderq.absorption.outflows import against_damped
+from fiberscope.spenderq.absorption.false_troughs import against_damped, against_faults
 from fiberscope.spenderq.fit_quality import judge_fit
+from fiberscope.spenderq.inputs import Residuals
 from fiberscope.spenderq.model import Model
-from fiberscope.spenderq.rest_frame import to_observed
+from fiberscope.spenderq.network import Fit, Network
+from fiberscope.spenderq.rest_frame import WAVE, to_observed
 
 Columns = dict[str, Any]  # each an array or a list, with a row for each spectrum
 
@@ -42,15 +44,31 @@ class Continua:
         return continuum, to_observed(self.rest_wave, self.std, self.z, wave)
 
 
+def _doubt_troughs(network: Network, fit: Fit) -> Fit:
+    """Weigh what else could have made them, before anything is concluded from them."""
+    if not (suspects := fit.outflows.log_odds > 0).any():
+        return fit
+    usual = network.decode(np.zeros((1, network.code_size), "f4"))[0]
+    usual = np.interp(WAVE, network.rest_wave, usual)
+    outflows = against_faults(fit.outflows, fit.residuals, usual)
+    # A dip that is no trough counts against the fit.
+    false = (suspects & (outflows.log_odds <= 0))[:, None]
+    if false.any():
+        outflows = outflows._replace(inside=outflows.inside * ~false, depth=outflows.depth * ~false)
+        parts = (np.where(false, *pair) for pair in zip(fit.residuals, fit.remaining, strict=True))
+        fit = fit._replace(remaining=Residuals(*parts))
+    outflows = against_damped(outflows, fit.residuals)
+    return fit._replace(outflows=outflows, bal_state=fit.bal_state * outflows.certain()[:, None])
+
+
 def _fit(model: Model, arm: Arm, z: np.ndarray) -> Columns:
     lead, *others = model.members
-    inputs, code, *_ = fit = lead.fit(lead.prepare(arm, z))
+    inputs, code, *_ = fit = _doubt_troughs(lead, lead.fit(lead.prepare(arm, z)))
     quality = judge_fit(fit)
-    fit = fit._replace(outflows=against_damped(fit.outflows, fit.residuals))
     scale = np.where(inputs.weight.any(axis=1), inputs.scale, np.nan)
     spread, codes = lead.spread(inputs, code), [code, *(m.encode(inputs) for m in others)]
     latent, bal_state = lead.latents(fit), np.full(len(z), None)
-    for row in np.flatnonzero(fit.outflows.certain() & fit.bal_state.any(axis=1)):
+    for row in np.flatnonzero(fit.bal_state.any(axis=1)):
         bal_state[row] = fit.bal_state[row].copy()
     return describe_bals(fit.residuals, fit.outflows) | {
         "LATENT": latent,

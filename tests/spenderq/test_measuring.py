@@ -8,8 +8,9 @@ from scipy.spatial import KDTree
 from scipy.special import voigt_profile
 
 from fiberscope.io.reading import read_quasars
+from fiberscope.simulate.faults import Victim, arm_step, negative_blue
 from fiberscope.simulate.healpix import TRUTH_WAVE, mock_quasars
-from fiberscope.simulate.instrument import WAVE, observe
+from fiberscope.simulate.instrument import ARMS, WAVE, observe
 from fiberscope.simulate.quasars import quasar_flux
 from fiberscope.spectra import LIGHT_SPEED, Spectra
 from fiberscope.spenderq.absorption.damped_systems import damped_transmission
@@ -170,6 +171,36 @@ def test_a_damped_profile_is_voigts():
     np.testing.assert_allclose(damped_transmission(wave, 2.5, 20.7), np.exp(-depth), atol=0.002)
 
 
+def spoiled(fault, count, bal_fraction):
+    rng = np.random.default_rng(8)
+    z = rng.uniform(1.6, 3.4, count)
+    flux, truth = quasar_flux(WAVE, z, rng, bal_fraction=bal_fraction)
+    spectra = observed(flux := 2 * flux, z)
+    for row in range(count):
+        arms = spectra.arms.items()
+        pixels = [
+            {name: (arm.flux[row], arm.ivar[row] ** -0.5)[k] for name, arm in arms} for k in (0, 1)
+        ]
+        fault(Victim(*pixels, {name: flux[row, at] for name, at in ARMS.items()}, rng))
+    return spectra, truth
+
+
+@pytest.mark.parametrize("fault", [arm_step, negative_blue])
+def test_a_fault_is_no_bal_and_no_damped_system(bundled, fault):
+    spectra, truth = spoiled(fault, 80, bal_fraction=0)
+    rows = measure(bundled, spectra)
+    assert rows["BAL_PROBABILITY"].max() < 0.99 and rows["BAL_TYPE"].count() <= 2
+    assert not np.stack(rows["LATENT"])[:, 12].any()  # so none joins a cluster of BALs
+    damped = {
+        row for row, found in enumerate(rows["DLAS"]) for s in found if s["probability"] > 0.5
+    }
+    assert len(damped - {row for row, *_ in truth.damped}) <= 1
+
+
+def test_most_bals_outlast_a_fault(bundled):
+    assert measure(bundled, spoiled(arm_step, 60, bal_fraction=1)[0])["BAL_TYPE"].count() > 40
+
+
 def test_a_wrong_redshift_gets_a_suggestion_and_a_right_one_none(bundled, wide):
     rows, truth, spectra = wide
     assert rows["Z_SUGGESTED"].notna().mean() < 0.02
@@ -178,6 +209,7 @@ def test_a_wrong_redshift_gets_a_suggestion_and_a_right_one_none(bundled, wide):
     found = measure(bundled, Spectra(spectra.take(at).arms, pd.DataFrame({"Z": wrong})))
     miss = LIGHT_SPEED * np.abs(np.log((1 + found["Z_SUGGESTED"]) / (1 + truth["true_z"][at])))
     assert (miss < 1500).mean() > 0.7 and (miss > 5000).mean() < 0.1
+    assert found["BAL_PROBABILITY"].max() < 0.99  # a line that is not there is no trough
 
 
 def test_lyman_alpha_is_not_taken_for_carbon(bundled):
@@ -210,3 +242,4 @@ def test_a_real_bal_whose_redshift_is_too_low(bundled, real_data):
     [spectra] = read_quasars(folder / "spec-3655-55240-0110.fits", redshifts=folder / "quasars.csv")
     [row] = measure(bundled, spectra).itertuples()
     assert pytest.approx(0.05, abs=0.02) == row.Z_SUGGESTED - row.QSO_Z
+    assert row.BAL_PROBABILITY > 0.99

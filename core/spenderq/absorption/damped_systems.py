@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from fiberscope.spectra import LIGHT_SPEED
+from fiberscope.spenderq.absorption.false_troughs import BELOW_ZERO
 from fiberscope.spenderq.absorption.forest import usual_depth
 from fiberscope.transitions import LYA, LYB
 
@@ -86,7 +87,7 @@ def _cells(
     ends: np.ndarray,
     cells: np.ndarray,
 ) -> bool:
-    """Fill in the cells, and say whether any is dark.
+    """Fill in the cells, and say whether any is dark, in a forest that can be trusted.
 
     Their rows are the transmission and its noise's variance, the forest's own mean and variance,
     and 1 in a run that is dark enough for a damped system's core.
@@ -111,6 +112,8 @@ def _cells(
                 total -= 1.0 / cells[1, j - core]
                 moment -= 1.0 / cells[1, j - core] * cells[0, j - core]
             level, error, mean = moment / total, 1 / np.sqrt(total), cells[2, j]
+            if j >= core and level < -BELOW_ZERO - 4 * error:
+                return False
             is_dark = level < darkness * mean + 2 * error and level < mean - 2.5 * error
             if is_dark and j >= core and (core == _CORES[0][0] or error > 0.08):
                 found = True

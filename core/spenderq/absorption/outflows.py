@@ -19,7 +19,6 @@ SPEED = np.arange(-3000, 27000, FINE_STEP)  # km/s towards us; below 0 allows fo
 DEPTHS = np.array([0.17, 0.3, 0.45, 0.6, 0.75, 0.92], "f4")
 _SHORTEST, _LONGEST = 7, 40  # cells in a trough: a BAL is 2,000 km/s wide by definition
 _CERTAIN = 5.0  # log odds: a probability of 0.993
-_DAMPED_ODDS = 0.05  # of a damped system within 20,000 km/s of the quasar
 _NARROW_ODDS = 0.02  # of a narrow absorber in one cell
 
 
@@ -204,6 +203,11 @@ def find_outflows(
     return found
 
 
+def find_carbon(residuals: Residuals, ratios: np.ndarray) -> Outflows:
+    """The broad troughs of the `IONS`."""
+    return _search(residuals, _CARBON, ratios)
+
+
 def find_magnesium(residuals: Residuals, log_odds: np.ndarray | None = None) -> Outflows:
     """The broad troughs of Mg II and Al III."""
     return _search(residuals, _MAGNESIUM, np.array([1, 0.6], "f4"), log_odds)
@@ -238,17 +242,12 @@ def _search(
     return Outflows(log_odds, inside, inside * (-excess[:, 0]).clip(0, 1), low)
 
 
-def against_damped(outflows: Outflows, residuals: Residuals) -> Outflows:
-    """Lower the odds where a damped system beside the quasar could explain the troughs.
-
-    It would absorb where Lyα and N V do, so against it only C IV and Si IV are evidence.
-    """
-    rows, log_odds = (outflows.log_odds > 0) & ~outflows.low, outflows.log_odds.copy()
-    if rows.any():
-        ratios = np.array([1, 0.4, 0, 0, 0], "f4")
-        metals = _search(residuals.take(rows), _CARBON, ratios).log_odds
-        log_odds[rows] = np.minimum(log_odds[rows], metals - np.log(_DAMPED_ODDS))
-    return outflows._replace(log_odds=log_odds)
+def trough_levels(outflows: Outflows, residuals: Residuals) -> tuple[np.ndarray, np.ndarray]:
+    """(N,) the mean of flux over continuum in the troughs of C IV or Mg II, and its error."""
+    cells = np.where(outflows.low[:, None], _MAGNESIUM.bins[0], _CARBON.bins[0])
+    excess, weight = (np.take_along_axis(each, cells, 1) for each in residuals[:2])
+    total = np.vecdot(weight, outflows.inside).clip(1e-9)
+    return 1 + np.vecdot(weight * excess, outflows.inside) / total, total**-0.5
 
 
 def clear_of_outflows(outflows: Outflows, bins: int) -> np.ndarray:

@@ -13,6 +13,7 @@ from fiberscope.simulate.instrument import WAVE as OBSERVED
 from fiberscope.simulate.quasar_absorption import forest
 from fiberscope.spenderq.absorption import outflows
 from fiberscope.spenderq.absorption.damped import RATES, clear_of_damped
+from fiberscope.spenderq.absorption.false_troughs import against_damped
 from fiberscope.spenderq.absorption.masking import Thresholds, absorption_mask, deficits
 from fiberscope.spenderq.compact.forest_level import continuum_level
 from fiberscope.spenderq.inputs import Residuals
@@ -123,7 +124,7 @@ def test_a_damped_system_beside_the_quasar_is_no_bal():
     residuals.weight[:, FOREST_BINS:] /= 4
     found = outflows.find_outflows(residuals, np.array([1, 0.4, 1, 1, 1]))
     assert found.probability() > 0.99
-    assert outflows.against_damped(found, residuals).probability() < 0.5
+    assert against_damped(found, residuals).probability() < 0.5
 
 
 def test_a_damped_system_is_masked_with_its_wings():
