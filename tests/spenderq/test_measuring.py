@@ -218,6 +218,13 @@ def test_lyman_alpha_is_not_taken_for_carbon(bundled):
     assert found.count() >= 10 and found.dropna().between(2.58, 2.62).all()
 
 
+def test_a_bright_quasars_lyman_alpha_is_not_taken_for_carbon_though_that_explains_more(bundled):
+    rng = np.random.default_rng(3)
+    arms = observe(10 * quasar_flux(WAVE, np.array([2.6]), rng)[0], rng)
+    [suggested] = measure(bundled, Spectra(arms, pd.DataFrame({"Z": [2.2]})))["Z_SUGGESTED"]
+    assert suggested == pytest.approx(2.6, abs=0.01)
+
+
 def test_real_quasars_of_other_redshifts(bundled, real_data):
     folder, chi2 = real_data / "sdss", {}
     [spectra] = read_quasars(

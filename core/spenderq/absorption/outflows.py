@@ -246,8 +246,9 @@ def trough_levels(outflows: Outflows, residuals: Residuals) -> tuple[np.ndarray,
     """(N,) the mean of flux over continuum in the troughs of C IV or Mg II, and its error."""
     cells = np.where(outflows.low[:, None], _MAGNESIUM.bins[0], _CARBON.bins[0])
     excess, weight = (np.take_along_axis(each, cells, 1) for each in residuals[:2])
-    total = np.vecdot(weight, outflows.inside).clip(1e-9)
-    return 1 + np.vecdot(weight * excess, outflows.inside) / total, total**-0.5
+    share = outflows.inside * (weight > 0)  # not by weight, which an emission line would take
+    share /= share.sum(axis=1, keepdims=True).clip(1e-9)
+    return 1 + np.vecdot(share, excess), np.sqrt(np.vecdot(share, share / weight.clip(1e-9)))
 
 
 def clear_of_outflows(outflows: Outflows, bins: int) -> np.ndarray:
