@@ -23,8 +23,7 @@ def write_report(survey: Survey, out: PathLike) -> None:
     if survey.tiles.empty:
         raise InputError(f"Nothing was scanned for {survey.title}")
     overview = Overview(survey)
-    cards = list(overview.cards())
-    plots = {card.plot.id: card.plot for card in cards if card.plot}
+    plots = {str(n): card.plot(LIGHT) for n, card in enumerate(overview.cards) if card.draw}
     for plot in plots.values():
         plot.toolbar.active_drag = None  # on a phone, a drag must scroll the page
     script, places = components(plots)
@@ -41,9 +40,7 @@ def write_report(survey: Survey, out: PathLike) -> None:
         + asset("shell/controls.css")
         + asset("survey/survey.css"),
         library=Markup("".join(f"<script>{code}</script>" for code in library)),
-        lists=overview.lists(),
-        cards=cards,
-        places=places,
+        board=overview.html({int(number): place for number, place in places.items()}),
         script=script,
     )
     with atomic(out) as partial:

@@ -12,7 +12,8 @@ import pyarrow.parquet as pq
 from fiberscope.files import atomic
 from fiberscope.workspace import Workspace
 
-_SHARDS = 64  # a new tile recounts one of these, not the survey
+_SHARDS = 64  # at most. A new tile recounts one of these, not the survey
+_SHARD_SPECTRA = 500_000  # with fewer, most of a count's time is its fixed cost
 _GROUPS = ["PROGRAM", "PETAL", "FIBER", "ZWARN"]
 _SUMS = ["SPECTRA", "CANDIDATES", "FOF_CANDIDATES", "PLACED", "X", "Y"]
 _SUMS += ["TARGETS", "CANDIDATES_TARGETS", "FOF_CANDIDATES_TARGETS"]
@@ -50,10 +51,11 @@ def count_by_fiber(workspace: Workspace, batches: pd.DataFrame, cache: str | Non
         return _count(workspace, batches)
     # A tile's batches share a shard, so that a target seen in several of them counts once.
     by_name = batches["BATCH"].map(lambda name: zlib.crc32(name.encode()))
+    shards = min(_SHARDS, 2 ** (int(batches["SPECTRA"].sum()) // _SHARD_SPECTRA).bit_length())
     stem = workspace.path / "cache" / f"fibers-{_digest([cache])}"
     parts = [
         _shard(workspace, members, Path(f"{stem}-{number}.parquet"))
-        for number, members in batches.groupby(batches["TILEID"].fillna(by_name) % _SHARDS)
+        for number, members in batches.groupby(batches["TILEID"].fillna(by_name) % shards)
     ]
     sums = pa.concat_tables(parts).group_by(_GROUPS).aggregate([(name, "sum") for name in _SUMS])
     return sums.to_pandas().rename(columns=lambda name: name.removesuffix("_sum"))

@@ -1,9 +1,9 @@
 """What the Survey screen and the report both show: headline figures, worklists and plots."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlencode
 
 import pandas as pd
@@ -44,14 +44,37 @@ location.href = `inspect?${query}`
 """
 
 
-class Card(NamedTuple):
-    """A titled plot or text, `width` sixths of a page wide. `draw` makes the plot's figure anew."""
+@dataclass(frozen=True)
+class Card:
+    """A titled plot or text, `width` sixths of a page wide. Equal cards have the same plot.
+
+    Attributes:
+        draw: Makes the figure anew.
+        shows: All that the figure is drawn from.
+        picks: The columns that select the spectra behind a point, if a click opens them.
+        scope: The rest of that click's query.
+    """
 
     title: str
     width: int
-    text: Markup = Markup()
-    plot: Any = None
-    draw: Callable[[Theme], Any] | None = None
+    text: Markup = field(default_factory=Markup)
+    draw: Callable[[Theme], Any] | None = field(default=None, compare=False)
+    shows: Hashable = None
+    legend: bool = False
+    picks: tuple[str, ...] = ()
+    scope: str = ""
+
+    def plot(self, theme: Theme) -> Any:
+        """A new Bokeh plot."""
+        assert self.draw is not None
+        plot = style.render(self.draw, theme, legend=self.legend)
+        if self.picks:
+            points = [marks for marks in plot.renderers if "SPECTRA" in marks.data_source.data]
+            plot.add_tools(TapTool(renderers=points, visible=False))
+            for source in (marks.data_source for marks in points):
+                arguments = {"source": source, "scope": self.scope, "columns": self.picks}
+                source.selected.js_on_change("indices", CustomJS(args=arguments, code=_FOLLOW))
+        return plot
 
 
 @dataclass(frozen=True)
@@ -87,8 +110,16 @@ class Overview:
             arguments["where"] = f"instrument == {self.survey.instrument.name!r}"
         return self.query(**arguments)
 
-    def lists(self) -> Markup:
-        """The totals and worklists, as HTML."""
+    def html(self, places: Mapping[int, str] | None = None) -> Markup:
+        """The totals, worklists and cards. `places` has any HTML to hold a card's plot."""
+        cards = render(asset("survey/cards.html"), cards=self.cards, places=places or {})
+        return self._lists() + cards
+
+    @cached_property
+    def cards(self) -> list[Card]:
+        return [*self._charts(), *self._audit()]
+
+    def _lists(self) -> Markup:
         survey = self.survey
         shares = survey.zwarn.set_index("ZWARN")["SHARE"].dropna()
         return render(
@@ -103,36 +134,24 @@ class Overview:
             statuses=STATUSES,
         )
 
-    def cards(self) -> Iterator[Card]:
-        """The plots, each drawn when it is asked for."""
+    def _charts(self) -> Iterator[Card]:
         for chart in charts_of(self.survey).values():
             if self.blinding and "FIBER" in chart.picks:
                 continue  # with few tiles, a fiber is one spectrum
-            card = self._plotted(chart.title, chart.width, partial(self._chart, chart))
-            if self.session and chart.picks:
-                self._lead_to_inspect(card.plot, chart.picks)
-            yield card
-        yield from self._audit()
-
-    def _chart(self, chart: Chart, theme: Theme) -> Any:
-        return chart.draw(Marks(self.survey, theme))
-
-    def _plotted(self, title: str, width: int, draw: Callable, legend: bool = False) -> Card:
-        return Card(title, width, plot=style.render(draw, self.theme, legend=legend), draw=draw)
+            yield Card(
+                chart.title,
+                chart.width,
+                draw=partial(_draw_chart, chart, self.survey),
+                shows=self.survey,
+                picks=chart.picks if self.session else (),
+                scope=self.fiber_query() if {"FIBER", "PETAL"} & set(chart.picks) else self.query(),
+            )
 
     def _changes(self) -> pd.DataFrame | None:
         if (changes := last_comparison(self.survey.workspace)) is None:
             return None
         changes = changes[changes["TILEID"].isin(self.survey.batches["TILEID"])]
         return changes[~self.blinding.hidden(changes["TARGETID"])]
-
-    def _lead_to_inspect(self, plot: Any, columns: tuple[str, ...]) -> None:
-        points = [marks for marks in plot.renderers if "SPECTRA" in marks.data_source.data]
-        plot.add_tools(TapTool(renderers=points, visible=False))
-        scope = self.fiber_query() if {"FIBER", "PETAL"} & set(columns) else self.query()
-        for source in (marks.data_source for marks in points):
-            arguments = {"source": source, "scope": scope, "columns": columns}
-            source.selected.js_on_change("indices", CustomJS(args=arguments, code=_FOLLOW))
 
     def _audit(self) -> Iterator[Card]:
         audit = load_audit(self.survey.workspace)
@@ -141,18 +160,22 @@ class Overview:
             yield Card("What the selections miss", 6, text=text)
             return
         draw = partial(audit_plots.draw_completeness, audit)
-        yield self._plotted("Planted faults that are found", 3, draw, legend=True)
+        shows = audit.completeness("size").to_csv()
+        yield Card("Planted faults that are found", 3, draw=draw, shows=shows, legend=True)
         yield Card("What the selections miss", 3, text=text)
         store = self.session.store if self.session else LabelStore(self.survey.workspace)
         reader = self.session.inspector if self.session else ""
         for campaign, curve, rate in calibrations(store, audit, reader):
             title = f"Purity, from the campaign {campaign}"
             if len(curve):
-                yield self._plotted(
-                    title, 3 if rate else 6, partial(audit_plots.draw_purity, curve)
-                )
+                draw = partial(audit_plots.draw_purity, curve)
+                yield Card(title, 3 if rate else 6, draw=draw, shows=curve.to_csv())
             if rate:
                 text = render("<p>{{ rate }}</p>", rate=rate)
                 yield Card(
                     f"Fault rate, from the campaign {campaign}", 3 if len(curve) else 6, text
                 )
+
+
+def _draw_chart(chart: Chart, survey: Survey, theme: Theme) -> Any:
+    return chart.draw(Marks(survey, theme))

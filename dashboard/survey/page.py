@@ -5,7 +5,6 @@ import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from markupsafe import Markup
 from fiberscope.auditing.results import AUDIT_FILE
 from fiberscope.dashboard.runtime.markup import asset, html, notice, render
 from fiberscope.dashboard.runtime.session import Session
+from fiberscope.dashboard.survey.board import Board, Plots, plots_of
 from fiberscope.dashboard.survey.overview import SELECTION_NAMES, Card, Overview
 from fiberscope.dashboard.survey.saver import FigureSaver
 from fiberscope.errors import InputError
@@ -46,9 +46,10 @@ history.replaceState(null, "", url)
 class _Drawing:
     batches: pd.DataFrame
     survey: Survey | None = None
-    lists: Markup = field(default_factory=Markup)
+    text: Markup = field(default_factory=Markup)
     cards: list[Card] = field(default_factory=list)
-    later_cards: Future | None = None
+    plots: Plots = field(default_factory=list)
+    later_plots: Future | None = None
 
 
 class SurveyScreen:
@@ -62,9 +63,11 @@ class SurveyScreen:
         self._title = html("<h1>Survey</h1>").clone(align="end", margin=5)
         header = pn.Row(self._title, *self._menus.values(), **_classed("choices"))
         waiting = notice("Counting", "The first look at a large workspace takes some seconds.")
-        self._grid = pn.Column(_text(waiting), **_classed("grid"), margin=5)
+        self._board = Board(first=[str(waiting), []], margin=5, **_classed("board"))
         self._saver = FigureSaver(**_classed("choices", "saver"))
-        self.layout = pn.Column(header, self._grid, self._saver.layout, sizing_mode="stretch_width")
+        self.layout = pn.Column(
+            header, self._board, self._saver.layout, sizing_mode="stretch_width"
+        )
         self._drawn: Any = None
         self._shown: _Drawing | None = None
         self._head_start = _DRAWING.submit(self._draw)  # while the browser loads its scripts
@@ -94,12 +97,12 @@ class SurveyScreen:
             if drawing.survey.tiles.empty:
                 raise InputError("Nothing is scanned: run `fiberscope scan`; this page will follow")
             overview = Overview(drawing.survey, self._session)
-            drawing.lists, cards = overview.lists(), overview.cards()
-            # A page that is already full keeps its length, and so the reader's place in it.
-            drawing.cards = list(islice(cards, None if self._drawn else _FIRST_CARDS))
-            drawing.later_cards = _DRAWING.submit(lambda: list(cards))
+            drawing.text, drawing.cards = overview.html(), overview.cards
+            cards, theme = list(enumerate(drawing.cards)), self._session.theme
+            drawing.plots = plots_of(cards[:_FIRST_CARDS], theme)
+            drawing.later_plots = _DRAWING.submit(plots_of, cards[_FIRST_CARDS:], theme)
         except InputError as error:
-            drawing.lists = notice("Nothing to show", str(error))
+            drawing.text = notice("Nothing to show", str(error))
         self._drawn = state
         return drawing
 
@@ -110,7 +113,7 @@ class SurveyScreen:
         except Exception:
             _log.exception("Survey could not be drawn")
             self._drawn = None
-            self._grid[:] = [_text(notice("Something went wrong", "See the server's log."))]
+            self._board.show(notice("Something went wrong", "See the server's log."), [])
 
     async def _fill(self, drawing: _Drawing) -> None:
         self._shown, survey = drawing, drawing.survey
@@ -118,12 +121,11 @@ class SurveyScreen:
             self._offer(drawing)
             title = f"Survey: {survey.title}" if survey else "Survey"
             self._title.object = str(render("<h1>{{ title }}</h1>", title=title))
-            self._grid[:] = [_text(drawing.lists), *map(_card, drawing.cards)]
-        later = await asyncio.wrap_future(drawing.later_cards) if drawing.later_cards else []
+            self._board.show(drawing.text, drawing.plots)
+            self._saver.offer(drawing.cards)
+        later = await asyncio.wrap_future(drawing.later_plots) if drawing.later_plots else []
         if self._shown is drawing:
-            with pn.io.hold():
-                self._grid.extend(map(_card, later))
-                self._saver.offer(drawing.cards + later)
+            self._board.later = later
 
     def _offer(self, drawing: _Drawing) -> None:
         """Fill the menus from what is scanned, and show those that offer a choice."""
@@ -166,19 +168,6 @@ def _menu(name: str, value: str) -> pn.widgets.Select:
 
 def _classed(*names: str) -> dict[str, Any]:
     return {"css_classes": list(names), "stylesheets": _STYLES, "sizing_mode": "stretch_width"}
-
-
-def _text(text: Markup) -> pn.pane.HTML:
-    return html("{{ text }}", text=text).clone(stylesheets=_STYLES)
-
-
-def _card(card: Card) -> pn.Column:
-    parts = [
-        html("<h2>{{ title }}</h2>", title=card.title),
-        card.plot and pn.pane.Bokeh(card.plot, margin=0),
-        card.text and _text(card.text),
-    ]
-    return pn.Column(*filter(None, parts), name=card.title, **_classed("box", f"span-{card.width}"))
 
 
 def page(session: Session) -> pn.viewable.Viewable:

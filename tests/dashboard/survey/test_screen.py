@@ -150,7 +150,7 @@ def test_a_blind_inspector_sees_nothing_of_single_spectra_and_purity_waits(works
     def seen_by(name):
         session = name and Session(workspace, store, name, False, {}, LIGHT)
         overview = Overview(Survey(workspace), session)
-        return overview.lists() + " ".join(card.title for card in overview.cards())
+        return overview.html()
 
     lead, inspector, report = seen_by("lea"), seen_by("ana"), seen_by(None)
     target = str(workspace.table(workspace.batches(night=20220103))["TARGETID"].iloc[0])
@@ -159,7 +159,7 @@ def test_a_blind_inspector_sees_nothing_of_single_spectra_and_purity_waits(works
     assert "from the campaign c" not in report
 
     campaigns.unblind(store, "c", lead="lea")
-    *_, found, _, purity, rate = Overview(Survey(workspace)).cards()
+    *_, found, _, purity, rate = Overview(Survey(workspace)).cards
     assert "of spectra have a fault" in rate.text
     for card in (found, purity):
         assert figure_file(card.draw, LIGHT, suffix="pdf").startswith(b"%PDF")

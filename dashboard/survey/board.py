@@ -1,0 +1,36 @@
+"""An overview on the page. Its plots need no server, so each is drawn once for all visitors."""
+
+import json
+from collections.abc import Iterable
+from functools import lru_cache
+
+import param
+from bokeh.embed import json_item
+from markupsafe import Markup
+from panel.custom import JSComponent
+
+from fiberscope.dashboard.runtime.markup import asset
+from fiberscope.dashboard.runtime.theme import Theme
+from fiberscope.dashboard.survey.overview import Card
+
+Plots = list[tuple[int, str]]  # a card's number, and its plot in JSON
+
+
+class Board(JSComponent):
+    """`first` is the HTML and its first `Plots`; `later` are the rest."""
+
+    first = param.List(["", []])
+    later = param.List()
+    _esm = str(asset("survey/board.js"))
+
+    def show(self, text: Markup, plots: Plots) -> None:
+        self.param.update(first=[str(text), plots], later=[])
+
+
+def plots_of(cards: Iterable[tuple[int, Card]], theme: Theme) -> Plots:
+    return [(number, _plot(card, theme)) for number, card in cards if card.draw]
+
+
+@lru_cache(maxsize=64)
+def _plot(card: Card, theme: Theme) -> str:
+    return json.dumps(json_item(card.plot(theme)))
