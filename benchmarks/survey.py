@@ -1,59 +1,77 @@
-"""The Survey screen on a generated workspace of DR2's size: time to open, and the server's memory.
+"""Survey, a click on it, and a campaign's sample, on a generated workspace of DR2's size.
 
-usage: python -m benchmarks.survey WORKDIR [--tiles 14199]
+usage: python -m benchmarks.survey WORKDIR [--tiles 14199] [--command FIBERSCOPE]
 """
 
 import argparse
 import json
 import re
+import subprocess
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.generated import generate
 from fiberscope import Survey
 from tests.browsers import find_browser
-from tests.serving import PATIENCE, serving
+from tests.serving import FIBERSCOPE, PATIENCE, Served, serving
 
-_DRAWN = """count => window.Bokeh && [...Bokeh.index.all_views()]
-    .filter((view) => view.frame && view.has_finished()).length >= count"""
-_PLOTS = {"screen": 4, "all": 12}
-
-
-def cpu_seconds(processes: list[psutil.Process]) -> float:
-    return sum(sum(process.cpu_times()[:2]) for process in processes)
+VISITS = {"first": {}, "again": {}, "other_selection": {"selection": "fof"}}
+CLICKS = {"fiber": {"fiber": 1234}, "petal": {"petal": 3, "program": "bright"}}
+SAMPLES = {"random": "--random 400", "stratified": "--random 400 --stratify program"}
 
 
-def wait_until_idle(server: psutil.Process) -> None:
-    while server.cpu_percent(1) > 10:
+@contextmanager
+def timing(figures: dict, name: str, server: psutil.Process) -> Iterator[None]:
+    """Seconds on the clock and of the server's CPU, which is idle beforehand."""
+    while server.cpu_percent(0.3) > 20:
         pass
+    spent, started = sum(server.cpu_times()[:2]), time.perf_counter()
+    yield
+    figures[f"{name}_s"] = round(time.perf_counter() - started, 2)
+    figures[f"{name}_server_cpu_s"] = round(sum(server.cpu_times()[:2]) - spent, 2)
 
 
-def measure(folder: Path, tiles: int) -> dict:
-    workspace = generate(folder / f"survey-{tiles}", tiles)
-    figures = {"spectra": int(Survey(workspace).fibers["SPECTRA"].sum())}  # counts as a scan does
-    with serving(workspace) as served, sync_playwright() as playwright:
+def browse(page: Page, served: Served) -> dict:
+    figures, server = {}, psutil.Process(served.process.pid)
+    time.sleep(2.5)  # a server waits so long for a visitor before it warms up
+    for visit, query in VISITS.items():
+        with timing(figures, f"{visit}_all_plots", server):
+            started = time.perf_counter()
+            page.goto(served.link("survey", **query))
+            page.locator(".plot[data-drawn]").nth(3).wait_for()
+            figures[f"{visit}_four_plots_s"] = round(time.perf_counter() - started, 2)
+            page.locator(".plot").last.and_(page.locator("[data-drawn]")).wait_for()
+    for name, query in CLICKS.items():
+        with timing(figures, f"click_{name}", server):
+            page.goto(served.link("inspect", show="candidates", **query))
+            page.get_by_text(re.compile(r"\b1\s+of\s+[\d,]{3,}")).first.wait_for()
+    status = Path(f"/proc/{server.pid}/status").read_text()
+    return figures | {
+        "server_peak_gb": round(int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1e6, 2)
+    }
+
+
+def measure(folder: Path, tiles: int, command: str = FIBERSCOPE) -> dict:
+    """Another installation's `command` needs the workspace there already, in its own format."""
+    workspace = folder / f"survey-{tiles}"
+    if command == FIBERSCOPE:
+        Survey(generate(workspace, tiles)).prepare()  # as a scan does
+    serve = [command, "serve", "-w", str(workspace), "--port", "0", "--no-browser"]
+    with serving(workspace, command=serve) as served, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=find_browser(), args=["--disable-gpu"])
         page = browser.new_page(viewport={"width": 1440, "height": 900})
         page.set_default_timeout(PATIENCE * 1000)
-        server = psutil.Process(served.process.pid)
-        visits = {"at_start": {}, "again": {}, "other_selection": {"selection": "fof"}}
-        for visit, query in visits.items():
-            others = [each for each in psutil.Process().children(True) if each != server]
-            spent = {"server": cpu_seconds([server]), "browser": cpu_seconds(others)}
-            started = time.perf_counter()
-            page.goto(served.link("survey", **query))
-            for stage, count in _PLOTS.items():
-                page.wait_for_function(_DRAWN, arg=count, polling=200)
-                figures[f"{visit}_{stage}_s"] = round(time.perf_counter() - started, 2)
-            others = [each for each in psutil.Process().children(True) if each != server]
-            for name, processes in {"server": [server], "browser": others}.items():
-                figures[f"{visit}_{name}_cpu_s"] = round(cpu_seconds(processes) - spent[name], 2)
-            wait_until_idle(server)
-        status = Path(f"/proc/{server.pid}/status").read_text()
-        figures["server_peak_gb"] = round(int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1e6, 2)
+        figures = browse(page, served)
+    for name, options in SAMPLES.items():
+        create = f"campaign create {name}-{time.time_ns()} {options}".split()
+        started = time.perf_counter()
+        subprocess.run([command, *create, "-w", workspace], check=True, stdout=subprocess.DEVNULL)
+        figures[f"campaign_create_{name}_s"] = round(time.perf_counter() - started, 2)
     return figures
 
 
@@ -61,5 +79,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workdir", type=Path)
     parser.add_argument("--tiles", type=int, default=14199)
-    arguments = parser.parse_args()
-    print(json.dumps(measure(arguments.workdir, arguments.tiles)))
+    parser.add_argument("--command", default=FIBERSCOPE)
+    print(json.dumps(measure(*vars(parser.parse_args()).values())))

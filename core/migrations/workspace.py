@@ -35,3 +35,8 @@ UPGRADED_COLUMNS = {
     "INSTRUMENT": f"coalesce(INSTRUMENT, if(BATCH SIMILAR TO '{_PLATE}', 'SDSS', 'DESI'))",
     **{name: f"if(INSTRUMENT IS NULL AND {_UNMEASURED}, NULL, {name})" for name in ("BI", "AI")},
 }
+
+
+def needs_upgrade(rows: Any) -> bool:
+    """Whether `UPGRADED_COLUMNS` could change an Arrow table of stored rows."""
+    return bool(rows["INSTRUMENT"].null_count)

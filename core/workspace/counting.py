@@ -17,10 +17,12 @@ _REASONS = {
     "earlier": "of an earlier night",
     "incomplete": "of a night that lacks petals",
     "within": "of single nights or exposures, where the field has a coadd",
+    "plate": "of a plate that is there both as spec files and as an spPlate file",
     "listed": "of which only a list's spectra were read",
     "quasars": "of which only the quasars were read",
     "preview": "not scored yet",
 }
+_WHOLE_PLATE = "spPlate-"
 
 
 class Counted(NamedTuple):
@@ -68,6 +70,7 @@ def count_once(batches: pd.DataFrame, *, each_night: bool = False, parts: bool =
     for batch in about[about.duplicated(field, keep=False)].itertuples():
         rivals[tuple(getattr(batch, name) for name in field)].append(batch)
     reasons = {at: why for group in rivals.values() for at, why in _left_out(group)}
+    reasons |= dict.fromkeys(_plates_twice(batches.drop(unfair.index), parts), "plate")
     reasons |= unfair.to_dict()
     left_out = batches.loc[sorted(reasons)]
     return Counted(
@@ -95,6 +98,21 @@ def _left_out(rivals: list[Any]) -> Iterator[tuple[int, str]]:
         yield from (
             (batch.Index, "within") for batch in group if covered or batch.Index not in kept
         )
+
+
+def _plates_twice(batches: pd.DataFrame, parts: bool) -> Iterator[Any]:
+    """Of an SDSS plate's spec files and its spPlate, the index of the one with fewer spectra.
+
+    Only the spec files have redshifts: they win a tie, and with `parts` they always stay.
+    """
+    names = batches["BATCH"]
+    wholes = names[names.str.startswith(_WHOLE_PLATE)].str.removeprefix(_WHOLE_PLATE)
+    own = {name: at for at, name in names[names.isin(wholes)].items()}
+    for whole, name in wholes[wholes.isin(own)].items():
+        if batches.at[own[name], "SPECTRA"] >= batches.at[whole, "SPECTRA"]:
+            yield whole
+        elif not parts:
+            yield own[name]
 
 
 def _coadds_first(batches: list[Any]) -> dict[int, Any]:

@@ -15,14 +15,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fiberscope.columns import KEY_TYPES, to_frame
+from fiberscope.columns import KEY_TYPES, STORED_SCHEMA, conform, to_frame
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, atomic
 from fiberscope.io.fits import SUFFIX
 from fiberscope.io.loose import BATCH_PREFIX
 from fiberscope.io.outputs import WORKSPACE_MARKER, check_output
 from fiberscope.io.pixels import read_checked
-from fiberscope.migrations.workspace import WORKSPACE
+from fiberscope.migrations.workspace import WORKSPACE, needs_upgrade
 from fiberscope.spectra import KEY, Observation, Spectra, exact_ids
 from fiberscope.workspace.batch_list import BatchList
 from fiberscope.workspace.counting import Counted, count_once
@@ -206,7 +206,9 @@ class Workspace:
 
     def result(self, production: str, batch: str) -> pa.Table:
         """All of one batch's rows and columns, in Arrow."""
-        return run_sql([self.result_path(production, batch)], "FROM stored", (), {})
+        path = self.result_path(production, batch)
+        table = conform(pq.ParquetFile(path).read(), STORED_SCHEMA)
+        return run_sql([path], "FROM stored", (), {}) if needs_upgrade(table) else table
 
     def table(self, batches: pd.DataFrame | None = None, **query: Any) -> pd.DataFrame:
         """Stored rows, batch after batch.

@@ -64,6 +64,16 @@ def test_a_part_of_a_batch_bends_no_rate():
     assert kept("quasars", "quasars", "listed", "preview") == [1, 2]
 
 
+def test_a_plate_counts_as_its_spec_files_or_its_spplate_whichever_has_more():
+    table = batches("1372-53062", "spPlate-1372-53062", "spPlate-1373-53062")
+
+    def kept(spec_files, **options):
+        sized = table.assign(SPECTRA=[spec_files, 600, 600])
+        return count_once(sized, **options).batches.index.tolist()
+
+    assert (kept(600), kept(3), kept(3, parts=True)) == ([0, 2], [1, 2], [0, 1, 2])
+
+
 def test_each_production_counts():
     table = batches("7-thru20220101", "7-thru20220102").assign(PRODUCTION=["iron", "loa"])
     assert count_once(table).left_out.empty and count_once(table).note == ""

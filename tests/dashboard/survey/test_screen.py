@@ -1,6 +1,7 @@
 """The Survey screen and the report, in Chromium."""
 
 import re
+import shutil
 from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
@@ -41,8 +42,14 @@ TOO_WIDE = """boxes => boxes.filter((box) => box.scrollWidth > box.clientWidth +
 
 
 @pytest.fixture
-def workspace(tmp_path):
+def workspace(original, tmp_path):
+    return Workspace(shutil.copytree(original.path, tmp_path / "w"))
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
     """Two tiles, of which the first was observed again; compared with a worse release; audited."""
+    tmp_path = tmp_path_factory.mktemp("survey")
     write_tile(tmp_path / "first", 1000, count=20)
     quick_workspace(tmp_path / "w", tmp_path / "first")
     write_tile(tmp_path / "data", 1000, count=20, night=20220103)
@@ -106,7 +113,7 @@ def test_every_control_of_the_screen(workspace, page):
 
         page.get_by_label("Count").select_option("Every batch")
         shows(everything=True)
-        page.get_by_label("Selection").select_option(index=1)
+        page.get_by_label("Selection", exact=True).select_option(index=1)
         shows(everything=True, selection="fof")
         page.get_by_label("Night").select_option("20220101")
         shows(everything=True, selection="fof", night=20220101)
@@ -115,13 +122,7 @@ def test_every_control_of_the_screen(workspace, page):
         page.reload()
         shows(everything=True, selection="fof", night=20220101)
 
-        open_survey()
-        page.mouse.click(*page.evaluate(FIRST_POINT, "Petal"))
-        page.wait_for_url("**/inspect?*")
-        petal = Survey(workspace).petals.iloc[0]
-        expect(page.locator("body")).to_contain_text(f"1 of {petal['FLAGGED']}")
-
-        open_survey()
+        page.goto(server.link("survey"))
         page.get_by_label("Worklist").get_by_role("link", name="1001-thru20220102").click()
         worst = workspace.table(workspace.batches(tile=1001)).nlargest(1, "SCORE")
         expect(page.locator("body")).to_contain_text(str(worst["TARGETID"].item()))
@@ -135,7 +136,26 @@ def test_every_control_of_the_screen(workspace, page):
         page.get_by_label("Production").select_option("other")
         shows(production="other")
         assert not re.search("Traceback|WARNING", server.log.read_text())
-    assert not errors
+        assert not errors
+        clicks_open_what_was_counted_beside_another_instrument(workspace, page, server)
+
+
+def clicks_open_what_was_counted_beside_another_instrument(workspace, page, server):
+    page.goto("about:blank")
+    shutil.rmtree(workspace.path / "batches")
+    rows = pd.DataFrame(
+        {"TARGETID": range(5), "FIBER": 7, "CANDIDATE": True, "RA": 1.0, "DEC": 1.0}
+    )
+    store_rows(workspace, "1-thru20220101", rows.assign(PETAL=0, TILEID=1, INSTRUMENT="DESI"))
+    other = rows[:3].assign(PETAL=0, TILEID=2, FIBER=9, INSTRUMENT="DESI", PROGRAM="zenith")
+    store_rows(workspace, "2-thru20220101", other)
+    store_rows(workspace, "7102-56666", rows[:2].assign(PROGRAM="boss", INSTRUMENT="SDSS"))
+    for axis in ("Fiber", "Petal"):
+        page.goto(server.link("survey"))
+        page.wait_for_function(DRAWN, arg=9)  # nor nights or warnings
+        page.mouse.click(*page.evaluate(FIRST_POINT, axis))
+        page.wait_for_url("**/inspect?*")
+        expect(page.locator("body")).to_contain_text("1 of 5")
 
 
 def test_a_blind_inspector_sees_nothing_of_single_spectra_and_purity_waits(workspace):
@@ -188,23 +208,3 @@ def test_the_report_replaces_no_input(workspace, tmp_path):
     with pytest.raises(InputError):
         write_report(Survey(workspace), given)
     assert given.read_text() == "TARGETID"
-
-
-def test_a_click_opens_what_was_counted_beside_another_instrument_and_program(tmp_path, page):
-    workspace = Workspace(tmp_path, create=True)
-    rows = pd.DataFrame(
-        {"TARGETID": range(5), "FIBER": 7, "CANDIDATE": True, "RA": 1.0, "DEC": 1.0}
-    )
-    store_rows(workspace, "1-thru20220101", rows.assign(PETAL=0, TILEID=1, INSTRUMENT="DESI"))
-    other = rows[:3].assign(PETAL=0, TILEID=2, FIBER=9, INSTRUMENT="DESI", PROGRAM="zenith")
-    store_rows(workspace, "2-thru20220101", other)
-    store_rows(workspace, "7102-56666", rows[:2].assign(PROGRAM="boss", INSTRUMENT="SDSS"))
-    page.set_default_timeout(PATIENCE * 1000)
-    with serving(workspace) as server:
-        for axis in ("Fiber", "Petal"):
-            page.goto(server.link("survey"))
-            drawn = "(view) => view.has_finished() && view.model.below[0].axis_label === label"
-            page.wait_for_function(f"label => window.Bokeh && {PLOTS}.some({drawn})", arg=axis)
-            page.mouse.click(*page.evaluate(FIRST_POINT, axis))
-            page.wait_for_url("**/inspect?*")
-            expect(page.locator("body")).to_contain_text("1 of 5")
