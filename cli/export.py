@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from fiberscope.cli.common import DEFAULT_WORKSPACE, WorkspaceOption, console, counted
-from fiberscope.cli.labels import SchemeOption
+from fiberscope.cli.labels import SchemeOption, open_store, other_schemes
 from fiberscope.errors import InputError
 from fiberscope.exports import kinds
 
@@ -82,7 +82,10 @@ def export(
         what, workspace, out, where=where, list=listed, **batches, **quasars, **labels
     )
     console.print(f"Wrote {counted(count, 'forest' if what == 'deltas' else 'row')} to {out}.")
-    if "everything" in kinds.EXPORTS[what.lower()] and not listed:
+    if not count and "campaign" in kinds.EXPORTS[what.lower()]:
+        if others := other_schemes(open_store(workspace), campaign, scheme):
+            console.print(others)
+    elif "everything" in kinds.EXPORTS[what.lower()] and not listed:
         from fiberscope.workspace import Workspace
 
         parts = "model" in kinds.EXPORTS[what.lower()]  # quasars are no rate

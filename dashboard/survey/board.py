@@ -17,14 +17,17 @@ Plots = list[tuple[int, str]]  # a card's number, and its plot in JSON
 
 
 class Board(JSComponent):
-    """`first` is the HTML and its first `Plots`; `later` are the rest."""
+    """`first` is a serial number, HTML and its first `Plots`; `later` that number and the rest."""
 
-    first = param.List(["", []])
+    first = param.List([0, "", []])
     later = param.List()
     _esm = str(asset("survey/board.js"))
 
-    def show(self, text: Markup, plots: Plots) -> None:
-        self.param.update(first=[str(text), plots], later=[])
+    def show(self, text: Markup, plots: Plots | None = None) -> None:
+        self.first = [self.first[0] + 1, str(text), plots or []]
+
+    def complete(self, plots: Plots) -> None:
+        self.later = [self.first[0], plots]
 
 
 def plots_of(cards: Iterable[tuple[int, Card]], theme: Theme) -> Plots:

@@ -63,7 +63,8 @@ class SurveyScreen:
         self._title = html("<h1>Survey</h1>").clone(align="end", margin=5)
         header = pn.Row(self._title, *self._menus.values(), **_classed("choices"))
         waiting = notice("Counting", "The first look at a large workspace takes some seconds.")
-        self._board = Board(first=[str(waiting), []], margin=5, **_classed("board"))
+        self._board = Board(margin=5, **_classed("board"))
+        self._board.show(waiting)
         self._saver = FigureSaver(**_classed("choices", "saver"))
         self.layout = pn.Column(
             header, self._board, self._saver.layout, sizing_mode="stretch_width"
@@ -113,7 +114,7 @@ class SurveyScreen:
         except Exception:
             _log.exception("Survey could not be drawn")
             self._drawn = None
-            self._board.show(notice("Something went wrong", "See the server's log."), [])
+            self._board.show(notice("Something went wrong", "See the server's log."))
 
     async def _fill(self, drawing: _Drawing) -> None:
         self._shown, survey = drawing, drawing.survey
@@ -125,7 +126,7 @@ class SurveyScreen:
             self._saver.offer(drawing.cards)
         later = await asyncio.wrap_future(drawing.later_plots) if drawing.later_plots else []
         if self._shown is drawing:
-            self._board.later = later
+            self._board.complete(later)
 
     def _offer(self, drawing: _Drawing) -> None:
         """Fill the menus from what is scanned, and show those that offer a choice."""
