@@ -131,9 +131,10 @@ def list_campaigns(workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
     store, rows = open_store(workspace), []
     for c in store.campaigns():
         done = f"{sum(row.done for row in progress(store, c.name))}/{c.size * c.views}"
-        rows.append((c.name, c.lead, c.size, done, len(disputed(store, c.name)), c.blind))
+        conflicts, blind = len(disputed(store, c.name)), "yes" if c.blind else "no"
+        rows.append((c.name, c.lead, c.scheme, c.size, done, conflicts, blind))
     if rows:
-        print_table(("Campaign", "Lead", "Spectra", "Labels", "Conflicts", "Blind"), rows)
+        print_table(("Campaign", "Lead", "Scheme", "Spectra", "Labels", "Conflicts", "Blind"), rows)
     else:
         console.print("No campaigns: start one with `fiberscope campaign create`")
 

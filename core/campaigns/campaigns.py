@@ -15,6 +15,7 @@ from fiberscope.labels.campaign import NO_DESIGN, Campaign, Sample
 from fiberscope.labels.consensus import Voting
 from fiberscope.labels.frames import entry_frame, people, rows_in
 from fiberscope.labels.label import Entry, Label, clean_name, observations_of
+from fiberscope.labels.schemes import Scheme
 from fiberscope.labels.store import LabelStore
 from fiberscope.spectra import KEY, Observation
 
@@ -49,7 +50,7 @@ def create_campaign(
     inspectors: Iterable[str] = (),
     views: int | None = None,
     hide_score: bool = False,
-    scheme: str | None = None,
+    scheme: str | Scheme | None = None,
 ) -> Campaign:
     """Start a campaign. Its sample is fixed from here on, whatever is scanned later.
 
@@ -61,7 +62,8 @@ def create_campaign(
         inspectors: Who inspects. By default the lead alone.
         views: How many inspectors see each spectrum. By default two, if there are two.
         hide_score: Keep the score, and the fault it names, from the inspectors.
-        scheme: Whose classes they choose among. By default Anomaly/Average.
+        scheme: Whose classes they choose among. By default Anomaly/Average. One from `make_scheme`
+            is added to the store.
     """
     name, lead = clean_name(name, "campaign's name"), _person(store, lead)
     names = [_person(store, person) for person in inspectors if person.strip()] or [lead]
@@ -75,7 +77,7 @@ def create_campaign(
         "inspectors": team,
         "views": views,
         "hide_score": hide_score,
-        "scheme": store.scheme(scheme).name,
+        "scheme": scheme.name if isinstance(scheme, Scheme) else store.scheme(scheme).name,
         "design": asdict(sample.design),
         "size": len(sample),
     }
@@ -91,6 +93,9 @@ def create_campaign(
         elif store.find_campaign(name):
             raise InputError(f"There is already a campaign {name!r}: choose another name")
 
+    if isinstance(scheme, Scheme):
+        refuse_taken()  # first, or a campaign that is refused would leave its scheme behind
+        details["scheme"] = store.add_scheme(scheme, inspector=lead).name
     store.record(
         "campaign", lead, known.name if known else name, details, sample.strata, refuse_taken
     )

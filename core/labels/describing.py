@@ -39,12 +39,14 @@ def describe_selection(store: LabelStore, spectra: pd.DataFrame, seen_by: str | 
     return alone
 
 
-def describe_sample(campaign: Campaign, count: int, *, weighted: bool) -> str:
-    """Of a campaign in which `count` spectra have a verdict."""
+def describe_sample(campaign: Campaign, count: int, tied: int, *, weighted: bool) -> str:
+    """Of a campaign in which `count` spectra have a verdict, `tied` of them with no majority."""
     design = campaign.design
     text = f"The sample is {design.description}."
     if count < campaign.size:
         text += f" So far {count:,} of its {campaign.size:,} spectra have a verdict."
+    if tied:
+        text += f" Ties ({tied:,}) are left out until the lead settles them."
     if design.method == "list":
         return f"{text} It is not a random draw, so the fraction describes these spectra only."
     if design.whole_tiles:

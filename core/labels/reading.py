@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 import pandas as pd
+import sqlalchemy as sa
 
 from fiberscope.files import PathLike
 from fiberscope.labels.blinding import Blinding
@@ -99,6 +100,13 @@ class LabelReader(EventLog):
         """One inspector's labels in a campaign, or else their latest anywhere."""
         mine = self.entries(campaign, scheme=scheme, inspector=inspector, action="label")
         return {entry.observation: entry.label for entry in mine}
+
+    def last_scheme(self, inspector: str) -> str | None:
+        """The scheme of this person's latest label outside a campaign."""
+        mine = {"person": inspector.casefold(), "campaign": "", "stands": True}
+        query = sa.select(labels.c.scheme).filter_by(**mine).order_by(labels.c.id.desc()).limit(1)
+        with self.database.read() as connection:
+            return connection.scalar(query)
 
     def bulk_entries(self, observation: Observation, *, seen_by: str | None = None) -> list[Entry]:
         """An entry for each bulk tag on one spectrum."""

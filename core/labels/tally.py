@@ -153,7 +153,8 @@ def tally(
     elif inspector:
         describes = f"{inspector}'s own labels in {found.name}, not the campaign's result."
     else:
-        describes = describe_sample(found, len(spectra), weighted=bool(sizes))
+        tied = count_by(seen, "verdict")[TIED]
+        describes = describe_sample(found, len(spectra), tied, weighted=bool(sizes))
 
     def count(group: list[Seen]) -> Count:
         verdicts, counted = count_by(group, "verdict"), [each for each in group if each.decided]

@@ -1,6 +1,7 @@
 """The form that starts a campaign."""
 
 import tempfile
+from itertools import count
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -15,7 +16,8 @@ from fiberscope.dashboard.runtime.selections import held
 from fiberscope.dashboard.runtime.session import Session
 from fiberscope.errors import InputError
 from fiberscope.labels.accounts import Accounts
-from fiberscope.labels.campaign import POPULATIONS, Campaign, Sample
+from fiberscope.labels.campaign import POPULATIONS, Campaign, Sample, same_person
+from fiberscope.labels.schemes import make_scheme
 
 MAX_UPLOAD_BYTES = 20 * 2**20  # upload.js holds to the same
 
@@ -35,7 +37,7 @@ _FIELDS = {
     "tiles": ("tiles", "of", "production", "where"),
     "list": ("file",),
 }
-_ANY = "*"
+_ANY = _OWN = "*"
 _COUNTS = {"candidates": "CANDIDATES", "fof": "FOF_CANDIDATES", "all": "SPECTRA"}
 
 _HEADING = """<h1>New campaign</h1><p class="muted">A team labels a fixed sample, blind to each
@@ -65,7 +67,10 @@ class CampaignForm(pn.viewable.Viewer):
             )
         self._way = RadioButtonGroup(options=ways, sizing_mode="stretch_width", **styled("ways"))
         self._fields = self._sample_fields()
-        team = ", ".join(Accounts(session.store.database).names()) or session.inspector
+        # The lead sees everyone's labels, so inspects only if the others are too few.
+        accounts = Accounts(session.store.database).names()
+        others = [name for name in accounts if not same_person(name, session.inspector)]
+        team = ", ".join(others if len(others) > 1 else accounts) or session.inspector
         self._team = TextInput(
             label="Inspectors, separated by commas", value=team, **styled("wide")
         )
@@ -76,11 +81,19 @@ class CampaignForm(pn.viewable.Viewer):
             options=["Hide the score, and the fault it names, from the inspectors"],
             **styled("ticks"),
         )
-        self._name = TextInput(
-            label="Name", placeholder="dr2-purity", max_length=100, **styled("wide")
-        )
+        unused = (n for k in count(1) if not session.store.find_campaign(n := f"campaign-{k}"))
+        self._name = TextInput(label="Name", value=next(unused), max_length=100, **styled("wide"))
         schemes = {f"{s.name}: {', '.join(s.names)}": s.name for s in session.store.schemes()}
-        self._scheme = Select(label="Classes", options=schemes, **styled("long"))
+        self._scheme = Select(
+            label="Classes", options=schemes | {"Your own…": _OWN}, **styled("long")
+        )
+        self._classes = TextInput(
+            label="Your classes, separated by commas",
+            placeholder="Disk, Elliptical, Merger",
+            max_length=2000,
+            **styled("wide"),
+        )
+        self._scheme.param.watch(self._show_fields, "value")
         self._way.param.watch(self._show_fields, "value")
         self._show_fields()
 
@@ -90,15 +103,17 @@ class CampaignForm(pn.viewable.Viewer):
         self._outcome.on_click(start, self._create, self._open)
         fields, hint = group("fields", *self._fields.values()), text(_HINT, note=self._counted.note)
         team, lead = (
-            group("fields", self._team, self._views, self._scheme),
+            group("fields", self._team, self._views),
             text(_LEAD, me=self._session.inspector),
         )
         return group(
             "new",
+            group("over", self._outcome.pane),  # below the button it would be off a laptop's screen
             text(_HEADING, "title"),
             group("box", text("<h2>Sample</h2>"), self._way, fields, hint),
             group("box", text("<h2>Team</h2>"), team, self._hide, lead),
-            group("box", group("fields", self._name, start), self._outcome.pane, self._address),
+            group("box", group("fields", self._scheme, self._classes, self._name, start)),
+            self._address,
         )
 
     def _sample_fields(self) -> dict[str, Any]:
@@ -133,16 +148,20 @@ class CampaignForm(pn.viewable.Viewer):
     def _show_fields(self, *_events: Any) -> None:
         for name, field in self._fields.items():
             field.visible = name in _FIELDS.get(self._way.value, ())
+        self._classes.visible = self._scheme.value == _OWN
 
     def _create(self) -> Campaign:
+        name, scheme = self._name.value or "", self._scheme.value
+        if scheme == _OWN:
+            scheme = make_scheme(name, self._classes.value or "")
         return create_campaign(
             self._session.store,
-            self._name.value or "",
+            name,
             self._sample(),
             lead=self._session.inspector,
             inspectors=(self._team.value or "").split(","),
             views=self._views.value,
-            scheme=self._scheme.value,
+            scheme=scheme,
             hide_score=bool(self._hide.value),
         )
 
@@ -157,7 +176,8 @@ class CampaignForm(pn.viewable.Viewer):
             return self._uploaded(self._fields["file"][1])
         given = {name: field.value for name, field in self._fields.items() if field.visible}
         limits = {n: given[n] for n in samples.Population._fields if given.get(n, _ANY) != _ANY}
-        who = {"store": session.store, "seen_by": session.inspector, "scheme": self._scheme.value}
+        scheme = None if self._scheme.value == _OWN else self._scheme.value
+        who = {"store": session.store, "seen_by": session.inspector, "scheme": scheme}
         pool = samples.Population(**limits, asked_by=who)
         size, seed = given.get("size") or given.get("count") or 0, given.get("seed") or 0
         if way == "random":

@@ -1,5 +1,7 @@
 """The Campaigns screen: the list of campaigns, beside one of them or the form for a new one."""
 
+import time
+
 import panel as pn
 from markupsafe import Markup
 
@@ -12,16 +14,20 @@ from fiberscope.dashboard.runtime.session import Session
 from fiberscope.dashboard.runtime.shell import Layout
 from fiberscope.labels.campaign import Campaign
 
-_REFRESH = 2000  # ms between looks for the team's new labels
+_REFRESH = 400  # ms between looks for the team's new labels
+_REST = 5  # times as long as a redraw took, before the next: the server is shared
+_LONGEST_REST = 5  # s
 
 
 def page(session: Session) -> Layout:
-    outcome, rail, drawn = Outcome(), text("", "rail"), None
+    outcome, rail, drawn, rested = Outcome(), text("", "rail"), None, 0.0
     campaign = _chosen(session, outcome)
     sheet = CampaignReport(session, campaign, outcome) if campaign else CampaignForm(session)
 
     async def refresh() -> None:
-        nonlocal drawn
+        nonlocal drawn, rested
+        if (began := time.monotonic()) < rested:
+            return
         version = await outcome.run(session.store.version)
         if version != drawn:
             if drawn is None and campaign:  # the database is back
@@ -30,6 +36,7 @@ def page(session: Session) -> Layout:
             rail.object = await outcome.run(lambda: _rail(session, campaign)) or rail.object
             if isinstance(sheet, CampaignReport):
                 await sheet.redraw()
+            rested = began + min(_REST * (time.monotonic() - began), _LONGEST_REST)
 
     async def start() -> None:  # what changes before the browser has the page may never reach it
         await refresh()

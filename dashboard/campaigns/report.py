@@ -62,7 +62,7 @@ class CampaignReport(pn.viewable.Viewer):
         )
         fields = Fields(session.workspace, store=session.store, seen_by=session.inspector).all()
         columns = sorted(f.name for f in fields if f.kind not in (Kind.ID, Kind.LIST, Kind.WORDS))
-        options = {"Choose a column": ""} | {name: name for name in columns}
+        options = {"Column…": ""} | {name: name for name in columns}
         self._against = Select(options=options, **styled("tools", "small"))
         for menu in (self._class, self._against):
             menu.param.watch(self.redraw, "value")

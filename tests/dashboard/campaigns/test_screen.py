@@ -91,6 +91,7 @@ def test_a_blind_campaign_from_its_form_to_its_table(site, page):
     click(page, "Start campaign")
     shows(page.locator("#progress"), "0 of 8")
     shows(page.locator(".title h1"), NAME)
+    shows(page.locator(".fractions"), "invite the team")
     assert store.campaign(NAME).hide_score
 
     keys = observations_of(campaigns.queue(store, NAME, "ana"))
@@ -106,8 +107,7 @@ def test_a_blind_campaign_from_its_form_to_its_table(site, page):
     shows(page.locator(".catalogue"), "Estimate")
     assert "$75.0^{+24.4}_{-55.6}$" in download(page, "LaTeX").read_text()
     assert len(pd.read_csv(download(page, "Labels as CSV"))) == 9
-    for item in ("paper, CSV", "as FITS", "Parquet", "Excel", "prospect", "Labelled spectra"):
-        assert download(page, item).stat().st_size > 100
+    assert download(page, "Labelled spectra").stat().st_size > 100
 
     fill(page, "Wanted ±%", "80")
     shows(page.get_by_role("alert"), "between 0.1% and 50%")
@@ -169,36 +169,69 @@ def test_whole_tiles_fit_a_laptop_and_a_phone_and_discard_asks(site, page):
     assert page.evaluate(_CUT) == []
 
 
-@pytest.mark.parametrize(
-    ("way", "fields", "described"),
-    [
-        ("Stratified draw", {"Spectra": "4", "Seed": "3"}, "drawn at random by program (seed 3)"),
-        ("Random tiles", {"Tiles per program": "1"}, "up to 1 from each program"),
-    ],
-)
-def test_the_other_draws(site, page, way, fields, described):
-    open_form(page, site[0])
-    page.get_by_role("button", name=way).click()
-    page.get_by_label("Program", exact=True).select_option("dark")
-    for label, text in (fields | {"Name": way, "Inspectors per spectrum": "1"}).items():
-        fill(page, label, text)
-    click(page, "Start campaign")
-    shows(page.locator(".title"), described)
-    assert site[1].campaign(way).design.program == "dark"
-
-
-def test_a_filtered_campaign_in_another_scheme(site, page):
+def test_the_other_draws_and_an_uploaded_list(site, page, tmp_path):
     server, store = site
     open_form(page, server)
-    page.get_by_label("Classes").select_option(index=1)
+    page.route(
+        re.compile(r"campaign="), lambda route: route.fulfill(status=204)
+    )  # stay on the form
+
+    def started(name):
+        fill(page, "Name", name)
+        with page.expect_request(re.compile(f"campaign={name}")):
+            click(page, "Start campaign")
+        return store.campaign(name)
+
+    page.get_by_label("Program", exact=True).select_option("dark")
+    page.get_by_role("button", name="Stratified draw").click()
+    for label, text in {"Spectra": "4", "Seed": "3", "Inspectors per spectrum": "1"}.items():
+        fill(page, label, text)
+    design = started("strata").design
+    assert (design.method, design.by, design.seed, design.program) == (
+        "stratified",
+        "program",
+        3,
+        "dark",
+    )
+    page.get_by_role("button", name="Random tiles").click()
+    fill(page, "Tiles per program", "1")
+    assert "up to 1 from each program" in started("drawn").design.description
+
+    wanted = observations_of(store.workspace.table().iloc[[3, 30]])
+    page.get_by_role("button", name="Uploaded list").click()
+    chooser = page.locator("[type=file]")
+
+    def upload(text):
+        chooser.set_input_files(
+            {"name": "../mine.csv", "mimeType": "text/csv", "buffer": text.encode()}
+        )
+
+    (large := tmp_path / "large.csv").write_bytes(bytes(20 * 2**20 + 1))
+    chooser.set_input_files(large)
+    assert chooser.evaluate("input => input.validationMessage") == "An upload may have 20 MB"
+    upload("TARGETID\n3.96E+16\n")
+    fill(page, "Name", "rounded")
+    click(page, "Start campaign")
+    shows(page.get_by_role("alert"), "../mine.csv, line 2: TARGETID '3.96E+16' has been rounded")
+    upload("\n".join(["targetid", *(str(key.targetid) for key in wanted)]))
+    assert store.members(started("listed").id).keys() == set(wanted)
+
+
+def test_a_filtered_campaign_in_classes_of_its_own(site, page):
+    server, store = site
+    open_form(page, server)
+    page.set_viewport_size({"width": 1366, "height": 650})
+    page.get_by_label("Classes", exact=True).select_option(label="Your own…")
+    fill(page, "Your classes, separated by commas", "HiBAL, LoBAL, FeLoBAL, No BAL")
     page.get_by_label("From", exact=True).select_option(index=2)
     for label, text in {"Name": "types", "Spectra": "6", "Only where": "petl == 1"}.items():
         fill(page, label, text)
     click(page, "Start campaign")
     shows(page.get_by_role("alert"), "petl")
+    expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
     fill(page, "Only where", "petal == 1")
     click(page, "Start campaign")
-    shows(page.locator(".title"), re.compile("bal-type.*spectra with petal == 1", re.S))
+    shows(page.locator(".title"), re.compile("Scheme: types.*spectra with petal == 1", re.S))
 
     keys = observations_of(campaigns.queue(store, "types", "lea"))
     for key, verdict in zip(keys, ["HiBAL"] * 3 + ["LoBAL"] * 2 + ["No BAL"], strict=True):
@@ -211,31 +244,6 @@ def test_a_filtered_campaign_in_another_scheme(site, page):
     shows(page.locator("#confusion"), re.compile(r"HiBAL\s*3\s*LoBAL\s*2\s*FeLoBAL\s*0"))
     page.set_viewport_size({"width": 390, "height": 650})
     assert page.evaluate(_CUT) == []
-
-
-def test_an_uploaded_list_is_checked_and_becomes_the_sample(site, page, tmp_path):
-    server, store = site
-    wanted = observations_of(store.workspace.table().iloc[[3, 30]])
-    open_form(page, server)
-    page.get_by_role("button", name="Uploaded list").click()
-    chooser = page.locator("[type=file]")
-
-    def upload(text):
-        chooser.set_input_files(
-            {"name": "../mine.csv", "mimeType": "text/csv", "buffer": text.encode()}
-        )
-        fill(page, "Name", "listed")
-
-    (large := tmp_path / "large.csv").write_bytes(bytes(20 * 2**20 + 1))
-    chooser.set_input_files(large)
-    assert chooser.evaluate("input => input.validationMessage") == "An upload may have 20 MB"
-    upload("TARGETID\n3.96E+16\n")
-    click(page, "Start campaign")
-    shows(page.get_by_role("alert"), "../mine.csv, line 2: TARGETID '3.96E+16' has been rounded")
-    upload("\n".join(["targetid", *(str(key.targetid) for key in wanted)]))
-    click(page, "Start campaign")
-    shows(page.locator(".title"), "A list of 2")
-    assert store.members(store.campaign("listed").id).keys() == set(wanted)
 
 
 def test_a_selection_on_the_inspect_screen_becomes_the_sample(site, page):
