@@ -119,7 +119,7 @@ class Arm:
             return
         self.flux[rows, pixels], self.ivar[rows, pixels] = part.flux, part.ivar
         # Most rows have no masked pixel, and memory that is never written costs nothing.
-        masked = np.flatnonzero(part.mask.any(axis=1))
+        masked = np.flatnonzero(part.mask.max(axis=1))
         self.mask[rows[masked], pixels] = part.mask[masked]
 
 

@@ -10,6 +10,7 @@ import weakref
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,44 +50,42 @@ class File(fitsio.FITS):
     def keywords(self, hdu: str | int, *starts: str) -> fitsio.FITSHDR:
         """The cards that begin with one of `starts`."""
         offsets = self[hdu].get_offsets()
-        text = self._read(offsets["header_start"], offsets["data_start"]).tobytes().decode("latin1")
+        stored = bytearray(offsets["data_start"] - offsets["header_start"])
+        self._read(offsets["header_start"], memoryview(stored))
+        text = stored.decode("latin1")
         cards = (text[at : at + _CARD] for at in range(0, len(text), _CARD))
         return fitsio.FITSHDR([card for card in cards if card.startswith(starts)])
 
     def image_rows(self, hdu: str | int, rows: np.ndarray) -> np.ndarray:
         """(len(rows), n) of an image. A plain one is read as bytes, which is 4 times faster."""
-        image, first, last = self[hdu], int(rows.min()), int(rows.max())
+        image, header = self[hdu], self.keywords(hdu, "BITPIX ", "BZERO ", "BSCALE ")
         count, length = image.get_dims()
-        if last >= count:
-            raise ValueError(f"it has no row {last}")
-        header = self.keywords(
-            hdu, "BITPIX ", "BZERO ", "BSCALE "
-        )  # a compressed one's BITPIX is 8
+        if rows.max() >= count:
+            raise ValueError(f"it has no row {rows.max()}")
+        # A compressed image is a table, whose BITPIX is 8.
         plain = _PLAIN_TYPES.get((header["BITPIX"], header.get("BZERO", 0)))
+        if plain is None or header.get("BSCALE", 1) != 1:
+            if np.ptp(rows) > 4 * len(rows):
+                return np.concatenate([image[row : row + 1, :] for row in rows.tolist()])
+            return image[int(rows.min()) : int(rows.max()) + 1, :][rows - rows.min()]
+        stored, start = np.empty((len(rows), length), plain), image.get_offsets()["data_start"]
+        runs = [0, *(np.flatnonzero(np.diff(rows) != 1) + 1).tolist(), len(rows)]
+        for first, stop in pairwise(runs):
+            self._read(
+                start + int(rows[first]) * stored.strides[0], stored[first:stop].view("u1").data
+            )
+        found = stored.astype(stored.dtype.newbyteorder("="))
+        if header.get("BZERO"):
+            found ^= np.uint32(2**31)
+        return found
 
-        def between(first: int, stop: int) -> np.ndarray:
-            if plain is None or header.get("BSCALE", 1) != 1:
-                return image[first:stop, :]
-            start, size = image.get_offsets()["data_start"], length * np.dtype(plain).itemsize
-            stored = self._read(start + first * size, start + stop * size)
-            if header.get("BZERO"):
-                stored.view("<u4")[:] ^= 0x80  # the top bit, as it is stored first
-            return stored.view(plain).reshape(-1, length)
-
-        if last - first > 4 * len(rows):
-            found = np.concatenate([between(row, row + 1) for row in rows.tolist()])
-        else:
-            found = between(first, last + 1)[rows - first]
-        return found.astype(found.dtype.newbyteorder("="), copy=False)
-
-    def _read(self, start: int, stop: int) -> np.ndarray:
-        stored, done = np.empty(stop - start, "u1"), 0
+    def _read(self, start: int, into: memoryview) -> None:
         self._bytes.seek(start)
-        while done < len(stored):
-            if not (count := self._bytes.readinto(stored[done:].data)):
+        left = into.cast("B")
+        while len(left):
+            if not (count := self._bytes.readinto(left)):
                 raise ValueError("it is truncated")
-            done += count
-        return stored
+            left = left[count:]
 
 
 class _Unpacked(NamedTuple):

@@ -84,6 +84,7 @@ def _read_arm(
         mask = np.zeros(flux.shape, "u4")
     # By the arm, as an export of labelled spectra can hold those of several instruments.
     veto = np.uint32(instrument_with_arms([name], reader.INSTRUMENT).pixel_veto)
-    masked = np.flatnonzero(mask.any(axis=1))
-    ivar[masked] *= mask[masked].astype("u4") & veto == 0
+    mask = mask.astype("u4", copy=False)
+    masked = np.flatnonzero(mask != 0)
+    np.put(ivar, masked[mask.take(masked) & veto != 0], 0)
     return Arm(wave, flux, ivar, mask), sums

@@ -3,12 +3,9 @@
 numba keeps them on disk, so what one worker compiles the others need only load.
 """
 
-from pathlib import Path
-
 import numpy as np
 
-from fiberscope.spectra import Spectra
-from fiberscope.workspace import Workspace
+from fiberscope.spectra import Arm
 
 
 def compile_assessment() -> None:
@@ -16,19 +13,15 @@ def compile_assessment() -> None:
     from fiberscope.qa.embedding.selection import MIN_SPECTRA, embed_flux
     from fiberscope.qa.faults.binning import bin_arm
 
-    [arm] = _made_up(MIN_SPECTRA).arms.values()
+    arm = Arm.blank(np.linspace(4000, 4200, 256), MIN_SPECTRA)
+    arm.flux[:], arm.ivar[:] = np.random.default_rng(0).normal(size=arm.flux.shape), 1
     if byte_products.AVAILABLE:
         byte_products.products(*[byte_products.encode([arm.flux])] * 2)
     embed_flux([arm.flux])
     bin_arm(arm)
 
 
-def compile_quasars(folder: Path, model: str) -> None:
-    from fiberscope.quasars.continua import describe_quasars
+def compile_quasars() -> None:
+    from fiberscope.quasars.continua import rehearse
 
-    describe_quasars(Workspace(folder), model, _made_up(2))
-
-
-def _made_up(count: int) -> Spectra:
-    flux = np.random.default_rng(0).normal(5, 1, (count, 4000))
-    return Spectra.from_arrays(np.linspace(3600, 7600, 4000), flux, np.ones_like(flux), Z=2.5)
+    rehearse()

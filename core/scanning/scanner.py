@@ -232,9 +232,8 @@ class Scanner:
     def _scan_whole(
         self, jobs: list[Job], workers: Workers, report: ScanReport, reached: Callable[[int], None]
     ) -> None:
-        if jobs:  # each in a worker of its own, so that neither has to compile the other's kernels
-            workers.start(partial(compile_quasars, self.workspace.path, jobs[0].settings.model))
-            workers.start(compile_assessment)
+        for stage in (compile_quasars, compile_assessment):  # side by side, if there are workers
+            workers.start(stage)
         results = workers.map(partial(scan_batch, folder=self.workspace.path), jobs)
         for done, (job, (account, problems)) in enumerate(results, 1):
             report.problems += problems

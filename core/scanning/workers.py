@@ -41,7 +41,11 @@ class Workers:
             yield futures[future], future.result()
 
     def start(self, call: Callable[[], Any]) -> Callable[[], Any]:
-        """Begin `call` in a local process, if there are any. What it returns gives the result."""
+        """Begin `call` in a local worker, or else leave it until its result is asked for.
+
+        Returns:
+            What gives the result.
+        """
         return self._executor.submit(call).result if self._executor and self._local else call
 
 

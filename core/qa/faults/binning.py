@@ -11,6 +11,7 @@ from fiberscope.qa.faults.constants import CONSTANTS
 from fiberscope.qa.faults.pixel_loops import BLOCK, BOXES, CELL, HUGE, TINY
 from fiberscope.spectra import Arm
 
+_BAND = 32  # columns
 _AT_ONCE = 32  # spectra whose pixels stay in the cache from one loop to the next
 
 
@@ -99,12 +100,14 @@ def _details(
 
 def banded(values: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """`values @ matrix`, skipping the zeros of a matrix whose neighbouring columns are alike."""
+    if len(values) < _BAND:
+        return values @ matrix
     product = np.zeros((len(values), matrix.shape[1]), "f4")
-    for start in range(0, matrix.shape[1], BLOCK):
-        part = matrix[:, start : start + BLOCK]
+    for start in range(0, matrix.shape[1], _BAND):
+        part = matrix[:, start : start + _BAND]
         if len(used := np.flatnonzero(part.any(axis=1))):
             band = slice(used[0], used[-1] + 1)
-            np.matmul(values[:, band], part[band], out=product[:, start : start + BLOCK])
+            np.matmul(values[:, band], part[band], out=product[:, start : start + _BAND])
     return product
 
 

@@ -36,6 +36,8 @@ class Filters:
                 if width <= max(length / 2, WIDTHS[0])
             ]
         )
+        family = self.edge * WIDTHS[-1] + self.width  # in increasing order
+        self._family = np.searchsorted(family, family), np.searchsorted(family, family, "right") - 1
         offset = np.arange(length)[:, None] - self.centre + self.edge / 2
         x = np.abs(offset / self.width * np.sqrt(8 * np.log(2))).clip(max=24).astype("f4")
         bump, flanks = (np.exp(-((x / k).clip(max=4) ** 2) / 2) * (x < 3 * k) for k in (1, 3))
@@ -48,11 +50,11 @@ class Filters:
 
     def moved(self, tests: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         """(P, K) the filters like `tests` (P,) that lie `shifts` (P, K) bins away; -1 if none."""
-        stride = self.width[tests, None] // 2
-        steps = (shifts + stride // 2) // stride
-        others = (tests[:, None] + steps).clip(0, len(self.centre) - 1)
-        same = self.centre[others] == self.centre[tests, None] + steps * stride
-        return np.where(same, others, -1)
+        first, last = (end[tests, None] for end in self._family)
+        stride = self.width[tests, None].astype("f4") / 2
+        others = tests[:, None] + np.floor((shifts.astype("f4") + stride // 2) / stride).astype(int)
+        others[(others < first) | (others > last)] = -1
+        return others
 
     def measure(self, rows: np.ndarray, flux: np.ndarray, model: np.ndarray) -> Departures:
         """The least-squares size of each filter in `flux` − `model` (P, n), of those at `rows`."""

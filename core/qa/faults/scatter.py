@@ -36,9 +36,10 @@ class Departures(NamedTuple):
             (self.size / float(ndtri((1 + quantile) / 2))) ** 2 - self.variance
         ) / self.level**2
         known = counted & (self.variance < (10 * self.level) ** 2)
-        count = np.count_nonzero(known, axis=1)
-        ranked = np.sort(np.where(known, needed, np.inf), axis=1)
-        square = ranked[np.arange(len(ranked)), (quantile * count).astype(int)]
+        count = np.einsum("ij->i", known, dtype="i2")
+        needed[~known] = np.inf
+        needed.sort(axis=1)
+        square = needed[np.arange(len(needed)), (quantile * count).astype(int)]
         return np.where(count >= CONSTANTS.fewest // 2, np.sqrt(square.clip(0)), np.nan)
 
 

@@ -60,13 +60,14 @@ def _overlap(blue: Binned, red: Binned) -> tuple[np.ndarray, np.ndarray]:
     first, second = blue.arm, red.arm
     shared = int(np.searchsorted(second.wave, first.wave[-1], "right"))
     pixels = np.searchsorted((first.wave[1:] + first.wave[:-1]) / 2, second.wave[:shared])
-    ivars = first.ivar[:, pixels].astype("f8"), second.ivar[:, :shared]
+    ivars = first.ivar.take(pixels, 1).astype("f8"), second.ivar[:, :shared]
     weight = ivars[0] * ivars[1] / (ivars[0] + ivars[1] + TINY)
-    difference = second.flux[:, :shared] - first.flux[:, pixels].astype("f8")
+    difference = second.flux[:, :shared] - first.flux.take(pixels, 1).astype("f8")
     variance = 1 / (weight.sum(axis=1) + TINY)
-    step = (weight * difference).sum(axis=1) * variance
+    step = np.einsum("ij,ij->i", weight, difference) * variance
     # A spike in one arm is not a step: it shows as scatter about the mean.
-    chi2 = (weight * (difference - step[:, None]) ** 2).sum(axis=1)
+    difference -= step[:, None]
+    chi2 = np.einsum("ij,ij,ij->i", weight, difference, difference)
     return step, variance * np.maximum(chi2 / max(shared, 1), 1)
 
 

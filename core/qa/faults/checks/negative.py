@@ -7,7 +7,7 @@ import numpy as np
 from fiberscope.qa.faults.constants import CONSTANTS
 from fiberscope.qa.faults.evidence import Evidence, windows
 from fiberscope.qa.faults.pixel_loops import TINY
-from fiberscope.qa.faults.results import CheckResult, strongest
+from fiberscope.qa.faults.results import CheckResult, Description, to_score
 
 _BLUE_END, _BROAD = 5830, 350  # Å: only to tell the two kinds apart
 _REASON = "The flux is below zero from {low:.0f} to {high:.0f} Å, at {size:.2f} on average"
@@ -31,10 +31,33 @@ def _lowest(evidence: Evidence, kind: str, reason: str) -> Iterator[CheckResult]
         if (chosen := is_blue == (kind == "negative_blue")).any():
             zero = (CONSTANTS.pedestal * evidence.noise[name]) ** 2
             zero += evidence.artefacts(arm.block_wave).sum(axis=0) ** 2
-            variance = 1 / (arm.weight @ inside[:, chosen] + TINY)
-            flux, zero = (arm.weight * [arm.flux, zero]) @ inside[:, chosen] * variance
-            parts.append((-flux / np.sqrt(variance + zero), flux))
+            weight = arm.weight @ inside[:, chosen] + TINY
+            total = (arm.weight * arm.flux) @ inside[:, chosen]
+            zero = (arm.weight * zero) @ inside[:, chosen]
+            parts.append(-total / np.sqrt(weight) / np.sqrt(1 + zero))
             ends.append(limits[chosen])
-    if parts:
-        significance, flux = map(np.hstack, zip(*parts, strict=True))
-        yield strongest(kind, significance, flux, np.vstack(ends), reason)
+    if not parts:
+        return
+    significance, limits = np.hstack(parts), np.vstack(ends)
+
+    def describe(row: int) -> Description:
+        low, high, size = _whole_stretch(evidence, row, *limits[significance[row].argmax()])
+        return Description(low, high, reason.format(size=size, low=low, high=high))
+
+    yield CheckResult(kind, to_score(significance.max(axis=1), len(limits)), describe)
+
+
+def _whole_stretch(evidence: Evidence, row: int, low: float, high: float) -> tuple[float, ...]:
+    """A window widened, across arms too, for as long as the flux stays below zero; and its mean."""
+    arms = evidence.arms.values()
+    blocks = [
+        [a.block_wave, np.gradient(a.block_wave) / 2, a.flux[row], a.weight[row]] for a in arms
+    ]
+    table = np.hstack(blocks)
+    wave, half, flux, weight = table[:, np.argsort(table[0])]
+    # Each block costs half a σ, so that the stretch does not wander on through mere noise.
+    gain = np.r_[0, np.cumsum(-flux * np.sqrt(weight) - (weight > 0) / 2)]
+    first, stop = np.searchsorted(wave, [low, high])
+    first, stop = first - gain[first::-1].argmin(), stop + gain[stop:].argmax()
+    mean = flux[first:stop] @ weight[first:stop] / (weight[first:stop].sum() + TINY)
+    return min(low, (wave - half)[first]), max(high, (wave + half)[stop - 1]), mean

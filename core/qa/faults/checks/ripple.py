@@ -12,6 +12,7 @@ from fiberscope.qa.faults.results import CheckResult, strongest, to_score
 
 _FEWEST_CYCLES = 5
 _AROUND = np.r_[-20:-4, 5:21]  # frequencies beside a peak
+_MIDDLE = slice(len(_AROUND) // 2 - 1, len(_AROUND) // 2 + 1)  # np.median is slower
 
 
 def check(evidence: Evidence) -> Iterator[CheckResult]:
@@ -31,7 +32,8 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
         peak = lowest + amplitude[:, lowest:].argmax(axis=1)
         # Any lone feature has power at all frequencies; only a wave stands above its neighbours.
         around = np.abs(peak[:, None] + _AROUND).clip(1, amplitude.shape[1] - 1)
-        variance = np.median(amplitude[rows[:, None], around], axis=1) ** 2 / np.log(4)
+        middle = np.sort(np.take_along_axis(amplitude, around, 1))[:, _MIDDLE]
+        variance = middle.mean(axis=1) ** 2 / np.log(4)
         variance = np.maximum(variance, np.einsum("ij,ij->i", weight, trust) / 2) + TINY
         # A model's error is spread over all its frequencies.
         variance += (CONSTANTS.least_share * np.einsum("ij,ij->i", weight, level)) ** 2 / BLOCK
