@@ -18,9 +18,6 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pandas as pd
-from sklearn.decomposition import PCA
-from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.model_selection import cross_val_score
 
 from benchmarks.continua_networks import inference_speed, mocks
 from fiberscope.transitions import DOUBLETS
@@ -175,6 +172,10 @@ def leakage(truth, continua: Path) -> dict:
 
     Fainter quasars do have other lines, so the true continua's own components are given beside.
     """
+    from sklearn.decomposition import PCA
+    from sklearn.ensemble import HistGradientBoostingRegressor
+    from sklearn.model_selection import cross_val_score
+
     with h5py.File(continua) as found:
         rows = pd.Index(truth["targetid"]).get_indexer(found["targetid"][:])
         latent = found["latent"][:]

@@ -28,6 +28,8 @@ from fiberscope.spenderq.paper.spender import SpenderNetwork
 from fiberscope.spenderq.training.training import ARCHITECTURES, train
 from fiberscope.threads import one_thread
 
+_SAMPLES = {"paper_bare": 128, "paper_network": 32}
+
 
 def mocks(folder: Path, count: int, seed: int) -> Path:
     if not (folder / "truth.npz").exists():
@@ -37,41 +39,44 @@ def mocks(folder: Path, count: int, seed: int) -> Path:
 
 @one_thread()
 def _infer(files: list[Path], which: str) -> tuple[int, float, float]:
-    """Spectra, seconds and CPU seconds, from the files to continua, on one thread."""
+    """Spectra, seconds and CPU seconds to their continua, on one thread.
+
+    The default ensemble reads all the files as it goes. The paper's network is so much slower that
+    it gets a sample, which is read beforehand.
+    """
     network = SpenderNetwork().eval()  # its speed does not depend on its weights
     model = load_model(BUNDLED_MODEL) if which == "default_ensemble" else Model([network])
 
     def run(spectra):
         if not (inside := spectra.targets["Z"].between(*network.redshifts)).all():
             spectra = spectra.take(inside.to_numpy())
-        if which != "paper_bare":
-            return decode(model, reconstruct(model, spectra), std=False)
-        # Only the layers: no BAL search, fit quality or uncertainty.
-        inputs = network.prepare(spectra.merged(), spectra.targets["Z"].to_numpy())
-        return network.decode(network.encode(inputs))
+        if which == "paper_bare":  # only the layers: no BAL search, fit quality or uncertainty
+            inputs = network.prepare(spectra.merged(), spectra.targets["Z"].to_numpy())
+            return len(network.decode(network.encode(inputs)))
+        return len(decode(model, reconstruct(model, spectra), std=False).z)
 
-    run(next(read_quasars(files[0])).take(slice(8)))  # compiled code is loaded once per process
-    count, wall, cpu = 0, time.perf_counter(), time.process_time()
-    for spectra in read_quasars(files):
-        run(spectra)
-        count += spectra.targets["Z"].between(*network.redshifts).sum()
+    first = next(read_quasars(files[0]))
+    run(first.take(slice(8)))  # compiled code is loaded once per process
+    whole = which == "default_ensemble" or torch.cuda.is_available()
+    batches = read_quasars(files) if whole else [first.take(slice(_SAMPLES[which]))]
+    wall, cpu = time.perf_counter(), time.process_time()
+    count = sum(map(run, batches))
     return count, time.perf_counter() - wall, time.process_time() - cpu
 
 
 def inference_speed(folder: Path) -> dict:
-    """Spectra a second, reading included: a process on each core, or one that drives the GPU."""
+    """Spectra a second: a process on each core, or one that drives the GPU."""
     files = sorted(folder.rglob("coadd-*.fits"))
     on_gpu = torch.cuda.is_available()
     workers = 1 if on_gpu else min(os.cpu_count(), len(files))
     figures = {"device": torch.cuda.get_device_name() if on_gpu else f"{workers} cores"}
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-        for name in ("default_ensemble", "paper_network", "paper_bare"):
-            some = files if on_gpu or name == "default_ensemble" else files[:workers]
-            shares = [some[k::workers] for k in range(workers)]
+        for name in ("default_ensemble", *_SAMPLES):
+            shares = [files[k::workers] for k in range(workers)]
             count, wall, cpu = np.array(list(pool.map(_infer, shares, repeat(name)))).T
             figures[f"{name}_per_s"] = round(count.sum() / wall.max(), 1)
             figures[f"{name}_cpu_ms"] = round(1000 * cpu.sum() / count.sum(), 3)
-    for name in ("paper_network", "paper_bare"):
+    for name in _SAMPLES:
         ratio = figures["default_ensemble_per_s"] / figures[f"{name}_per_s"]
         figures[f"times_{name}"] = round(ratio, 1)
     return figures

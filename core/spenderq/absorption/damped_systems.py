@@ -130,14 +130,24 @@ def _search(cells: np.ndarray) -> list[tuple[float, ...]]:
     """
     flux, noise, mean, variance, dark = cells
     runs = np.flatnonzero(np.convolve(dark, [1, -1])).reshape(-1, 2)[::-1].tolist()
-    through, usual = np.ones_like(flux), mean / (noise + variance)
+    through, usual, level = np.ones_like(flux), mean / (noise + variance), np.float32(np.inf)
+    scratch = np.empty((len(flux), len(_COLUMNS) + 1))
+    found: list[tuple[float, ...]] = []
     for _ in range(2):  # a system lowers the forest's level, so the level is taken again
-        weight, found = through * usual, []
+        weight, earlier = through * usual, level
         level = (weight @ flux + 300) / (weight @ (through * mean) + 300)
+        if abs(level - earlier) < 0.01:
+            break
         through.fill(1)
+        found.clear()
         for first, end in runs:
-            posterior = np.full((end - first, len(_COLUMNS)), -300.0)
-            _weigh(cells, level, through, first, _PROFILES, _LOG_PRIOR, posterior)
+            posterior = scratch[: end - first]
+            if (
+                _weigh(cells, level, through, first, _PROFILES, _LOG_PRIOR, posterior)
+                < _LEAST_CHANCE
+            ):
+                continue
+            posterior = posterior[:, :-1]
             peak = max(posterior.max(), 0.0)
             posterior = np.exp(np.maximum(posterior - peak, -300))
             total = posterior.sum()
@@ -179,14 +189,31 @@ def _weigh(
     profiles: np.ndarray,
     log_prior: np.ndarray,
     log_odds: np.ndarray,
-) -> None:
-    """Fill in the log odds (centres, columns) of one system, centred from `first` on, to none."""
-    span, kinds = log_odds.shape
+) -> float:
+    """Fill in the log odds (centres, columns) of one system, centred from `first` on, to none.
+
+    A last column holds each centre's best. Returns the sum of the odds, if that is below 1.
+    """
+    span, kinds = len(log_odds), len(log_prior)
     low, high = max(first - 10 - 3 * span, 0), min(first + 10 + 4 * span, len(through))
-    none = 0.0
-    for at in range(-1, span):  # at -1 there is no system
-        best, depth = -np.inf, np.float32(at >= 0)
-        for kind in range(kinds if at >= 0 else 1):
+    none, peak, total = 0.0, 0.0, 0.0
+    # First no system at all, then every third centre, then the others where those were likely.
+    for turn in range(-1, 2 * span):
+        at = turn - span if turn >= span else turn
+        if turn >= 0 and (at % 3 == 1) == (turn >= span):
+            continue
+        tried = kinds if turn >= 0 else 1
+        if turn >= 0:
+            for kind in range(kinds + 1):
+                log_odds[at, kind] = -300
+            beside = at // 3 * 3 + 1
+            if (
+                turn >= span
+                and log_odds[beside if beside < span else beside - 3, kinds] < peak - 15
+            ):
+                continue
+        best, depth = -1e30, np.float32(at >= 0)
+        for kind in range(tried):
             misfit = 0.0
             for start in range(low, high, 32):  # one logarithm for many cells
                 squares, product = np.float32(0), 1.0
@@ -202,6 +229,9 @@ def _weigh(
                 none = misfit
                 break
             log_odds[at, kind] = odds = none - misfit + log_prior[kind]
-            best = odds if odds > best else best
-            if odds < best - 12:
+            log_odds[at, kinds] = best = odds if odds > best else best
+            peak = odds if odds > peak else peak
+            total += np.exp(odds) if odds < 0 else 1.0
+            if odds < best - 3 and odds < peak - 10:
                 break  # thicker ones fit worse still
+    return total
