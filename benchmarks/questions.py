@@ -5,6 +5,7 @@ python -m benchmarks.questions WORKDIR [--yardstick DIR] [--zoo COUNT] [--model 
 
 import argparse
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.neighbors import NearestNeighbors
+import pyarrow as pa
 
 import fiberscope
 from fiberscope.dashboard.inspect.asking import answered
@@ -20,6 +21,7 @@ from fiberscope.dashboard.inspect.queues import Queue
 from fiberscope.dashboard.inspect.state import State
 from fiberscope.labels.label import observations_of
 from fiberscope.selecting.fields import Fields
+from fiberscope.selecting.vectors import prepare_vectors
 from fiberscope.spectra import KEY
 from fiberscope.viewing.points import Points
 from fiberscope.viewing.ranking import class_likeness
@@ -34,21 +36,25 @@ def generate(path: Path) -> fiberscope.Workspace:
     workspace = fiberscope.Workspace(path, create=True)
     for tile in range(len(workspace.batches()), TILES):
         rng = np.random.default_rng(tile)
+        values = rng.standard_normal(SPECTRA * LATENTS, "f4")
+        latents = pa.ListArray.from_arrays(LATENTS * np.arange(SPECTRA + 1), values)
         rows = {
             "TARGETID": FIRST_ID + tile * SPECTRA + np.arange(SPECTRA),
             "SPECTYPE": rng.choice(["GALAXY", "QSO", "STAR"], SPECTRA),
             "MODEL": "random",
-            "LATENT": list(rng.normal(size=(SPECTRA, LATENTS)).astype("f4")),
+            "LATENT": pd.arrays.ArrowExtensionArray(latents),
         }
         rows |= {name: rng.uniform(0, 4, SPECTRA) for name in ("Z", "SNR", "SCORE")}
         for name, length in (("DESCRIPTION", 30), ("RESIDUAL", 24)):
-            rows[name] = list(map(bytes, rng.normal(0, 16, (SPECTRA, length)).astype("i1")))
+            rows[name] = (
+                rng.integers(1, 32, (SPECTRA, length), "i1").view(f"S{length}")[:, 0].tolist()
+            )
         store_rows(workspace, f"{tile}-thru20220101", pd.DataFrame(rows))
     return workspace
 
 
-def seconds(work, repeats: int = 4) -> dict[str, float]:
-    """The first time, which reads the files, and the median of the rest; then that in CPU time."""
+def seconds(work, repeats: int = 3) -> dict[str, float]:
+    """The first time, and the median of the rest; each by the clock and in CPU time."""
     times = []
     for _ in range(repeats):
         wall, cpu = time.perf_counter(), time.process_time()
@@ -56,16 +62,23 @@ def seconds(work, repeats: int = 4) -> dict[str, float]:
         times.append((time.perf_counter() - wall, time.process_time() - cpu))
     figures = *times[0], *np.median(times[1:], axis=0)
     return dict(
-        zip(["first", "first_cpu", "again", "again_cpu"], np.round(figures, 3), strict=True)
+        zip(
+            ["first", "first_cpu", "again", "again_cpu"], np.round(figures, 3).tolist(), strict=True
+        )
     )
 
 
 def speed(folder: Path) -> dict:
     workspace, figures = generate(folder / "million"), {}
+    shutil.rmtree(workspace.path / "cache/vectors", ignore_errors=True)
+    workspace.update_index()
+    figures["what a scan prepares"] = seconds(lambda: prepare_vectors(workspace), 2)
     for by in ("quasar", "object", "fault"):
-        figures[by] = seconds(lambda by=by: fiberscope.similar(workspace, FIRST_ID, by=by))
+        figures[by] = seconds(lambda by=by: fiberscope.similar(workspace.path, FIRST_ID, by=by))
 
     def with_scikit_learn():
+        from sklearn.neighbors import NearestNeighbors
+
         latents = np.stack(workspace.table(columns=[*KEY, "LATENT"])["LATENT"])
         NearestNeighbors(algorithm="brute").fit(latents).kneighbors(latents[:1], 21)
 

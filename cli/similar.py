@@ -38,7 +38,8 @@ def similar(
         write_table(rows, out, provenance(opened, opened.counted(parts=True), "similar", **asked))
         console.print(f"Wrote {counted(len(rows), 'row')} to {out}.")
     else:
-        shown = rows[["TARGETID", "BATCH", "SPECTYPE", "Z", "KIND", "DISTANCE", "ALIKE_AS"]]
+        wanted = ["TARGETID", "BATCH", "SPECTYPE", "Z", "KIND", "BAL_TYPE", "DISTANCE", "ALIKE_AS"]
+        shown = rows.filter(wanted).dropna(axis=1, how="all")
         text = shown.to_string(index=False, na_rep="", float_format="{:.3f}".format)
         console.print(text if len(rows) else "There is nothing else to compare with.")
     if note := rows.attrs["note"]:

@@ -36,6 +36,7 @@ def find_clusters(indices: np.ndarray, distances: np.ndarray, linked: np.ndarray
     count, reach = len(indices), distances[:, : max(indices.shape[1] // 2, 2)].max(axis=1) + 1e-9
     # A link out of a small, tight group counts for little, though its members have no nearer.
     weight = np.exp(-(distances**2) / (reach[:, None] * reach[indices])) * linked
+    weight = weight.astype("f8")
     graph = sparse.csr_array(
         (
             weight[:, 1:].ravel(),
@@ -50,7 +51,9 @@ def find_clusters(indices: np.ndarray, distances: np.ndarray, linked: np.ndarray
     weights = np.bincount(island, graph.sum(axis=1))
     charge = (_RESOLUTION / np.sqrt(weights * weights.sum() + 1e-30))[island]
     while True:
-        moved = _move(graph.indptr.astype("i8"), graph.indices.astype("i8"), graph.data, charge)
+        moved, degree = np.arange(len(charge)), graph.sum(axis=1)
+        edges = graph.indptr.astype("i8"), graph.indices.astype("i8"), graph.data
+        _move(*edges, charge * degree, degree, degree.copy(), np.zeros(len(moved)), moved)
         names, moved = np.unique(moved, return_inverse=True)
         if len(names) == len(moved):
             break
@@ -63,22 +66,28 @@ def find_clusters(indices: np.ndarray, distances: np.ndarray, linked: np.ndarray
 
 @njit(cache=True)
 def _move(
-    starts: np.ndarray, others: np.ndarray, weights: np.ndarray, charges: np.ndarray
-) -> np.ndarray:
-    """Move nodes, each alone at first, to the group nearby that most raises the modularity."""
-    count = len(starts) - 1
-    group, degree, links = np.arange(count), np.zeros(count), np.zeros(count)
-    for node in range(count):
-        degree[node] = weights[starts[node] : starts[node + 1]].sum()
-    totals, moves = degree.copy(), 1
+    starts: np.ndarray,
+    others: np.ndarray,
+    weights: np.ndarray,
+    charges: np.ndarray,
+    degree: np.ndarray,
+    totals: np.ndarray,
+    links: np.ndarray,
+    group: np.ndarray,
+) -> None:
+    """Move nodes to the `group` nearby that most raises the modularity.
+
+    `totals` has each group's degree, and `links` is scratch that starts at 0.
+    """
+    moves = 1
     while moves:
         moves = 0
-        for node in range(count):
+        for node in range(len(group)):
             edges, own = range(starts[node], starts[node + 1]), group[node]
             for edge in edges:
                 links[group[others[edge]]] += weights[edge] * (others[edge] != node)
             totals[own] -= degree[node]
-            charge = charges[node] * degree[node]
+            charge = charges[node]
             best, gain = own, links[own] - charge * totals[own] + 1e-9
             for edge in edges:
                 other = group[others[edge]]
@@ -88,7 +97,6 @@ def _move(
                 links[group[others[edge]]] = 0
             group[node], moves = best, moves + (best != own)
             totals[best] += degree[node]
-    return group
 
 
 def summarise_clusters(quasars: pd.DataFrame) -> pd.DataFrame:

@@ -54,7 +54,10 @@ def describe_quasars(workspace: Workspace, model: str, quasars: Spectra) -> pd.D
 
 
 def rehearse() -> None:
-    """Measure a made-up quasar that reaches every compiled kernel, and so compile them."""
+    """Reach every kernel that a scan needs for quasars, on made-up data, and so compile them."""
+    from fiberscope.quasars.clusters import find_clusters
+
+    find_clusters(np.array([[0, 1], [1, 0]]), np.ones((2, 2)), np.ones((2, 2), bool))
     rest = np.arange(1000, 1700, 0.25)
     flux = 1 + 3 * np.exp(-(((rest - 1216) / 12) ** 2)) + np.exp(-(((rest - 1549) / 15) ** 2))
     flux *= (rest / 1700) ** -1.5 * (np.abs(rest - 1120) > 4)  # a damped system

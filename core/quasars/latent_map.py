@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
 from fiberscope.files import PathLike
 from fiberscope.qa.embedding.layout import umap_layout
+from fiberscope.qa.embedding.neighbours import nearest_neighbours
 from fiberscope.quasars.clusters import SMALLEST, find_clusters
 from fiberscope.quasars.observations import quasar_observations
 from fiberscope.spectra import KEY
@@ -18,6 +18,7 @@ NAME = "quasars"
 MAX_FITTED = 10_000  # quasars that shape the map; the rest are placed among them
 _PLACE = ["UMAP_X", "UMAP_Y", "CLUSTER"]
 _NEIGHBOURS = 15
+_VOTERS = 5  # on the cluster of a quasar that is placed
 _LINK = 1.0  # map units, at 10,000 quasars
 
 
@@ -33,24 +34,35 @@ def embed_latents(latent: np.ndarray, seed: int = 42) -> tuple[np.ndarray, np.nd
     count = len(latent)
     if count <= SMALLEST + 1:
         return latent[:, :2].astype("f4"), np.full(count, -1)
-    distances, indices = KDTree(latent, 32).query(latent, min(_NEIGHBOURS, count))
-    # Among equal latents, a row need not come first in its own list.
-    own = np.arange(count)[:, None]
-    indices = np.where(indices == own, indices[:, :1], indices)
-    indices[:, :1] = own
+    centred = (latent - latent.mean(axis=0)).astype("f4")
+    indices, distances = nearest_neighbours(
+        [centred], min(_NEIGHBOURS, count), metric="euclidean", exact=True
+    )
     xy = umap_layout(indices, distances, min_dist=0.3, seed=seed)
 
     close = np.linalg.norm(xy[indices] - xy[:, None], axis=2) < _LINK * (10_000 / count) ** 0.25
     return xy, find_clusters(indices, distances, close)
 
 
+def _nearest(latent: np.ndarray, fitted: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """(N, count) the rows of `fitted` that are nearest to each latent, and their distances."""
+    indices, distances = np.empty((len(latent), count), int), np.empty((len(latent), count))
+    table = np.vstack([-2 * fitted.T, np.vecdot(fitted, fitted)])
+    for start in range(0, len(latent), 128):
+        some, rows = latent[start : start + 128], slice(start, start + 128)
+        ranks = np.pad(some, [(0, 0), (0, 1)], constant_values=1) @ table
+        for turn in range(count):  # for so few, quicker than a partition
+            indices[rows, turn] = found = ranks.argmin(axis=1)
+            ranks[np.arange(len(some)), found] = np.inf
+        distances[rows] = np.linalg.norm(some[:, None] - fitted[indices[rows]], axis=2)
+    return indices, distances
+
+
 def place_latents(
     latent: np.ndarray, fitted: np.ndarray, xy: np.ndarray, cluster: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Positions and clusters for more latents, from those of the nearest `fitted` ones."""
-    # The search need not be exact, which makes it several times faster.
-    ranks = np.arange(1, min(5, len(fitted)) + 1)
-    distances, indices = KDTree(fitted, 32).query(latent, ranks, eps=1)
+    indices, distances = _nearest(latent, fitted, min(_VOTERS, len(fitted)))
     near = cluster[indices]
     votes = (near[:, :, None] == near[:, None]).sum(axis=2) * (near >= 0)
     chosen = np.take_along_axis(near, votes.argmax(axis=1)[:, None], 1)

@@ -17,6 +17,7 @@ from fiberscope.workspace import Workspace
 
 MAX_EXAMPLES = 500  # of more, an even sample is used
 _AT_ONCE = 32  # examples
+_OF_QUASARS = ["QSO_SNR", "BAL_TYPE", "BAL_SPEED", "BAL_WIDTH"]
 _MISSED = {
     "quasar": "Quasars scanned with another model were not searched.",
     **dict.fromkeys(
@@ -53,12 +54,14 @@ def similar(
 
     Returns:
         The columns of `export spectra`, DISTANCE to the nearest example, and ALIKE_AS, which is
-        the `by` used. `attrs["note"]` says what could not be searched.
+        the `by` used; among quasars also QSO_SNR and a BAL's type, speed and width.
+        `attrs["note"]` says what could not be searched.
     """
     workspace = Workspace(workspace)
     examples = targetids if isinstance(targetids, pd.DataFrame) else _named(workspace, targetids)
     found, note = nearest(workspace, examples, count, by=by, where=Where(workspace, where))
-    rows = workspace.lookup(found, SPECTRA_COLUMNS)[SPECTRA_COLUMNS].merge(found, on=KEY)
+    columns = SPECTRA_COLUMNS + _OF_QUASARS * bool((found["ALIKE_AS"] == "quasar").any())
+    rows = workspace.lookup(found, columns)[columns].merge(found, on=KEY)
     rows.attrs["note"] = note
     return rows
 
@@ -147,8 +150,7 @@ def _search(
 def _to_nearest(name: str, examples: list[Group], many: Group) -> np.ndarray:
     least = np.full(len(many.rows), np.inf, "f4")
     for group in examples:
-        for start in range(0, len(group.rows), _AT_ONCE):
-            few = group._replace(vectors=group.vectors[start : start + _AT_ONCE])
+        for few in group.parts(_AT_ONCE):
             if (squares := SPACES[name].squares(few, many)) is not None:
                 np.minimum(least, squares.min(axis=0), out=least)
     return least

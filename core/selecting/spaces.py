@@ -12,11 +12,16 @@ from fiberscope.qa.likeness import RESIDUAL_LENGTH, STEP
 
 
 class Group(NamedTuple):
-    """The rows of a table that share a space's `group`: positions (N,) and vectors (N, K)."""
+    """The rows of a table that share a space's `group`: positions, vectors and their norms."""
 
     name: str
     rows: np.ndarray
     vectors: np.ndarray
+    squared_lengths: np.ndarray
+
+    def parts(self, size: int) -> Iterator["Group"]:
+        for start in range(0, len(self.rows), size):
+            yield Group(self.name, *(each[start : start + size] for each in self[1:]))
 
 
 class Space(NamedTuple):
@@ -44,9 +49,8 @@ class Space(NamedTuple):
         for code, name in enumerate(coded.dictionary.to_pylist()):
             if len(rows := np.flatnonzero(placed & (coded.indices.to_numpy() == code))):
                 own = table.select(self.columns)
-                yield Group(
-                    name, rows, self.vectors(own if len(rows) == len(own) else own.take(rows))
-                )
+                vectors = self.vectors(own if len(rows) == len(own) else own.take(rows))
+                yield Group(name, rows, vectors, np.einsum("ij,ij->i", vectors, vectors))
 
     def squares(self, few: Group, many: Group) -> np.ndarray | None:
         """(F, M) squared distances; None if the two cannot be compared."""
@@ -54,8 +58,8 @@ class Space(NamedTuple):
         if np.isinf(apart):
             return None
         squares = (-2 * few.vectors) @ many.vectors.T
-        squares += np.einsum("ij,ij->i", many.vectors, many.vectors)
-        squares += (np.einsum("ij,ij->i", few.vectors, few.vectors) + apart)[:, None]
+        squares += many.squared_lengths
+        squares += (few.squared_lengths + apart)[:, None]
         return np.maximum(squares, 0, out=squares)
 
 

@@ -1,7 +1,7 @@
 """Reading the spaces' vectors, a block of batches at a time.
 
-A search keeps each block in `cache/vectors`, uncompressed, and maps it into memory from there. So
-only the first search after a scan reads the results, and no process holds the whole survey.
+Each block is kept in `cache/vectors`, uncompressed, and mapped into memory from there. So a search
+reads few results, and no process holds the whole survey.
 """
 
 import hashlib
@@ -20,7 +20,8 @@ from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
 from fiberscope.workspace.queries import run_sql, sql_columns
 
-BLOCK = 100_000  # rows
+BLOCK = 50_000  # rows
+_MOST_PREPARED = 3_000_000  # rows; beyond this, the disk is spent only if someone searches
 
 
 class Block(NamedTuple):
@@ -37,29 +38,53 @@ class Block(NamedTuple):
 
 def blocks(workspace: Workspace, name: str) -> Iterator[Block]:
     """One space's vectors for all the batches that count."""
-    batches = workspace.counted(parts=True).batches
-    sizes = batches["QUASARS"] if name == "quasar" else batches[["SPECTRA", "QUASARS"]].max(axis=1)
+    planned = _plan(workspace, workspace.counted(parts=True).batches, name)
+    for path, batches in planned.items():
+        yield _block(_kept(workspace, path, batches, name))
+
+
+def prepare_vectors(workspace: Workspace) -> None:
+    """Keep the blocks that are full, so that the first search after a scan reads only the last."""
+    if _sizes(workspace.batches(), "object").sum() < BLOCK:
+        return
+    counted = workspace.counted(parts=True).batches
+    for name in SPACES:
+        if _sizes(counted, name).sum() <= _MOST_PREPARED:
+            for path, batches in list(_plan(workspace, counted, name).items())[:-1]:
+                if not path.exists():
+                    _kept(workspace, path, batches, name)
+
+
+def _sizes(batches: pd.DataFrame, name: str) -> pd.Series:
+    return batches["QUASARS"] if name == "quasar" else batches[["SPECTRA", "QUASARS"]].max(axis=1)
+
+
+def _plan(workspace: Workspace, batches: pd.DataFrame, name: str) -> dict[Path, pd.DataFrame]:
+    """Each block's file and batches. The files of other blocks are removed."""
+    sizes, folder = _sizes(batches, name), workspace.path / "cache/vectors" / name
     # In the order of scanning, so that a new batch changes only the last block.
     written = batches["STAMP"][sizes > 0].map(lambda stamp: int(stamp.rpartition("/")[2]))
-    sizes, folder = sizes[written.sort_values().index], workspace.path / "cache/vectors" / name
-    current = set()
-    for _, some in batches.loc[sizes.index].groupby(sizes.cumsum() // BLOCK):
+    sizes, planned = sizes[written.sort_values(kind="stable").index], {}
+    for _, some in batches.loc[sizes.index, [*KEY[:2], "STAMP"]].groupby(sizes.cumsum() // BLOCK):
         stamps = " ".join(some["STAMP"]).encode()
-        current.add(path := folder / f"{hashlib.sha256(stamps).hexdigest()[:16]}.arrow")
-        try:
-            table = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
-        except (OSError, pa.ArrowInvalid):
-            table = _read(workspace, some, name)
-            with (
-                suppress(OSError),  # the workspace may be read-only
-                atomic(path) as partial,
-                pa.ipc.new_file(partial, table.schema) as file,
-            ):
-                file.write_table(table)
-        yield _block(table)
-    for path in set(folder.glob("[!.]*")) - current:
+        planned[folder / f"{hashlib.sha256(stamps).hexdigest()[:20]}.arrow"] = some
+    for path in set(folder.glob("[!.]*")) - set(planned):
         with suppress(OSError):
             path.unlink()
+    return planned
+
+
+def _kept(workspace: Workspace, path: Path, batches: pd.DataFrame, name: str) -> pa.Table:
+    with suppress(OSError, pa.ArrowInvalid):
+        return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+    table = _read(workspace, batches, name)
+    with (
+        suppress(OSError),  # the workspace may be read-only
+        atomic(path) as partial,
+        pa.ipc.new_file(partial, table.schema) as file,
+    ):
+        file.write_table(table)
+    return table
 
 
 def stored_rows(
@@ -78,7 +103,7 @@ def stored_rows(
 
 
 def _read(workspace: Workspace, batches: pd.DataFrame, name: str) -> pa.Table:
-    """The `KEY` columns, GROUP and VECTOR, with a chunk for each group."""
+    """The `KEY` columns, GROUP, VECTOR and SQUARE, with a chunk for each group."""
     space = SPACES[name]
     among = "MODEL IS NOT NULL" if name == "quasar" else "SCORE IS NOT NULL"
     query = f"SELECT {sql_columns([*KEY, *space.columns])} FROM stored WHERE {among}"
@@ -86,12 +111,13 @@ def _read(workspace: Workspace, batches: pd.DataFrame, name: str) -> pa.Table:
     keys = rows.select(KEY).combine_chunks()
     schema = keys.schema.append(pa.field("GROUP", pa.string()))
     schema = schema.append(pa.field("VECTOR", pa.list_(pa.float32())))
+    schema = schema.append(pa.field("SQUARE", pa.float32()))
     chunks = []
     for group in space.groups(rows):
         count, length = group.vectors.shape
         vectors = pa.ListArray.from_arrays(length * np.arange(count + 1), group.vectors.ravel())
         columns = [*keys.take(group.rows).columns, pa.repeat(group.name, count), vectors]
-        chunks += pa.table(columns, schema=schema).to_batches()
+        chunks += pa.table([*columns, group.squared_lengths], schema=schema).to_batches()
     table = pa.Table.from_batches(chunks, schema)
     return table.replace_schema_metadata({"lacking": str(len(rows) - len(table))})
 
@@ -100,8 +126,8 @@ def _block(table: pa.Table) -> Block:
     pieces = []
     for chunk in table.to_batches():
         vectors = chunk["VECTOR"].flatten().to_numpy().reshape(len(chunk), -1)
-        group = Group(chunk["GROUP"][0].as_py(), np.arange(len(chunk)), vectors)
-        pieces.append((chunk.select(KEY), group))
+        name, squares = chunk["GROUP"][0].as_py(), chunk["SQUARE"].to_numpy()
+        pieces.append((chunk.select(KEY), Group(name, np.arange(len(chunk)), vectors, squares)))
     return Block(pieces, table.schema.metadata[b"lacking"] == b"0")
 
 

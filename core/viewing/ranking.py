@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from fiberscope.columns import to_frame
 from fiberscope.labels.label import ANOMALY, UNSURE, key_frame
-from fiberscope.selecting.spaces import DECIDING, SPACES, Group, Space, usual_spaces
+from fiberscope.selecting.spaces import DECIDING, SPACES, Space, usual_spaces
 from fiberscope.selecting.vectors import stored_rows
 from fiberscope.spectra import Observation
 from fiberscope.workspace import Workspace
@@ -115,8 +115,7 @@ class _Kernel:
 
     def _pairs(self, name: str, table: pa.Table) -> Iterator[tuple[np.ndarray, ...]]:
         for group in _SPACES[name].groups(table):
-            for start in range(0, len(group.rows), _AT_ONCE):
-                many = Group(group.name, *(part[start : start + _AT_ONCE] for part in group[1:]))
+            for many in group.parts(_AT_ONCE):
                 for few in self._known[name]:
                     if (squares := _SPACES[name].squares(few, many)) is not None:
                         yield few.rows, many.rows, squares

@@ -64,6 +64,14 @@ def test_a_new_scan_is_searched_but_no_target_twice_nor_another_model(quasars):
     assert len(list(workspace.path.glob("cache/vectors/quasar/*"))) == len(kept)
 
 
+def test_a_scan_leaves_the_first_search_only_the_last_block_to_read(quasars, monkeypatch):
+    workspace, read, reads = quasars[0], vectors._read, []
+    vectors.prepare_vectors(workspace)
+    monkeypatch.setattr(vectors, "_read", lambda *given: reads.append(given[1]) or read(*given))
+    found = similar(workspace, IDS[7], 299)
+    assert len(found) == 299 and "BAL_TYPE" in found and [len(each) for each in reads] == [1]
+
+
 def test_what_is_hidden_is_neither_an_example_nor_found(quasars):
     workspace, _ = quasars
     rows, hidden = workspace.table()[KEY], frozenset(IDS[:200].tolist())
