@@ -115,7 +115,8 @@ class Points:
         starts = np.flatnonzero(changes[0] | changes[1])
         runs = self.keys(starts)[_BATCH]
         numbers = runs.groupby(_BATCH, sort=False).ngroup().to_numpy("i4")
-        wanted = keys[KEY[2:]].assign(BATCH_NUMBER=numbers.repeat(np.diff([*starts, len(self)])))
+        wanted = {name: keys[name].to_numpy() for name in KEY[2:]}
+        wanted["BATCH_NUMBER"] = numbers.repeat(np.diff([*starts, len(self)]))
         columns = [*KEY[2:], *names]
         # Whole batches, in their stored order, need no join.
         if len(self) >= _MANY and workspace.batches().merge(runs[:-1])["SPECTRA"].sum() < len(self):
@@ -128,7 +129,7 @@ class Points:
             batches=runs,
             columns=columns,
             flagged=self._flagged,
-            wanted=wanted.assign(position=np.arange(len(self))),
+            wanted=pd.DataFrame(wanted | {"position": np.arange(len(self))}, copy=False),
         )
         order = np.empty(len(self), int)
         order[found.pop("position")] = np.arange(len(found))
@@ -185,13 +186,10 @@ class Points:
         return self._keys.take(rows).astype(KEY_TYPES).reset_index(drop=True)
 
     def observations(self, rows: Iterable[int]) -> list[Observation]:
-        rows = list(map(int, rows))
-        columns = [self._keys[name].array for name in KEY]
-        found = [
-            Observation(production, batch, int(targetid), int(slot))
-            for production, batch, targetid, slot in ([c[row] for c in columns] for row in rows)
-        ]
-        self._rows.update(zip(found, rows, strict=True))
+        places = np.fromiter(rows, int)
+        columns = (self._keys[name].array.take(places).tolist() for name in KEY)
+        found = list(map(Observation._make, zip(*columns, strict=True)))
+        self._rows.update(zip(found, places.tolist(), strict=True))
         return found
 
     def rows_of(self, observations: Iterable[Observation]) -> dict[Observation, int]:

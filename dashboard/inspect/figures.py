@@ -1,14 +1,18 @@
 """What the screen shows, as files for a paper: light, and with nothing that is hidden."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import holoviews as hv
 import numpy as np
+import pandas as pd
 
 from fiberscope.columns import COLUMNS
 from fiberscope.dashboard.inspect import queues
 from fiberscope.dashboard.inspect.navigator import Navigator
 from fiberscope.dashboard.inspect.state import State
+from fiberscope.dashboard.inspect.view import marker, paint
 from fiberscope.dashboard.inspect.views.map_controls import colour_name, colouring_of
 from fiberscope.dashboard.inspect.views.spectrum import marks_shown, picture_shown, stretch_shown
 from fiberscope.dashboard.inspect.views.stack import stacks_shown
@@ -78,7 +82,26 @@ def _map(state: State) -> Any:
         table = table[
             table[axes.x].between(*window["xlim"]) & table[axes.y].between(*window["ylim"])
         ]
-    return partial(maps.draw_map, table, axes.x, axes.y, colour, mark, LIGHT, **window)
+
+    def draw() -> hv.Overlay:
+        drawn = maps.draw_map(table, axes.x, axes.y, colour, mark, LIGHT, **window)
+        marks = [] if colour == "LABEL" else _label_marks(state, table, [axes.x, axes.y])
+        return hv.Overlay([*drawn, *marks])
+
+    return draw
+
+
+def _label_marks(state: State, table: pd.DataFrame, axes: list[str]) -> Iterator[hv.Points]:
+    """A layer for each class. `table` is indexed by position among the points."""
+    labels, scheme = state.labels, state.labels.scheme
+    rows = state.points.rows_of(labels.of)
+    for name in (button.name for button in scheme.buttons):
+        own = [row for each, row in rows.items() if labels.verdict(each) == name]
+        if len(found := table[table.index.isin(own)].dropna(subset=axes)):
+            style = {"color": paint(scheme, LIGHT, name), "marker": marker(scheme, name), "size": 9}
+            data = {axis: found[axis].to_numpy("f8") for axis in axes}
+            data["TARGETID"] = found["TARGETID"].to_numpy().astype(str)
+            yield hv.Points(data, axes, ["TARGETID"], label=name).opts(backend="bokeh", **style)
 
 
 def _sheet(navigator: Navigator, state: State, suffix: str) -> bytes:

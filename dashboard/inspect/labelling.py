@@ -148,7 +148,8 @@ class Labelling:
 
     def _describe(self, deed: str, entry: Entry) -> str:
         where = f", in the campaign {entry.campaign}" if entry.outside else ""
-        return f"{deed} {entry.change} on {entry.observation.targetid}{where}"
+        called = self._navigator.spectra.get(entry.observation).called
+        return f"{deed} {entry.change} on {called}{where}"
 
     def _bulk_tags(self, observation: Observation) -> tuple[str, ...]:
         if not self._campaign:  # where only one's own labels are shown

@@ -18,6 +18,7 @@ from fiberscope.dashboard.runtime.spectrum_cache import LoadedSpectrum, Spectrum
 from fiberscope.errors import InputError
 from fiberscope.labels.blinding import Blinding
 from fiberscope.labels.campaign import Campaign
+from fiberscope.labels.schemes import EVERY
 from fiberscope.scanning.behind import problems_of
 from fiberscope.scanning.progress import read_progress
 from fiberscope.selecting.fields import Fields, Kind
@@ -66,7 +67,7 @@ class Navigator:
         self.campaign = session.store.campaign(name) if name else None
         self.settling = bool(self.campaign and session.arguments.get("conflicts"))
         self._roams = kind == "inspect" and not self.campaign  # can show any spectra
-        asked = None if self.campaign else session.arguments.get("scheme")
+        asked = None if self.campaign else session.arguments.get("scheme") or self._last_scheme()
         self.scheme = session.store.scheme(asked, name)
         self.spectra = SpectrumCache(self.workspace)
 
@@ -95,10 +96,10 @@ class Navigator:
 
     def open(self, state: State) -> State:
         """The state that the page's URL describes."""
-        options = url.tidy(self.session.arguments)
+        options = url.tidy(self.session.arguments | {"scheme": self.scheme.name})
         named = {name: options.pop(name) for name in url.SPECTRUM if name in options}
         if self.campaign:
-            allowed = ("campaign", "conflicts", *url.DISPLAY, *url.PER_SPECTRUM)
+            allowed = {"campaign", "conflicts", *url.DISPLAY, *url.PER_SPECTRUM} - {"scheme"}
             options = {name: text for name, text in options.items() if name in allowed}
         elif self.kind == "quasars":
             options = url.tidy(options | dict.fromkeys(url.SOURCE, "") | {"map": queues.QUASAR_MAP})
@@ -256,6 +257,11 @@ class Navigator:
         if not self._roams:
             raise Elsewhere(f"inspect?{url.query(url.tidy(source))}")
         return self._load(state, url.tidy(kept | source))
+
+    def _last_scheme(self) -> str | None:
+        """Whoever comes back finds the classes of their last label, and so their work."""
+        own = self.session.store.entries(scheme=EVERY, inspector=self.session.inspector)
+        return next((entry.scheme for entry in reversed(own) if not entry.campaign), None)
 
     def _row(self, state: State) -> dict | None:
         return spectrum.row if (spectrum := self.spectrum(state)) else None

@@ -19,10 +19,12 @@ from fiberscope.viewing.geometry import inside, nearest, stations
 from fiberscope.viewing.points import Points
 from fiberscope.workspace import Workspace
 from fiberscope.workspace.counting import Counted, count_once
+from fiberscope.workspace.lists import Lists
 
 QUASAR_MAP = "quasars"
 MAX_POINTS = 20_000_000
 PATH_STATIONS = 6
+_LISTS_OWN = "listed", "preview"  # a batch's PART, where only a list's targets were read
 
 
 class Axes(NamedTuple):
@@ -143,8 +145,13 @@ def name_batch(workspace: Workspace, options: dict[str, str]) -> dict[str, str]:
 
 
 def first_batch(workspace: Workspace) -> dict[str, str]:
-    """Where to begin: the latest night's batch with the most candidates, else the largest."""
+    """Where to begin: the latest night's batch with the most candidates, else the largest.
+
+    Where only lists' targets were scanned, it is the newest list.
+    """
     batches = _preferred(workspace.counted())
+    if (lists := Lists(workspace).newest_first()) and batches["PART"].isin(_LISTS_OWN).all():
+        return {"list": lists[0]}
     if batches.empty:
         raise InputError("Nothing has been scanned yet: run `fiberscope scan`")
     flagged = batches[batches["CANDIDATES"] > 0]

@@ -6,7 +6,7 @@ import pandas as pd
 from fiberscope.dashboard.inspect.kept_orders import is_kept, keep, kept
 from fiberscope.dashboard.inspect.queues import Queue
 from fiberscope.dashboard.inspect.state import State
-from fiberscope.labels.label import ANOMALY, observations_of
+from fiberscope.labels.label import observations_of
 from fiberscope.viewing.ranking import class_likeness
 from fiberscope.workspace import Workspace
 
@@ -33,6 +33,7 @@ def _rerank(workspace: Workspace, state: State) -> pd.DataFrame:
     }
     seen = ~blinding.hidden(keys["TARGETID"])
     keys, done = keys[seen], state.done()[seen]
-    likeness = class_likeness(workspace, keys, verdicts, state.options.get("class", ANOMALY))
+    wanted = state.options.get("class", state.labels.scheme.quoted[0])
+    likeness = class_likeness(workspace, keys, verdicts, wanted)
     order = np.argsort(np.where(done, -np.inf, -likeness), kind="stable")
     return keys.iloc[order[: done.sum() + _KEPT]]

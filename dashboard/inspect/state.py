@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -95,7 +96,7 @@ class State:
 
     def __getitem__(self, name: str) -> Hashable:
         """An attribute, or else an option ("" if it is not set)."""
-        return getattr(self, name) if hasattr(self, name) else self.options.get(name, "")
+        return getattr(self, name, self.options.get(name, ""))
 
     @property
     def layers(self) -> frozenset[str]:
@@ -127,13 +128,13 @@ class State:
     def schemes(self) -> tuple[str, ...]:
         return self.labels.schemes
 
-    @property
+    @cached_property
     def page(self) -> tuple[Observation, ...]:
         """The queue's spectra whose thumbnails are shown."""
         first = self.position - self.position % PAGE
         return tuple(self.points.observations(self.queue.rows[first : first + PAGE]))
 
-    @property
+    @cached_property
     def in_queue(self) -> bool:
         here = self.queue.rows[self.position : self.position + 1]
         return [self.current] == self.points.observations(here)

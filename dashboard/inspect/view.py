@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import cycle
 from typing import Any, ClassVar, TypeVar
 
 from bokeh.model import Model
@@ -17,6 +18,7 @@ from fiberscope.dashboard.runtime.theme import Theme
 from fiberscope.labels.schemes import Scheme
 
 _KEPT = 3  # the spectrum on screen, the next and the last
+_MARKERS = "triangle", "square", "inverted_triangle", "star", "plus", "hex"  # for each class
 
 Draw = TypeVar("Draw", bound=Callable[..., Update])
 
@@ -131,6 +133,11 @@ def paint(scheme: Scheme, theme: Theme, verdict: str | None) -> str:
     """The colour of a class."""
     colour = next((each.colour for each in scheme.buttons if each.name == verdict), "muted")
     return getattr(theme, colour, colour)
+
+
+def marker(scheme: Scheme, verdict: str) -> str:
+    """The shape of a class on the map."""
+    return dict(zip(scheme.names, cycle(_MARKERS))).get(verdict, "diamond")
 
 
 def source(*columns: str, name: str | None = None) -> ColumnDataSource:

@@ -15,6 +15,7 @@ import pyarrow as pa
 from fiberscope.columns import FROM_QUASARS, HIDDEN_COLUMNS
 from fiberscope.errors import InputError
 from fiberscope.instruments import UNKNOWN, Instrument, instrument_of
+from fiberscope.io.loose import BATCH_PREFIX
 from fiberscope.io.redrock_model import RedrockModel, redrock_model
 from fiberscope.spectra import KEY, Arm, Observation, Spectra
 from fiberscope.transitions import QUASAR_REDSHIFTS
@@ -50,6 +51,12 @@ class LoadedSpectrum:
 
     def get(self, column: str) -> Any:
         return self.row.get(column)
+
+    @property
+    def called(self) -> int | str:
+        """Its TARGETID, or its NAME if the file had none and a negative one was made up."""
+        targetid = self.observation.targetid
+        return (targetid < 0 and self.get("NAME")) or targetid
 
     @property
     def instrument(self) -> Instrument:
@@ -196,12 +203,14 @@ class SpectrumCache:
 
     def _read(self, observations: list[Observation]) -> list[LoadedSpectrum]:
         """Spectra of one batch."""
+        if len(observations) > 1 and observations[0].batch.startswith(BATCH_PREFIX):
+            return self._read_apart(observations)  # loose files each have a grid of their own
         loaded = [LoadedSpectrum(self._workspace, each, {}) for each in observations]
         try:
             spectra = self._workspace.load(pd.DataFrame(observations, columns=KEY))
         except InputError as error:
             if len(loaded) > 1:  # one bad file must not hide the spectra of the others
-                return [spectrum for each in observations for spectrum in self._read([each])]
+                return self._read_apart(observations)
             loaded[0].problem = str(error)
             return loaded
         path = self._workspace.result_path(*observations[0][:2])
@@ -215,3 +224,6 @@ class SpectrumCache:
             arms = {name: arm.take([index]) for name, arm in spectra.arms.items()}
             spectrum.spectra = Spectra(arms, _NO_COLUMNS)
         return loaded
+
+    def _read_apart(self, observations: list[Observation]) -> list[LoadedSpectrum]:
+        return [spectrum for each in observations for spectrum in self._read([each])]

@@ -1,4 +1,4 @@
-"""The filter box, and the selections that it can name. `asking.js` completes the names."""
+"""The filter box, and the selections that it can name. `filter_box.js` completes the names."""
 
 import json
 

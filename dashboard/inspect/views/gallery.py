@@ -148,7 +148,7 @@ def _page(state: State) -> tuple[int, int]:
 
 def _caption(spectrum: LoadedSpectrum) -> str:
     z = spectrum.get("Z")
-    return f"{spectrum.get('SPECTYPE') or ''} {'no redshift' if z is None else f'z {z:.2f}'}"
+    return f"{spectrum.get('SPECTYPE') or ''} {'no redshift' if z is None else f'z {z:z.2f}'}"
 
 
 def _as_observed(spectra: list[LoadedSpectrum]) -> tuple[list[Markup], str]:

@@ -15,7 +15,8 @@ _TEMPLATE = """
 {% if spectrum %}
 {% set id = spectrum.observation.targetid %}
 <div class="bar names {{ 'quasar' if spectrum.get('MODEL') }}" data-keys="Spectrum">
-  <h1 id="targetid" aria-label="TARGETID {{ id }}" title="TARGETID">{{ id }}</h1>
+  <h1 id="targetid" aria-label="TARGETID {{ id }}" title="TARGETID"
+    class="{{ 'invented' if spectrum.called != id }}">{{ id }}</h1>
   {% if spectrum.get("NAME") %}<strong class="name">{{ spectrum.get("NAME") }}</strong>{% endif %}
   <strong>{{ fit }}</strong>
   <span class="muted place">{{ place }}</span>

@@ -1,6 +1,5 @@
 """The map: an image of the points, with candidates, labels and the current spectrum marked."""
 
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from fiberscope.dashboard.inspect import queues, raster
 from fiberscope.dashboard.inspect.navigator import Navigator
 from fiberscope.dashboard.inspect.raster import Window
 from fiberscope.dashboard.inspect.state import State
-from fiberscope.dashboard.inspect.view import View, draws, limits, source
+from fiberscope.dashboard.inspect.view import View, draws, limits, marker, source
 from fiberscope.dashboard.inspect.views.map_controls import colouring_of, legend
 from fiberscope.dashboard.runtime.bridge import Update
 from fiberscope.dashboard.runtime.markup import notice
@@ -21,7 +20,6 @@ from fiberscope.viewing.geometry import nearest, stations
 
 _MARKED = 400  # candidates in view, the worst first; more would hide the map
 _TAP_REACH = 16  # pixels
-_MARKERS = "triangle", "square", "inverted_triangle", "star", "plus", "hex"  # for each class
 
 
 class MapView(View):
@@ -205,12 +203,11 @@ class MapView(View):
         (x, y), labels = self._places(state), state.labels
         rows = state.points.rows_of(each for each in labels.of if labels.verdict(each))
         verdicts, places = [str(labels.verdict(each)) for each in rows], list(rows.values())
-        markers = dict(zip(self.navigator.scheme.names, cycle(_MARKERS)))
         labelled = {
             "x": x[places].tolist(),
             "y": y[places].tolist(),
             "colour": [self.paint(verdict) for verdict in verdicts],
-            "marker": [markers.get(verdict, "diamond") for verdict in verdicts],
+            "marker": [marker(self.navigator.scheme, verdict) for verdict in verdicts],
         }
         here = list(state.points.rows_of(filter(None, [state.current])).values())
         ring = {"x": x[here].tolist(), "y": y[here].tolist()}

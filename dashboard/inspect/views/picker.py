@@ -110,6 +110,8 @@ class Picker(View):
 
     def on_batch(self, state: State, by: str) -> State:
         batches, place = self._batches(state)
+        if batches.empty:
+            return state
         batch = batches.iloc[0 if place is None else (place + int(by)) % len(batches)]
         return self.navigator.visit(state, batch=batch["BATCH"], production=batch["PRODUCTION"])
 
@@ -135,10 +137,10 @@ class Picker(View):
         )
 
     def _batches(self, state: State) -> tuple[pd.DataFrame, int | None]:
-        """All batches in order, and the place of this one."""
-        batches = self.navigator.workspace.batches().sort_values(
-            ["TILEID", "BATCH"], ignore_index=True
-        )
+        """The batches in order, but for those that only lists have, and the place of this one."""
+        batches = self.navigator.workspace.batches()
+        batches = batches[(batches["BATCH"] == state["batch"]) | ~batches["PART"].isin(["listed"])]
+        batches = batches.sort_values(["TILEID", "BATCH"], ignore_index=True)
         same = (batches["BATCH"] == state["batch"]) & (batches["PRODUCTION"] == state["production"])
         return batches, int(same.argmax()) if same.any() else None
 

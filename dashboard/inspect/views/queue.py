@@ -45,6 +45,8 @@ _ORDER = """
 </div>
 """
 
+_GALLERY = '<button class="quiet" data-gallery title="See and label many at once">Gallery</button>'
+
 _THUMBNAILS = """
 <ul class="thumbnails" aria-label="Queue">
 {% for spectrum, id, drawing, caption, verdict, tags, current in cards %}
@@ -97,7 +99,7 @@ class QueueView(View):
     @draws("choice")
     def order(self, state: State) -> Update:
         if self.navigator.campaign:
-            return Update()
+            return Update(html={"order": "" if self.navigator.settling else _GALLERY})
         order = "labels" if state["order"] == "labels" else queues.order_name(state.options)
         if state["sort"] or (state["nearest"] and not state["order"]):
             order = ""
@@ -137,7 +139,7 @@ class QueueView(View):
     def _caption(self, spectrum: LoadedSpectrum) -> str:
         """Never a bare number, which would be read as a redshift."""
         z, bal = spectrum.get("Z"), spectrum.get("BAL_PROBABILITY")
-        redshift = "" if z is None else f"z {z:.2f}"
+        redshift = "" if z is None else f"z {z:z.2f}"
         if self.navigator.kind == "quasars" and bal is not None:
             return f"{redshift} " + (f"BAL {bal:.0%}" if spectrum.get("FIT_OK") else "not fitted")
         kind = spectrum.get("KIND")

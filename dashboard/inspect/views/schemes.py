@@ -5,7 +5,7 @@ from fiberscope.dashboard.inspect.state import State
 from fiberscope.dashboard.inspect.view import View, draws
 from fiberscope.dashboard.runtime.bridge import Update
 from fiberscope.dashboard.runtime.markup import render
-from fiberscope.labels.schemes import DEFAULT, make_scheme
+from fiberscope.labels.schemes import make_scheme
 
 _FIELDS = {
     "name": ("Name", "troughs"),
@@ -16,8 +16,8 @@ _FIELDS = {
 }
 
 _TEMPLATE = """
-<button class="quiet icon" popovertarget="scheme-list" aria-label="Label scheme"
-  title="Label with other classes">▾</button>
+<button class="quiet" popovertarget="scheme-list"
+  title="Label with other classes, or make your own">Classes ▾</button>
 <div id="scheme-list" class="menu" popover role="dialog" aria-label="Label schemes">
   {% for scheme in schemes %}
   <button role="menuitem" data-action="scheme" data-name="{{ scheme.name }}"
@@ -43,8 +43,7 @@ class Schemes(View):
 
     def on_scheme(self, state: State, name: str) -> Update:
         """A page has one scheme, so that no key changes its meaning under the user's hand."""
-        chosen = "" if name == DEFAULT.name else name
-        query = state.but(options=url.tidy({**state.options, "scheme": chosen})).query
+        query = state.but(options=url.tidy({**state.options, "scheme": name})).query
         return Update(visit=f"{self.navigator.kind}?{query}")
 
     def on_new_scheme(self, state: State, name: str, classes: str, **more: str) -> Update:

@@ -1,4 +1,3 @@
-import fcntl
 import os
 import shutil
 import sys
@@ -7,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from filelock import FileLock
 
 from fiberscope.labels.store import LabelStore
 from fiberscope.scanning.scanner import scan
@@ -25,8 +25,7 @@ def scanned(tmp_path_factory):
     """Two small simulated tiles, with faults, and 300 quasars. Change only `workspace`, a copy."""
     base = tmp_path_factory.getbasetemp()
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "viewer"
-    with folder.with_suffix(".lock").open("w") as lock:  # the first worker scans for all
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with FileLock(folder.with_suffix(".lock")):  # the first worker scans for all
         if not (folder / "done").exists():
             tiles, quasars = folder / "tiles", folder / "quasars"
             simulate_tiles(tiles, count=2, fibers_per_petal=40, fault_rate=0.08, exposures=2)

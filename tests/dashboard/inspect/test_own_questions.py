@@ -18,7 +18,7 @@ def test_a_scheme_made_on_the_page_is_followed_everywhere(screen, served, store)
     page = screen.open(served.link("quasars")).page
     first = screen.targetid
     screen.press("a", "k")
-    screen.click("Label scheme")
+    screen.click("Classes ▾")
     form = page.get_by_role("form", name="New scheme")
     for name, text in {
         "Name": "troughs",
@@ -50,7 +50,7 @@ def test_a_scheme_made_on_the_page_is_followed_everywhere(screen, served, store)
     export = pd.read_csv(screen.download("Labels as CSV"))
     assert sorted(export["LABEL"]) == ["<b>broad", "<b>broad", "narrow"]
 
-    screen.click("Label scheme")
+    screen.click("Classes ▾")
     with page.expect_navigation():
         page.get_by_role("menuitem", name="bal-type").click()
     screen.settle().press("1")

@@ -45,6 +45,10 @@ def test_each_figure_is_saved_as_it_is_shown(screen, served, store):
     places = saved(screen, "map", "csv")
     assert len(places) == len(store.workspace.map("quasars"))
     assert places.query("LAYER == 'Anomaly'")["TARGETID"].tolist() == [labelled]
+    screen.page.evaluate("fiberscope.send('set', { colour: 'Z' })")  # they are marks on any other
+    assert saved(screen, "map", "csv").query("LAYER == 'Anomaly'")["TARGETID"].tolist() == [
+        labelled
+    ]
     assert saved(screen, "stack", "png").startswith(b"\x89PNG")
 
 
