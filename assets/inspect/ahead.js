@@ -1,6 +1,7 @@
 // The next spectrum is drawn ahead of time, in a twin of the plot that lies hidden under it. When
 // the server says to turn to it, the twin is uncovered, at no cost, while the plot catches up.
 {
+  const PAINTING = 10; // ms left to the browser's other threads, which put the frame on screen
   const area = document.getElementById("spectrum");
   const holder = document.getElementById("twin"); // "ready" once it shows what is `ahead`
   let twin = null; // the promise of its view
@@ -27,7 +28,7 @@
     holder.classList.remove("ready");
     if (!painted) return fiberscope.setModels(models);
     area.classList.add("turning");
-    await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+    await new Promise((done) => requestAnimationFrame(() => setTimeout(done, PAINTING)));
     fiberscope.setModels(models);
     const plot = Bokeh.index.get_one(Bokeh.documents[0].get_model_by_name("spectrum"));
     covered = plot.ready.then(() => area.classList.remove("turning"));

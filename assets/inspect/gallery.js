@@ -23,7 +23,7 @@ if (document.getElementById("gallery-window")) {
   document.addEventListener("click", ({ target }) => {
     if (target.closest("[data-gallery]")) {
       target.closest("[popover]")?.hidePopover();
-      fiberscope.send("set", { gallery: size ?? "48" });
+      fiberscope.send("gallery", { size: size ?? "48" });
       open();
     } else if (target.closest("#gallery-window [data-close]")) gallery.close();
     const spectrum = target.closest("#gallery-window .thumbnail")?.dataset.spectrum;

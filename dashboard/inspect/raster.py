@@ -158,9 +158,8 @@ def _spread(image: np.ndarray, radius: float) -> np.ndarray:
     grown = np.pad(image, reach)
     rows, columns = np.nonzero(image)
     values = image[rows, columns]
-    for down, across in np.argwhere(
-        np.hypot(*np.ogrid[-reach : reach + 1, -reach : reach + 1]) <= radius
-    ):
+    distances = np.hypot(*np.ogrid[-reach : reach + 1, -reach : reach + 1])
+    for down, across in np.argwhere(distances <= min(radius, reach + 0.45)):  # or it is square
         place = rows + down, columns + across
         grown[place] = np.maximum(grown[place], values)
     return np.ascontiguousarray(grown[reach:-reach, reach:-reach])

@@ -27,7 +27,7 @@ from fiberscope.errors import InputError
 
 _log = logging.getLogger(__name__)
 _DRAWING = 0.04  # seconds left to a browser that shares the server's few cores
-_TURNING = 0.015  # likewise, to show a spectrum that it has drawn ahead
+_TURNING = 0.025  # likewise, to show a spectrum that it has drawn ahead
 _FOREMOST = "spectrum", "label"  # the areas that change together with the spectrum
 _ASSETS = (
     "inspect/inspect.css",

@@ -77,6 +77,9 @@ class Gallery(View):
     area = "list"
     frame = _FRAME
 
+    def on_gallery(self, state: State, size: str) -> State:
+        return self.navigator.change(state.but(status=""), gallery=size)
+
     def on_gallery_page(self, state: State, by: str) -> State:
         first, size = _page(state)
         return self.navigator.at(state.but(status=""), first + int(by) * size)

@@ -61,7 +61,7 @@ _TEMPLATE = """
     <button type="button" class="quiet icon" data-copy="trial-z" data-key="Z"
       aria-label="Use the trial redshift" title="Take the trial redshift as correct">↧</button>
     <select name="spectype" data-key="y" aria-label="Corrected class">
-      <option value="">Class</option>
+      <option value="">Correct class</option>
       {% for name in classes %}
       <option {{ "selected" if name == label.spectype }}>{{ name }}</option>
       {% endfor %}

@@ -8,6 +8,8 @@ from fiberscope.dashboard.inspect.views.export import FORMATS, download
 from fiberscope.dashboard.runtime import selections
 from fiberscope.dashboard.runtime.bridge import Update
 
+_SHAPES = {"lasso": "lasso", "path": "path", "nearest": "more like this"}
+
 _TEMPLATE = """
 <div class="bar wraps chips">
   {% for name, text in chips.items() %}
@@ -66,7 +68,7 @@ class Selection(View):
     @draws("queue")
     def selection(self, state: State) -> Update:
         chips = {name: f"{name} {state[name]}" for name in (*url.FILTERS, "cluster") if state[name]}
-        chips |= {name: name for name in ("lasso", "path", "nearest") if state[name]}
+        chips |= {name: title for name, title in _SHAPES.items() if state[name]}
         if where := state.options.get("where"):
             chips["where"] = where if len(where) <= 44 else f"{where[:42]}…"
         return self.fill(_TEMPLATE, chips=chips, count=len(state.queue), formats=FORMATS)

@@ -1,5 +1,8 @@
 """The selected quasars' stack against everyone else's, or the stacks along a path."""
 
+from functools import lru_cache
+from typing import Any
+
 import numpy as np
 from bokeh.events import DoubleTap
 from bokeh.models import CustomJS
@@ -14,6 +17,9 @@ from fiberscope.dashboard.plot.stacks import draw_stacks
 from fiberscope.dashboard.runtime.bridge import Update
 from fiberscope.dashboard.runtime.markup import render
 from fiberscope.dashboard.runtime.theme import Theme
+from fiberscope.labels.label import key_frame
+from fiberscope.spectra import Observation
+from fiberscope.viewing.points import Points
 from fiberscope.viewing.stacking import NOTHING, Stack, stack_quasars
 from fiberscope.workspace import Workspace
 
@@ -26,6 +32,16 @@ _LEGEND = """
 """
 
 
+def _stack(workspace: Workspace, points: Points, rows: np.ndarray) -> Stack:
+    return _read_stack(workspace, tuple(points.observations(rows)), workspace.version())
+
+
+@lru_cache(maxsize=32)
+def _read_stack(workspace: Workspace, quasars: tuple[Observation, ...], version: Any) -> Stack:
+    """A new order, or another visitor, has the same sample."""
+    return stack_quasars(workspace, key_frame(quasars))
+
+
 def stacks_shown(
     workspace: Workspace, state: State, theme: Theme
 ) -> tuple[dict[str, Stack], list[str], float, str]:
@@ -34,10 +50,7 @@ def stacks_shown(
     if state["path"]:
         groups = queues.path_groups(points, state.options)
         shades = np.linspace(30, len(theme.ramp) - 1, len(groups)).astype(int)
-        stacks = {
-            str(stop): stack_quasars(workspace, points.keys(rows))
-            for stop, rows in enumerate(groups, 1)
-        }
+        stacks = {str(stop): _stack(workspace, points, rows) for stop, rows in enumerate(groups, 1)}
         note = f"up the plot along the path; the {len(groups[0])} nearest to each stop"
         return stacks, [theme.ramp[shade] for shade in shades], _PATH_FACTOR, note
     chosen = np.zeros(len(points), bool)
@@ -51,7 +64,7 @@ def stacks_shown(
     stacks, colours = {}, []
     for rows, name, colour in zip(groups, names, (theme.red, theme.blue), strict=True):
         if len(rows):
-            stack = stack_quasars(workspace, points.keys(rows[:SAMPLE]))
+            stack = _stack(workspace, points, rows[:SAMPLE])
             stacks[f"{name} ({stack.size} of {len(rows):,})"] = stack
             colours.append(colour)
     return stacks, colours, 1, "mean flux; dashed: continuum"

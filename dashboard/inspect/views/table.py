@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from fiberscope.columns import FROM_LATENT_MAP, STORED_SCHEMA
 from fiberscope.dashboard.inspect import options as url
 from fiberscope.dashboard.inspect.navigator import Navigator, token
 from fiberscope.dashboard.inspect.queues import Queue
@@ -22,6 +23,7 @@ _USUAL = {
     "quasars": "TARGETID QSO_Z QSO_SNR BAL_PROBABILITY BAL_TYPE CLUSTER",
 }
 _MOST_COLUMNS = 40
+_STORED = {*STORED_SCHEMA.names, *(column.name for column in FROM_LATENT_MAP)}
 _NUMBERS = Kind.NUMBER, Kind.WHOLE
 
 _TEMPLATE = """
@@ -93,10 +95,11 @@ class Table(View):
         fields, first = self.navigator.fields(), state.position - state.position % ROWS
         columns = self._columns(state, fields)
         # What is stored is read once for a page; the rest changes as people label.
-        stored = tuple(field.name for field in columns if not field.read)
+        stored = tuple(field.name for field in columns if field.name in _STORED)
         cells = self._cells(state.points, state.queue, first, stored, state.revision)
         shown = state.queue.rows[first : first + ROWS]
-        cells = cells | _texts(fields, [f for f in columns if f.read], state.points.keys(shown))
+        if others := [field for field in columns if field.name not in stored]:
+            cells = cells | _texts(others, fields.values(others, state.points.keys(shown)))
         rows = [
             (
                 token(each),
@@ -135,12 +138,14 @@ class Table(View):
     def _read_cells(
         self, points: Points, queue: Queue, first: int, names: tuple[str, ...], revision: int
     ) -> dict[str, list[str]]:
-        fields, keys = self.navigator.fields(), points.keys(queue.rows[first : first + ROWS])
-        return _texts(fields, [fields[name] for name in names], keys)
+        fields, rows = self.navigator.fields(), queue.rows[first : first + ROWS]
+        values = {name: points.column(name).take(rows) for name in names if points.has(name)}
+        if lacking := [fields[name] for name in names if name not in values]:
+            values |= fields.values(lacking, points.keys(rows))
+        return _texts([fields[name] for name in names], values)
 
 
-def _texts(fields: Fields, columns: list[Field], keys: pd.DataFrame) -> dict[str, list[str]]:
-    values = fields.values(columns, keys)
+def _texts(columns: list[Field], values: dict[str, pd.Series]) -> dict[str, list[str]]:
     return {
         field.name: [_text(value, field.kind) for value in values[field.name].tolist()]
         for field in columns

@@ -40,9 +40,20 @@ def test_a_blind_inspector_is_sent_no_score_and_no_other_label(screen, served, s
         secret = Label("Anomaly", comment="bobs-secret")
         store.add(observation, secret, inspector="bob", campaign="dark")
     screen.open(served.link("inspect", campaign="dark", order="score", colour="SCORE"))
-    for observation in sample.strata:
-        assert screen.targetid == observation.targetid
+    order = [observation.targetid for observation in sample.strata]
+    for targetid in order[:3]:
+        assert screen.targetid == targetid
         screen.press("f", "s")
+    screen.click("Gallery")
+    cards = screen.page.locator("#gallery-window .thumbnail")
+    assert cards.evaluate_all("(all) => all.map((each) => each.title)") == list(map(str, order))
+    assert cards.locator("rect").count() == 0  # it would shade the fault
+    assert cards.locator("b").all_text_contents() == ["Average"] * 3 + [""] * (len(order) - 3)
+    screen.click("Label the rest")
+    screen.page.select_option("#label-rest [name=verdict]", "Average")
+    screen.click("Confirm")
+    screen.press("Escape")
+    assert screen.labels(store, "dark") == dict.fromkeys(order, Label("Average"))
     assert screen.text("Tally").startswith(f"Anomaly 0/{len(sample)} ")
     expect(screen.page.get_by_role("link", name="All done")).to_be_visible()
 

@@ -127,6 +127,14 @@ def test_an_open_page_follows_new_scans_and_keeps_its_spectrum(workspace, tmp_pa
     assert after.in_queue and after.revision == state.revision
 
 
+def test_whoever_comes_back_has_the_scheme_of_their_last_label(workspace):
+    store, state = LabelStore(workspace), opened(workspace, "tile=8")[1]
+    store.add(state.current, "HiBAL", inspector="ann", scheme="bal-type")
+    store.add(state.current, "Anomaly", inspector="bob")
+    assert opened(workspace, "tile=8")[0].scheme.name == "bal-type"
+    assert opened(workspace, state.query)[0].scheme.name == "anomaly"  # a link keeps its own
+
+
 def test_an_empty_workspace_says_to_scan(tmp_path):
     assert "fiberscope scan" in opened(Workspace(tmp_path, create=True), "")[1].obstacle
 

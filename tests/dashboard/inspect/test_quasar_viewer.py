@@ -92,6 +92,7 @@ def test_the_suggestion_is_offered_and_redrocks_next_fit_is_refitted(screen, ser
     page = screen.open(served.link("inspect", targetid=targetid)).page
     screen.click(f"Try {suggested:.3f}")
     assert float(screen.read("#trial-z", "value")) == pytest.approx(suggested, abs=1e-4)
+    assert [suggested, peak()] == pytest.approx([true_z, true_z], abs=0.01)
     screen.press("=")
     assert peak() != pytest.approx(true_z, abs=0.03)
     screen.press("@")
