@@ -187,7 +187,7 @@ class Points:
 
     def observations(self, rows: Iterable[int]) -> list[Observation]:
         places = np.fromiter(rows, int)
-        columns = (self._keys[name].array.take(places).tolist() for name in KEY)
+        columns = (np.asarray(self._keys[name].array.take(places)).tolist() for name in KEY)
         found = list(map(Observation._make, zip(*columns, strict=True)))
         self._rows.update(zip(found, places.tolist(), strict=True))
         return found

@@ -140,7 +140,7 @@ def rasterise(
     elif not colouring.highest:
         image[filled] = np.round(total[filled] / count[filled])
     # Dots are as large as they can be without running together.
-    room = np.sqrt(width * height / max(np.count_nonzero(image), 1))
+    room = np.sqrt(width * height / max(int(np.count_nonzero(image)), 1))
     return _spread(image, min(0.3 * room, 4.0) * ratio)
 
 

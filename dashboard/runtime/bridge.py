@@ -1,6 +1,6 @@
 """The channel between a screen's Python and its page.
 
-Everything that one action changes travels as one message, so the page never shows one spectrum's
+A spectrum's plot, heading and form change in one message, so the page never shows one spectrum's
 plot under another's name.
 """
 

@@ -37,6 +37,11 @@ def test_a_maps_points_get_their_own_stored_values(workspace, rows, monkeypatch)
     found = Points.of_map(workspace, "some")
     assert found.column("FIBER").tolist() == table["FIBER"].tolist()
     pd.testing.assert_frame_equal(found.keys(np.arange(len(table))), table[KEY])
+    # A database would take NumPy's integers for bytes.
+    assert {type(part) for key in found.observations(range(len(table))) for part in key} <= {
+        str,
+        int,
+    }
 
 
 def test_a_spectrum_that_is_no_longer_scanned_has_nulls(workspace):
