@@ -18,7 +18,6 @@ from fiberscope.dashboard.runtime.spectrum_cache import LoadedSpectrum, Spectrum
 from fiberscope.errors import InputError
 from fiberscope.labels.blinding import Blinding
 from fiberscope.labels.campaign import Campaign
-from fiberscope.labels.schemes import EVERY
 from fiberscope.scanning.behind import problems_of
 from fiberscope.scanning.progress import read_progress
 from fiberscope.selecting.fields import Fields, Kind
@@ -67,7 +66,9 @@ class Navigator:
         self.campaign = session.store.campaign(name) if name else None
         self.settling = bool(self.campaign and session.arguments.get("conflicts"))
         self._roams = kind == "inspect" and not self.campaign  # can show any spectra
-        asked = None if self.campaign else session.arguments.get("scheme") or self._last_scheme()
+        asked = None
+        if not self.campaign:  # whoever comes back finds their classes, and so their work
+            asked = session.arguments.get("scheme") or session.store.last_scheme(session.inspector)
         self.scheme = session.store.scheme(asked, name)
         self.spectra = SpectrumCache(self.workspace)
 
@@ -257,11 +258,6 @@ class Navigator:
         if not self._roams:
             raise Elsewhere(f"inspect?{url.query(url.tidy(source))}")
         return self._load(state, url.tidy(kept | source))
-
-    def _last_scheme(self) -> str | None:
-        """Whoever comes back finds the classes of their last label, and so their work."""
-        own = self.session.store.entries(scheme=EVERY, inspector=self.session.inspector)
-        return next((entry.scheme for entry in reversed(own) if not entry.campaign), None)
 
     def _row(self, state: State) -> dict | None:
         return spectrum.row if (spectrum := self.spectrum(state)) else None
