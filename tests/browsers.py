@@ -6,6 +6,8 @@ import sys
 NAMES = "chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome"
 ADVICE = "No browser on PATH, so the browser tests are skipped: apt-get install chromium"
 FIREFOX_ADVICE = "No Firefox on PATH, so its tests are skipped: apt-get install firefox-esr"
+# Or each new window would start two hidden pages for its address bar.
+FLAGS = ["--disable-gpu", "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup"]
 
 
 def find_browser(names=NAMES):

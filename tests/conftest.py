@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from fiberscope.processes import collect_seldom
-from tests.browsers import ADVICE, find_browser
+from tests.browsers import ADVICE, FLAGS, find_browser
 
 pytest_plugins = ["tests.labels.fixtures", "tests.spenderq.fixtures"]
 
@@ -44,7 +44,7 @@ def browser():
         pytest.skip(ADVICE)
     expect.set_options(timeout=60_000)  # for a loaded machine
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+        yield playwright.chromium.launch(executable_path=program, args=FLAGS)
 
 
 @pytest.fixture
