@@ -1,7 +1,8 @@
 """A map's points as one small image, however many they are."""
 
+import threading
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from fiberscope.viewing.points import Points
 # In an image, 0 is empty, 1 is a point without a colour, and the palette begins at 2.
 _NO_COLOUR, _FIRST_COLOUR = 1, 2
 _SHADES = 64
-_AT_ONCE = 2**16  # points, which stay in the processor's cache from step to step
+_compiling = threading.Lock()
 
 
 class Window(NamedTuple):
@@ -115,39 +116,53 @@ def rasterise(
         pixels: Its width and height on the page, and the screen's pixels to each of those.
     """
     width, height, ratio = pixels
-    columns, rows = round(width * ratio), round(height * ratio)
+    size = round(width * ratio), round(height * ratio)
     codes = np.full(len(x), _FIRST_COLOUR, "u1") if colouring.codes is None else colouring.codes
     if chosen is not None:
         every, codes = codes, np.full(len(x), _NO_COLOUR, "u1")
         codes[chosen] = every[chosen]
-    # A margin of one pixel takes the points that are out of view.
-    shape = rows + 2, columns + 2
-    image, count = np.zeros(np.prod(shape), "u1"), np.zeros(np.prod(shape), int)
-    total = np.zeros_like(count)
-    for start in range(0, len(x), _AT_ONCE):
-        part = slice(start, start + _AT_ONCE)
-        cells = _cells(y[part], *window[2:], rows) * np.int32(shape[1])
-        cells += _cells(x[part], *window[:2], columns)
-        np.maximum.at(image, cells, codes[part])
-        if colouring.codes is None or not colouring.highest:
-            coloured = codes[part] != _NO_COLOUR
-            np.add.at(count, cells, coloured.astype(int))
-            np.add.at(total, cells, (codes[part] * coloured).astype(int))
-    image, count, total = (each.reshape(shape)[1:-1, 1:-1] for each in (image, count, total))
-    filled = count > 0
-    if colouring.codes is None:
-        image[filled] = coded((_SHADES - 1) * np.log(count[filled]) / np.log(max(count.max(), 2)))
-    elif not colouring.highest:
-        image[filled] = np.round(total[filled] / count[filled])
+    warm_up()
+    image, count, mean = _binned(x, y, codes, window, size)
+    if colouring.codes is None or not colouring.highest:
+        if not (coloured := codes != _NO_COLOUR).all():
+            _, count, mean = _binned(x[coloured], y[coloured], codes[coloured], window, size)
+        filled = count > 0
+        if colouring.codes is None:
+            scale = (_SHADES - 1) / np.log(max(count.max(), 2))
+            image[filled] = coded(scale * np.log(count[filled]))
+        else:
+            image[filled] = mean[filled].round()
     # Dots are as large as they can be without running together.
     room = np.sqrt(width * height / max(int(np.count_nonzero(image)), 1))
     return _spread(image, min(0.3 * room, 4.0) * ratio)
 
 
-def _cells(values: np.ndarray, low: float, high: float, count: int) -> np.ndarray:
-    """The pixel of each value, from 1 to `count`; 0 or `count + 1` if it is outside, or NaN."""
-    places = (values - np.float32(low)) * np.float32(count / (high - low or 1)) + np.float32(1)
-    return np.fmin(np.fmax(places, 0, out=places), count + 1, out=places).astype("i4")
+def _binned(
+    x: np.ndarray, y: np.ndarray, codes: np.ndarray, window: Window, size: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pixel's highest code, its number of points and their mean code.
+
+    Every colouring takes this one reduction, as Datashader compiles each afresh in each process.
+    """
+    import datashader as ds  # takes a second to import
+
+    frame = pd.DataFrame({"x": x, "y": y, "code": codes}, copy=False)
+    reduction = ds.summary(highest=ds.max("code"), points=ds.count("code"), mean=ds.mean("code"))
+    found = ds.Canvas(*size, window[:2], window[2:]).points(frame, "x", "y", reduction)
+    highest, points, mean = (found[name].to_numpy() for name in ("highest", "points", "mean"))
+    return np.nan_to_num(highest).astype("u1"), points, mean
+
+
+def warm_up() -> None:
+    """Have Datashader compile its kernel, once, or wait for the thread that is doing so."""
+    with _compiling:
+        _compile()
+
+
+@cache
+def _compile() -> None:
+    places = np.zeros(2, "f4")
+    _binned(places, places, coded(places), Window(0.0, 1.0, 0.0, 1.0), (2, 2))
 
 
 def _spread(image: np.ndarray, radius: float) -> np.ndarray:

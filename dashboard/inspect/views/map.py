@@ -1,4 +1,4 @@
-"""The map: an image of the points, with candidates, labels and the current spectrum marked."""
+"""The map: datashaded points, with candidates, labels and the current spectrum marked."""
 
 from typing import Any
 

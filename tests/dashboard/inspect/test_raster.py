@@ -11,7 +11,7 @@ WINDOW, PIXELS = Window(0.0, 1.0, 0.0, 0.5), (32, 16, 1)
 
 @pytest.fixture
 def cloud():
-    """More points than are binned at once. Some are out of view, or have no place or shade."""
+    """Points, of which some are out of view, or have no place or shade."""
     rng = np.random.default_rng(0)
     x, y = ((rng.integers(-20, 150, (2, 200_000)) + 0.5) / 128).astype("f4")
     shades = rng.integers(0, 1 + 50 * np.abs(x)).astype("f4")
