@@ -1,6 +1,6 @@
 """Survey, a click on it, and a campaign's sample, on a generated workspace of DR2's size.
 
-usage: python -m benchmarks.survey WORKDIR [--tiles 14199] [--command FIBERSCOPE]
+usage: python -m benchmarks.survey WORKDIR [--tiles 14199] [--only PART...] [--command FIBERSCOPE]
 """
 
 import argparse
@@ -20,9 +20,13 @@ from fiberscope import Survey
 from tests.browsers import find_browser
 from tests.serving import FIBERSCOPE, PATIENCE, Served, serving
 
+PARTS = ["visits", "clicks", "samples"]
 VISITS = {"first": {}, "again": {}, "other_selection": {"selection": "fof"}}
 CLICKS = {"fiber": {"fiber": 1234}, "petal": {"petal": 3, "program": "bright"}}
 SAMPLES = {"random": "--random 400", "stratified": "--random 400 --stratify program"}
+_FOUR_DRAWN = "document.querySelectorAll('.plot[data-drawn]').length >= 4"
+_ALL_DRAWN = "!document.querySelector('.plot:not([data-drawn])')"
+_QUEUED = r"/\b1\s+of\s+[\d,]{3,}/.test(document.querySelector('[data-slot=queue]').textContent)"
 
 
 @contextmanager
@@ -36,38 +40,43 @@ def timing(figures: dict, name: str, server: psutil.Process) -> Iterator[None]:
     figures[f"{name}_server_cpu_s"] = round(sum(server.cpu_times()[:2]) - spent, 2)
 
 
-def browse(page: Page, served: Served) -> dict:
-    figures, server = {}, psutil.Process(served.process.pid)
-    time.sleep(2.5)  # a server waits so long for a visitor before it warms up
+def visits(page: Page, served: Served, server: psutil.Process, figures: dict) -> None:
     for visit, query in VISITS.items():
         with timing(figures, f"{visit}_all_plots", server):
             started = time.perf_counter()
             page.goto(served.link("survey", **query))
-            page.locator(".plot[data-drawn]").nth(3).wait_for()
+            page.wait_for_function(_FOUR_DRAWN)
             figures[f"{visit}_four_plots_s"] = round(time.perf_counter() - started, 2)
-            page.locator(".plot").last.and_(page.locator("[data-drawn]")).wait_for()
+            page.wait_for_function(_ALL_DRAWN)
+
+
+def clicks(page: Page, served: Served, server: psutil.Process, figures: dict) -> None:
+    """From following a point's link until Inspect has its queue."""
     for name, query in CLICKS.items():
         with timing(figures, f"click_{name}", server):
             page.goto(served.link("inspect", show="candidates", **query))
-            page.get_by_text(re.compile(r"\b1\s+of\s+[\d,]{3,}")).first.wait_for()
-    status = Path(f"/proc/{server.pid}/status").read_text()
-    return figures | {
-        "server_peak_gb": round(int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1e6, 2)
-    }
+            page.wait_for_function(_QUEUED)
 
 
-def measure(folder: Path, tiles: int, command: str = FIBERSCOPE) -> dict:
+def measure(folder: Path, tiles: int, parts: list[str], command: str) -> dict:
     """Another installation's `command` needs the workspace there already, in its own format."""
-    workspace = folder / f"survey-{tiles}"
+    workspace, figures = folder / f"survey-{tiles}", {}
     if command == FIBERSCOPE:
         Survey(generate(workspace, tiles)).prepare()  # as a scan does
     serve = [command, "serve", "-w", str(workspace), "--port", "0", "--no-browser"]
-    with serving(workspace, command=serve) as served, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=find_browser(), args=["--disable-gpu"])
-        page = browser.new_page(viewport={"width": 1440, "height": 900})
-        page.set_default_timeout(PATIENCE * 1000)
-        figures = browse(page, served)
-    for name, options in SAMPLES.items():
+    if walks := [walk for walk in (visits, clicks) if walk.__name__ in parts]:
+        with serving(workspace, command=serve) as served, sync_playwright() as playwright:
+            browser = playwright.chromium.launch(
+                executable_path=find_browser(), args=["--disable-gpu"]
+            )
+            page = browser.new_page(viewport={"width": 1440, "height": 900})
+            page.set_default_timeout(PATIENCE * 1000)
+            time.sleep(2.5)  # a server waits so long for a visitor before it warms up
+            for walk in walks:
+                walk(page, served, psutil.Process(served.process.pid), figures)
+            status = Path(f"/proc/{served.process.pid}/status").read_text()
+        figures["server_peak_gb"] = round(int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1e6, 2)
+    for name, options in SAMPLES.items() if "samples" in parts else ():
         create = f"campaign create {name}-{time.time_ns()} {options}".split()
         started = time.perf_counter()
         subprocess.run([command, *create, "-w", workspace], check=True, stdout=subprocess.DEVNULL)
@@ -79,5 +88,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workdir", type=Path)
     parser.add_argument("--tiles", type=int, default=14199)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--command", default=FIBERSCOPE)
     print(json.dumps(measure(*vars(parser.parse_args()).values())))

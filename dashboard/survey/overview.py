@@ -117,7 +117,7 @@ class Overview:
 
     @cached_property
     def cards(self) -> list[Card]:
-        return [*self._charts(), *self._audit()]
+        return [*self.charts(), *self._audit()]
 
     def _lists(self) -> Markup:
         survey = self.survey
@@ -134,7 +134,7 @@ class Overview:
             statuses=STATUSES,
         )
 
-    def _charts(self) -> Iterator[Card]:
+    def charts(self) -> Iterator[Card]:
         for chart in charts_of(self.survey).values():
             if self.blinding and "FIBER" in chart.picks:
                 continue  # with few tiles, a fiber is one spectrum

@@ -1,55 +1,52 @@
-"""The Survey screen: where the candidates are, across everything scanned."""
+"""The Survey screen: where the candidates are, across everything scanned.
 
-import asyncio
+Its plots need no server, so each is drawn once, and sent to every visitor as JSON.
+"""
+
+import json
 import logging
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
-from functools import lru_cache
+import re
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import panel as pn
+from bokeh.embed import json_item
 from markupsafe import Markup
 
 from fiberscope.auditing.results import AUDIT_FILE
-from fiberscope.dashboard.runtime.markup import asset, html, notice, render
+from fiberscope.dashboard.plot.saving import figure_file
+from fiberscope.dashboard.runtime.bridge import Bridge, Update
+from fiberscope.dashboard.runtime.downloads import FIGURE_FORMATS
+from fiberscope.dashboard.runtime.markup import notice, render
 from fiberscope.dashboard.runtime.session import Session
-from fiberscope.dashboard.survey.board import Board, Plots, plots_of
+from fiberscope.dashboard.runtime.shell import Layout
+from fiberscope.dashboard.runtime.theme import LIGHT, Theme
 from fiberscope.dashboard.survey.overview import SELECTION_NAMES, Card, Overview
-from fiberscope.dashboard.survey.saver import FigureSaver
 from fiberscope.errors import InputError
 from fiberscope.survey.comparison import comparison_path
 from fiberscope.survey.rates import Survey
 
 _log = logging.getLogger(__name__)
-_REFRESH = 5000  # ms between looks for newly scanned tiles
-_FIRST_CARDS = 4  # a first screenful, shown while the rest are drawn
-_DRAWING = ThreadPoolExecutor(1, "survey")  # in turn, so that no table is worked out twice
-_STYLES = [str(asset("survey/survey.css"))]
-# By its name in the URL: a menu's title, its width, and its fixed entries, the default first.
-_MENUS = {
-    "production": ("Production", 120, {"": "All"}),
-    "night": ("Night", 110, {"": "All"}),
-    "everything": ("Count", 135, {"": "Each tile once", "1": "Every batch"}),
-    "selection": ("Selection", 290, SELECTION_NAMES),
-}
-_KEEP_IN_URL = """
-const url = new URL(location)
-if (cb_obj.value) url.searchParams.set(name, cb_obj.value)
-else url.searchParams.delete(name)
-history.replaceState(null, "", url)
-"""
+_DRAWING = ThreadPoolExecutor(1, "survey")  # in turn, so that nothing is worked out twice
+_HEAD_START = 4  # plots, drawn while the browser loads its scripts
 
 
-@dataclass
-class _Drawing:
-    batches: pd.DataFrame
-    survey: Survey | None = None
-    text: Markup = field(default_factory=Markup)
-    cards: list[Card] = field(default_factory=list)
-    plots: Plots = field(default_factory=list)
-    later_plots: Future | None = None
+class _Choices(NamedTuple):
+    """The menus' values, under their names in the URL."""
+
+    production: str
+    night: str
+    everything: str
+    selection: str
+
+    @classmethod
+    def of(cls, query: Mapping[str, Any]) -> "_Choices":
+        return cls(*(str(query.get(name, "")) for name in cls._fields))
 
 
 class SurveyScreen:
@@ -57,119 +54,116 @@ class SurveyScreen:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._menus = {name: _menu(name, session.arguments.get(name, "")) for name in _MENUS}
-        for menu in self._menus.values():
-            menu.param.watch(self._refresh, "value")
-        self._title = html("<h1>Survey</h1>").clone(align="end", margin=5)
-        header = pn.Row(self._title, *self._menus.values(), **_classed("choices"))
-        waiting = notice("Counting", "The first look at a large workspace takes some seconds.")
-        self._board = Board(margin=5, **_classed("board"))
-        self._board.show(waiting)
-        self._saver = FigureSaver(**_classed("choices", "saver"))
-        self.layout = pn.Column(
-            header, self._board, self._saver.layout, sizing_mode="stretch_width"
-        )
-        self._drawn: Any = None
-        self._shown: _Drawing | None = None
-        self._head_start = _DRAWING.submit(self._draw)  # while the browser loads its scripts
-        pn.state.onload(self._start)
+        self._state: Any = None
+        self._cards: list[Card] = []
+        self._saver = Markup()
+        self.bridge = Bridge(pn.state.curdoc, partial(_DRAWING.submit, self._handle))
+        _DRAWING.submit(self._prepare, _Choices.of(session.arguments))
 
-    async def _start(self) -> None:
-        # Only now: what changes before the browser has the document may never reach it.
-        pn.state.add_periodic_callback(self._refresh, _REFRESH)  # type: ignore[arg-type]
-        await self._show(self._head_start)
+    def _prepare(self, choices: _Choices) -> None:
+        """What fails here fails again when the page asks, and is then explained."""
+        for card in islice(self._overview(choices).charts(), _HEAD_START):
+            _plot(card, self._session.theme)
 
-    async def _refresh(self, *_events: Any) -> None:
-        await self._show(_DRAWING.submit(self._draw))
-
-    def _draw(self) -> _Drawing | None:
-        """What to show, if that has changed. Not on the event loop, as others may be labelling."""
-        workspace = self._session.workspace
-        batches, choices = workspace.batches(), [each.value for each in self._menus.values()]
-        scans = hash(tuple(batches["STAMP"].tolist()))
-        files = comparison_path(workspace), workspace.path / AUDIT_FILE
-        times = [file.exists() and file.stat().st_mtime_ns for file in files]
-        state = scans, choices, times, self._session.store.campaigns()
-        if state == self._drawn:
-            return None
-        drawing = _Drawing(batches)
+    def _handle(self, message: dict[str, Any]) -> None:
         try:
-            drawing.survey = _survey(workspace.path, scans, *choices)
-            if drawing.survey.tiles.empty:
-                raise InputError("Nothing is scanned: run `fiberscope scan`; this page will follow")
-            overview = Overview(drawing.survey, self._session)
-            drawing.text, drawing.cards = overview.html(), overview.cards
-            cards, theme = list(enumerate(drawing.cards)), self._session.theme
-            drawing.plots = plots_of(cards[:_FIRST_CARDS], theme)
-            drawing.later_plots = _DRAWING.submit(plots_of, cards[_FIRST_CARDS:], theme)
-        except InputError as error:
-            drawing.text = notice("Nothing to show", str(error))
-        self._drawn = state
-        return drawing
-
-    async def _show(self, pending: Future) -> None:
-        try:
-            if drawing := await asyncio.wrap_future(pending):
-                await self._fill(drawing)
+            if "save" in message:
+                self._save(message["save"]["figure"], message["save"]["format"])
+            else:
+                self._look(_Choices.of(message["look"]))
         except Exception:
             _log.exception("Survey could not be drawn")
-            self._drawn = None
-            self._board.show(notice("Something went wrong", "See the server's log."))
+            self._state = None
+            failure = notice("Something went wrong", "See the server's log.")
+            self.bridge.send(Update({"board": failure}))
 
-    async def _fill(self, drawing: _Drawing) -> None:
-        self._shown, survey = drawing, drawing.survey
-        with pn.io.hold():
-            self._offer(drawing)
-            title = f"Survey: {survey.title}" if survey else "Survey"
-            self._title.object = str(render("<h1>{{ title }}</h1>", title=title))
-            self._board.show(drawing.text, drawing.plots)
-            self._saver.offer(drawing.cards)
-        later = await asyncio.wrap_future(drawing.later_plots) if drawing.later_plots else []
-        if self._shown is drawing:
-            self._board.complete(later)
+    def _look(self, choices: _Choices) -> None:
+        """Draw the page anew, if anything that it shows has changed."""
+        workspace = self._session.workspace
+        files = comparison_path(workspace), workspace.path / AUDIT_FILE
+        times = [file.exists() and file.stat().st_mtime_ns for file in files]
+        state = self._scans(), choices, times, self._session.store.campaigns()
+        if state == self._state:
+            return
+        self._state, survey = state, None
+        try:
+            overview = self._overview(choices)
+            survey, board, self._cards = overview.survey, overview.html(), overview.cards
+        except InputError as error:
+            board, self._cards = notice("Nothing to show", str(error)), []
+        title = f"Survey: {survey.title}" if survey else "Survey"
+        menus = _menus(workspace.batches(), choices, repeats=bool(survey and survey.note))
+        html = {"menus": _part("menus", title, menus), "board": board}
+        figures = {card.title: card.title for card in self._cards if card.draw}
+        if (saver := _part("saver", figures, FIGURE_FORMATS)) != self._saver:  # keep its choices
+            html["saver"] = self._saver = saver
+        self.bridge.send(Update(dict(html)))
+        for number, card in enumerate(self._cards):
+            if card.draw:
+                self.bridge.send(Update({f"plot-{number}": _plot(card, self._session.theme)}))
 
-    def _offer(self, drawing: _Drawing) -> None:
-        """Fill the menus from what is scanned, and show those that offer a choice."""
-        productions = sorted(set(drawing.batches["PRODUCTION"].unique()) - {""})
-        nights = sorted(drawing.batches["NIGHT"].dropna().unique().tolist(), reverse=True)
-        for name, values in {"production": productions, "night": nights}.items():
-            menu = self._menus[name]
-            menu.options = {str(each) or "All": str(each) for each in ["", *values, menu.value]}
-        repeats = bool(drawing.survey and drawing.survey.note)
-        useful = {"production": len(productions) > 1, "night": bool(nights), "everything": repeats}
-        for name, menu in self._menus.items():
-            menu.visible = useful.get(name, True) or menu.value != ""
+    def _scans(self) -> int:
+        return hash(tuple(self._session.workspace.batches()["STAMP"].tolist()))
+
+    def _overview(self, choices: _Choices) -> Overview:
+        survey = _survey(self._session.workspace.path, self._scans(), choices)
+        if survey.tiles.empty:
+            raise InputError("No tile is scored yet: run `fiberscope scan`; this page will follow")
+        return Overview(survey, self._session)
+
+    def _save(self, title: str, suffix: str) -> None:
+        for card in self._cards:
+            if card.title == title and card.draw:
+                name = "-".join(re.findall(r"[a-z0-9]+", title.lower()))
+                content = figure_file(card.draw, LIGHT, suffix=suffix)
+                self.bridge.send(Update(download=(f"{name}.{suffix}", content)))
 
 
 @lru_cache(maxsize=8)
-def _survey(
-    folder: Path, scans: int, production: str, night: str, everything: str, selection: str
-) -> Survey:
+def _survey(folder: Path, scans: int, choices: _Choices) -> Survey:
     """Shared by all visitors, so that its tables are worked out once."""
+    production, night, everything, selection = choices
     if night and not night.isdecimal():
         raise InputError(f"Write the night as YYYYMMDD, not {night[:40]!r}")
     return Survey(
         folder,
-        selection,
+        selection or "candidates",
         night=int(night[:18]) if night else None,
         production=production or None,
         everything=everything == "1",
     )
 
 
-def _menu(name: str, value: str) -> pn.widgets.Select:
-    """A menu that holds the URL's value even if that is wrong, so that the page can say so."""
-    title, width, names = _MENUS[name]
-    value = value or next(iter(names))
-    options = {names.get(key, key): key for key in [*names, value]}
-    menu = pn.widgets.Select(label=title, options=options, value=value, width=width, visible=False)
-    menu.jscallback(args={"name": name}, value=_KEEP_IN_URL)
-    return menu
+@lru_cache(maxsize=64)
+def _plot(card: Card, theme: Theme) -> str:
+    return json.dumps(json_item(card.plot(theme)))
 
 
-def _classed(*names: str) -> dict[str, Any]:
-    return {"css_classes": list(names), "stylesheets": _STYLES, "sizing_mode": "stretch_width"}
+def _menus(batches: pd.DataFrame, choices: _Choices, *, repeats: bool) -> Iterator[tuple]:
+    """Name, title, entries and value of each menu that offers a choice, or that the URL has set."""
+    productions = sorted(set(batches["PRODUCTION"].unique()) - {""})
+    nights = sorted(map(str, batches["NIGHT"].dropna().unique()), reverse=True)
+    menus = [
+        ("Production", {"": "All"} | {name: name for name in productions}, len(productions) > 1),
+        ("Night", {"": "All"} | {night: night for night in nights}, bool(nights)),
+        ("Count", {"": "Each tile once", "1": "Every batch"}, repeats),
+        ("Selection", SELECTION_NAMES, True),
+    ]
+    for (name, value), (title, entries, useful) in zip(
+        choices._asdict().items(), menus, strict=True
+    ):
+        if value:  # even a wrong one is listed, so that another can be chosen
+            yield name, title, entries | {value: entries.get(value, value[:40])}, value
+        elif useful:
+            yield name, title, entries, value
 
 
-def page(session: Session) -> pn.viewable.Viewable:
-    return SurveyScreen(session).layout
+def _part(macro: str, *arguments: Any) -> Markup:
+    template = '{% import "survey/screen.html" as parts %}{{ parts[macro](*arguments) }}'
+    return render(template, macro=macro, arguments=arguments)
+
+
+def page(session: Session) -> Layout:
+    waiting = notice("Counting", "The first look at a large workspace takes some seconds.")
+    roots: dict[str, Any] = {"bridge": SurveyScreen(session).bridge.model}
+    return Layout(_part("body", waiting), roots, ("survey/survey.css", "survey/survey.js"))
