@@ -18,7 +18,7 @@ from playwright.sync_api import Page, sync_playwright
 from benchmarks.generated import generate
 from fiberscope import Survey
 from tests.browsers import find_browser
-from tests.serving import FIBERSCOPE, PATIENCE, Served, serving
+from tests.serving import FIBERSCOPE, PATIENCE, Served, give_name, serving
 
 PARTS = ["visits", "clicks", "samples"]
 VISITS = {"first": {}, "again": {}, "other_selection": {"selection": "fof"}}
@@ -26,7 +26,8 @@ CLICKS = {"fiber": {"fiber": 1234}, "petal": {"petal": 3, "program": "bright"}}
 SAMPLES = {"random": "--random 400", "stratified": "--random 400 --stratify program"}
 _FOUR_DRAWN = "document.querySelectorAll('.plot[data-drawn]').length >= 4"
 _ALL_DRAWN = "!document.querySelector('.plot:not([data-drawn])')"
-_QUEUED = r"/\b1\s+of\s+[\d,]{3,}/.test(document.querySelector('[data-slot=queue]').textContent)"
+_QUEUED = r"""[...document.querySelectorAll("[data-slot]")]
+    .some((slot) => /\b1\s+of\s+[\d,]{3,}/.test(slot.textContent))"""
 
 
 @contextmanager
@@ -71,6 +72,7 @@ def measure(folder: Path, tiles: int, parts: list[str], command: str) -> dict:
             )
             page = browser.new_page(viewport={"width": 1440, "height": 900})
             page.set_default_timeout(PATIENCE * 1000)
+            give_name(page, "ana")  # asked for once an earlier run has left a campaign
             time.sleep(2.5)  # a server waits so long for a visitor before it warms up
             for walk in walks:
                 walk(page, served, psutil.Process(served.process.pid), figures)

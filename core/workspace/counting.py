@@ -7,6 +7,7 @@ Two productions are two reductions, each with faults of its own, so a tile count
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -58,7 +59,8 @@ def count_once(batches: pd.DataFrame, *, each_night: bool = False, parts: bool =
         each_night: Choose within each night, as if no other had been scanned.
         parts: For what is no rate: a part counts unless its own field has a whole batch.
     """
-    about = batches[["PRODUCTION", "PETALS"]].join(describe_names(batches["BATCH"]))
+    described = _described(tuple(batches["BATCH"].tolist())).set_axis(batches.index)
+    about = batches[["PRODUCTION", "PETALS"]].join(described)
     about["NIGHT"] = about["NIGHT"].fillna(batches["NIGHT"]).fillna(0)
     field = ["PRODUCTION", "FIELD", *["NIGHT"] * each_night]
     whole = batches["PART"].isna()
@@ -76,6 +78,12 @@ def count_once(batches: pd.DataFrame, *, each_night: bool = False, parts: bool =
     return Counted(
         batches.drop(left_out.index), left_out.assign(REASON=left_out.index.map(reasons))
     )
+
+
+@lru_cache(maxsize=2)
+def _described(names: tuple[str, ...]) -> pd.DataFrame:
+    """Remembered, as one page asks several times about the same 14,000."""
+    return describe_names(pd.Series(names, dtype="str"))
 
 
 def _left_out(rivals: list[Any]) -> Iterator[tuple[int, str]]:
