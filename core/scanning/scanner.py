@@ -255,9 +255,11 @@ class Scanner:
         # A worker has the map's libraries and kernels loaded already.
         latent_map = workers.start(partial(_map_latents, self.workspace.path))
         if self.targets is None:  # for a list's few spectra, Survey needs no counts made ahead
+            from fiberscope.selecting.vectors import prepare_vectors
             from fiberscope.survey.rates import Survey
 
             Survey(self.workspace).prepare()
+            prepare_vectors(self.workspace)
         return latent_map()
 
 

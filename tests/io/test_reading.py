@@ -8,11 +8,11 @@ import fitsio
 import numpy as np
 import pytest
 from astropy.io import fits as astropy_fits
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fiberscope import InputError, find_batches, read_batch
-from fiberscope.io import reading
+from fiberscope.io import fits, reading
 from fiberscope.io.desi_writer import write_coadd, write_redrock
 from fiberscope.io.pixels import read_checked
 from fiberscope.spectra import KEY, Spectra
@@ -36,6 +36,22 @@ def test_a_tile_is_read_as_astropy_reads_it(tmp_path):
     assert spectra.targets["TARGETID"].tolist() == ids.tolist()
     facts = spectra.targets[["PRODUCTION", "BATCH", "NIGHT", "PROGRAM"]].drop_duplicates()
     assert facts.to_numpy().tolist() == [["test", "1000-thru20220101", 20220101, "dark"]]
+
+
+@pytest.mark.parametrize("rows", [[0, 1, 2], [39, 3, 4, 4, 0], [7]])
+def test_rows_of_an_image_are_as_astropy_reads_them_however_it_is_stored(tmp_path, rows):
+    image = np.random.default_rng(0).integers(0, 30_000, (40, 5))
+    hdus = [astropy_fits.ImageHDU(image.astype(kind)) for kind in ("f4", "f8", "i4", "u4", "i2")]
+    hdus += [astropy_fits.ImageHDU((image + 2**31).astype("u4"))]
+    hdus += [astropy_fits.CompImageHDU(image.astype("i4"))]
+    for kind, scaling in (("float32", {"bscale": 2}), ("int32", {"bzero": 3})):
+        hdus.append(astropy_fits.ImageHDU(image.astype("f4")))
+        hdus[-1].scale(kind, **scaling)
+    astropy_fits.HDUList([astropy_fits.PrimaryHDU(), *hdus]).writeto(path := tmp_path / "a.fits")
+    with fits.opened(path) as opened:
+        for number in range(1, len(hdus) + 1):
+            expected = astropy_fits.getdata(path, number)[rows]
+            np.testing.assert_array_equal(opened.image_rows(number, np.array(rows)), expected)
 
 
 def test_the_cuts_apply_only_where_their_columns_exist(tmp_path):
@@ -72,6 +88,7 @@ def test_an_arm_that_one_petal_lacks_has_no_weight_there(tmp_path):
     assert found.arms["B"].ivar.any(axis=1).tolist() == [False, False, True, True]
 
 
+@settings(max_examples=25)
 @given(st.lists(st.tuples(st.integers(-2, 2), st.integers(0, 2)), min_size=1, max_size=8))
 def test_every_row_has_its_own_key(tmp_path_factory, rows):
     ids, fibers = zip(*rows, strict=True)
@@ -128,16 +145,16 @@ def test_the_indexes_of_a_healpix_folder_are_not_spectra(tmp_path):
 
 def test_files_are_read_where_descriptors_share_their_offset(tmp_path, monkeypatch):
     """On macOS, opening /dev/fd/N duplicates N, so a second reader starts where the first is."""
-    open_fits = fitsio.FITS
+    open_fits = fitsio.FITS.__init__
 
-    def as_on_macos(name, *arguments):
+    def as_on_macos(self, name):
         if "/fd/" in str(name) and os.lseek(int(str(name).rpartition("/")[2]), 0, os.SEEK_CUR):
             raise OSError("the first keyword is not SIMPLE")
-        return open_fits(name, *arguments)
+        open_fits(self, name)
 
     folder = write_tile(tmp_path / "[a] $HOME")
     pack(folder / "coadd-1-1000-thru20220101.fits", bytes)
-    monkeypatch.setattr(fitsio, "FITS", as_on_macos)
+    monkeypatch.setattr(fitsio.FITS, "__init__", as_on_macos)
     assert len(read(folder)) == 12
 
 

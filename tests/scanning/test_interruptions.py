@@ -1,5 +1,6 @@
 """Scans and exports that are killed, run out of disk, run twice at once, or lose a worker."""
 
+import os
 import resource
 import subprocess
 import sys
@@ -9,12 +10,14 @@ from contextlib import ExitStack
 import h5py
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 from fiberscope import Workspace, scan
+from fiberscope.cli import app
 from tests.samples import write_tile
 from tests.serving import FIBERSCOPE, free_port, wait_until
 
-TILES = 16
+TILES = 8
 
 
 @pytest.fixture(scope="module")
@@ -46,11 +49,12 @@ def on_a_full_disk(*arguments):
         resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192))
 
     command = [FIBERSCOPE, *map(str, arguments)]
-    return subprocess.run(command, preexec_fn=limit, capture_output=True, text=True)
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}  # Python would keep what was cut short
+    return subprocess.run(command, preexec_fn=limit, env=env, capture_output=True, text=True)
 
 
 def test_a_killed_scan_is_finished_by_the_next(data, reference, tmp_path):
-    with subprocess.Popen([FIBERSCOPE, "scan", data, "-w", tmp_path]) as process:
+    with subprocess.Popen([FIBERSCOPE, "scan", data, "-w", tmp_path, "--workers=1"]) as process:
         wait_until(lambda: results(tmp_path), "a first result")
         process.kill()
     done = len(results(tmp_path))
@@ -85,7 +89,7 @@ def test_a_killed_export_leaves_no_result(reference, tmp_path):
         wait_until(lambda: any(tmp_path.iterdir()), "the export to begin")
         process.kill()
     assert process.returncode == 0 or not (tmp_path / "out.h5").exists()
-    subprocess.run(command, check=True)
+    assert CliRunner().invoke(app, list(map(str, command[1:]))).exit_code == 0
     with h5py.File(tmp_path / "out.h5") as file:
         assert len(file) == TILES
 

@@ -1,6 +1,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -47,6 +49,27 @@ def test_the_same_input_gives_the_same_output_with_any_workers(tmp_path):
     first, second = (Workspace(tmp_path / name).table() for name in ("w1", "w2"))
     assert first[["UMAP_X", "SCORE", "LATENT"]].notna().all(axis=None)
     pd.testing.assert_frame_equal(first, second, check_exact=True)
+
+
+def test_the_warm_up_reaches_every_kernel_and_no_slow_library_is_imported(tmp_path):
+    write_petal(tmp_path / "data", make_spectra(30, SPECTYPE="QSO", Z=2.5))
+    code = """if True:
+        import gc, sys, numba.extending, fiberscope
+        from fiberscope.qa.embedding import neighbours
+        from fiberscope.scanning import compiling
+
+        def compiled():
+            kernels = filter(numba.extending.is_jitted, gc.get_objects())
+            ours = [one for one in kernels if one.__module__.startswith("fiberscope")]
+            return {(one.__name__, str(types)) for one in ours for types in one.signatures}
+
+        compiling.compile_assessment(), compiling.compile_quasars()
+        before, neighbours.MANY = compiled(), 0
+        assert fiberscope.scan("data", "w").scanned == 1
+        assert len(before) > 6 and compiled() == before, compiled() - before
+        assert not {"umap", "sklearn", "torch"} & set(sys.modules)
+    """
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
 
 
 def test_a_batch_is_redone_only_when_its_files_or_settings_change(data, workspace):

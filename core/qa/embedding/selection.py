@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 from fiberscope.qa.embedding.layout import umap_layout
 from fiberscope.qa.embedding.neighbours import nearest_neighbours
-from fiberscope.qa.embedding.recipes import RECIPES, Recipe, linking_length  # noqa: F401
+from fiberscope.qa.embedding.recipes import Recipe
 
 MIN_GROUP = 5
 MIN_SPECTRA = 20  # a smaller batch gets no map

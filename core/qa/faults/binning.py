@@ -114,7 +114,8 @@ def banded(values: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 def _sky_lines(ivar: np.ndarray) -> np.ndarray:
     """(3, n) `Binned.sky`, the lines' shape and its slope: all read off the typical variance."""
     sample = ivar[:: max(len(ivar) // BLOCK, 1)].clip(0, HUGE)
-    typical = np.median(sample[sample.any(axis=1)] if sample.any() else sample, axis=0)
+    ranked = np.sort(sample[sample.any(axis=1)] if sample.any() else sample, axis=0)
+    typical = (ranked[len(ranked) // 2] + ranked[(len(ranked) - 1) // 2]) / 2  # np.median is slower
     if not len(known := np.flatnonzero(typical > TINY)):
         return np.zeros((3, len(typical)), "f4")
     variance = np.interp(np.arange(len(typical)), known, 1 / typical[known])

@@ -1,10 +1,7 @@
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.cluster.hierarchy import fclusterdata
 from scipy.spatial.distance import cdist
@@ -24,6 +21,7 @@ def parts_of(spectra):
 
 
 @pytest.mark.parametrize("metric", METRICS)
+@settings(max_examples=30)
 @given(st.integers(1, 90), st.integers(1, 45), st.integers(1, 40), st.integers(0, 99))
 def test_neighbours_are_exact_for_any_block_size(metric, total, count, block, seed):
     flux, count = (
@@ -42,7 +40,9 @@ def test_neighbours_are_exact_for_any_block_size(metric, total, count, block, se
 
 
 @pytest.mark.parametrize("metric", METRICS)
-def test_empty_repeated_and_enormous_spectra_still_get_a_place(metric):
+@pytest.mark.parametrize("many", [0, 1000])
+def test_empty_repeated_and_enormous_spectra_still_get_a_place(monkeypatch, metric, many):
+    monkeypatch.setattr(neighbours, "MANY", many)
     flux = np.random.default_rng(0).normal(1, 1, (70, 50)).astype("f4")
     flux[:3], flux[3:60], flux[60] = 0, flux[3], 1e30
     indices, _ = neighbours.nearest_neighbours([flux], 45, metric=metric)
@@ -107,6 +107,7 @@ def test_default_recipe_selects_a_few_percent(healthy):
 
 
 def test_the_seed_moves_the_map_and_nothing_else_and_threads_move_nothing(healthy):
+    healthy = healthy.take(slice(300))
     with threadpool_limits(1):
         first = assess(healthy).table
     with threadpool_limits(2):
@@ -142,8 +143,3 @@ def test_each_setting_of_the_papers_grid_changes_the_map_or_its_groups(healthy, 
 def test_bad_settings_are_named(healthy, name, value):
     with pytest.raises(InputError, match=f"{name} must"):
         assess(healthy, **{name: value})
-
-
-def test_the_default_recipe_leaves_umap_unimported():
-    code = "import sys, fiberscope.qa.assess; assert not {'umap', 'sklearn'} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)

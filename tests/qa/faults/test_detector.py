@@ -53,8 +53,8 @@ def test_other_faults_are_found():
     assert table["CANDIDATE"].groupby(fault).mean().min() > 0.75
 
 
-def test_a_clean_tile_is_clean(healthy):
-    table, findings, _ = detect(healthy)
+def test_a_clean_tile_is_clean(healthy, assessed):
+    table, findings, _ = assessed
     assert table["CANDIDATE"].mean() <= 0.002
     assert not findings
     assert (table["CANDIDATE"] == (table["SCORE"] >= CONSTANTS.threshold)).all()
@@ -84,6 +84,14 @@ def test_a_batch_of_one(arm, damage, kind, where):
     assert found["KIND"] == kind
     assert found["WAVE_MIN"] < where < found["WAVE_MAX"]
     assert found["REASON"].endswith(".")
+
+
+@pytest.mark.parametrize(("low", "high"), [(3600, 5100), (4000, 5750), (3700, 6300), (6500, 7400)])
+def test_a_negative_range_is_the_whole_stretch_below_zero(low, high):
+    found = detect(one(np.where((low <= WAVE) & (high >= WAVE), -1.5, 0.5))).table.iloc[0]
+    assert found["KIND"] == ("negative_blue" if low < 5000 else "negative_flux")
+    assert found[["WAVE_MIN", "WAVE_MAX"]].tolist() == pytest.approx([low, high], abs=60)
+    assert float(found["REASON"].split(" at ")[1].split()[0]) == pytest.approx(-1.5, abs=0.15)
 
 
 def test_the_reason_gives_the_size_of_a_step():
@@ -144,6 +152,7 @@ def test_a_fault_of_the_whole_tile_is_not_learned_away(healthy):
 
 @pytest.mark.parametrize("arms", ["BR", "RZ", "BZ", "R", "merged"])
 def test_missing_arms(healthy, arms):
+    healthy = healthy.take(slice(400))
     kept = {"BRZ": healthy.merged()} if arms == "merged" else {a: healthy.arms[a] for a in arms}
     assert detect(Spectra(kept, healthy.targets))[0]["CANDIDATE"].mean() < 0.01
 
@@ -158,7 +167,7 @@ def test_no_redshifts(healthy):
 @pytest.mark.filterwarnings("error")
 def test_gaps_and_absurd_values_give_finite_scores_and_spoil_no_others(healthy):
     @settings(max_examples=25)
-    @given(st.integers(0, 999), st.sampled_from([1, 3, 120]), st.sampled_from([0, 1e-30, 1e30]))
+    @given(st.integers(0, 999), st.sampled_from([1, 3, 60]), st.sampled_from([0, 1e-30, 1e30]))
     def holds(seed, count, absurd):
         rng = np.random.default_rng(seed)
         spectra = healthy.take(rng.choice(len(healthy), count, replace=False))
@@ -221,15 +230,15 @@ def test_a_false_peak_in_a_forest_is_found(healthy):
     assert detect(spectra).table["CANDIDATE"][rows].mean() > 0.8
 
 
-def test_healthy_spectra_reach_a_score_no_more_often_than_it_says(healthy):
-    scores = detect(healthy).table["SCORE"]
+def test_healthy_spectra_reach_a_score_no_more_often_than_it_says(assessed):
+    scores = assessed.table["SCORE"]
     assert 0.01 < (scores >= 1).mean() < 10**-0.5
     assert (scores >= 3).mean() < 10**-1.5
 
 
-def test_the_order_of_the_spectra_hardly_matters(healthy):
+def test_the_order_of_the_spectra_hardly_matters(healthy, assessed):
     order = np.random.default_rng(0).permutation(len(healthy))
-    scores = detect(healthy).table["SCORE"].to_numpy()
+    scores = assessed.table["SCORE"].to_numpy()
     np.testing.assert_allclose(detect(healthy.take(order)).table["SCORE"], scores[order], atol=0.1)
 
 

@@ -41,13 +41,13 @@ def test_faults_planted_in_stars(stars):
 
 @pytest.mark.parametrize("name", ["spec-1372-*", "spec-1737-*"])
 @pytest.mark.parametrize("listed", [True, False])
-def test_coronal_lines_are_novel_and_no_fault(real_data, healthy, name, listed):
+def test_coronal_lines_are_novel_and_no_fault(real_data, assessed, name, listed):
     [spectra] = read(*real_data.glob(f"sdss/{name}"))
     if not listed:
         spectra.targets["Z"] = np.nan
     found = detect(spectra).table.iloc[0]
     assert not found["CANDIDATE"]
-    assert not listed or found["NOVELTY"] > detect(healthy).table["NOVELTY"].quantile(0.95)
+    assert not listed or found["NOVELTY"] > assessed.table["NOVELTY"].quantile(0.95)
 
 
 @pytest.mark.parametrize("name", ["spec-10000-57346-0004.fits", "spec-7102-56666-0464.fits"])
