@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score
 
@@ -165,25 +165,21 @@ def test_no_redshifts(healthy):
 
 
 @pytest.mark.filterwarnings("error")
-def test_gaps_and_absurd_values_give_finite_scores_and_spoil_no_others(healthy):
-    @settings(max_examples=25)
-    @given(st.integers(0, 999), st.sampled_from([1, 3, 60]), st.sampled_from([0, 1e-30, 1e30]))
-    def holds(seed, count, absurd):
-        rng = np.random.default_rng(seed)
+@pytest.mark.parametrize("count", [1, 3, 120])
+@pytest.mark.parametrize("absurd", [0, 1e-30, 1e30])
+def test_gaps_and_absurd_values_give_finite_scores_and_spoil_no_others(healthy, count, absurd):
+    for seed in range(2 if count > 3 else 6):
+        rng = np.random.default_rng([seed, count])
         spectra = healthy.take(rng.choice(len(healthy), count, replace=False))
         for arm in spectra.arms.values():
             for image, value in ((arm.ivar, 0), (arm.ivar, absurd), (arm.flux, -absurd)):
-                start = rng.choice([0, rng.integers(2000)])
-                image[rng.integers(min(count, 3)), start : start + rng.choice([1, 50, 3000])] = (
-                    value
-                )
+                row, start = rng.integers(min(count, 3)), rng.choice([0, rng.integers(2000)])
+                image[row, start : start + rng.choice([1, 50, 3000])] = value
         spectra.targets.loc[0, "Z"] = rng.choice([np.nan, -1, 0, 99])
         table = detect(spectra).table
         assert np.isfinite(table[["SCORE", "SNR"]]).all(axis=None)
         assert table["REASON"].notna().equals(table["CANDIDATE"])
         assert table["CANDIDATE"][3:].sum() <= 1
-
-    holds()
 
 
 def test_masked_pixels_are_not_looked_at(healthy):
