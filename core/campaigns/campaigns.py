@@ -13,7 +13,7 @@ from fiberscope.errors import InputError
 from fiberscope.labels.accounts import Accounts
 from fiberscope.labels.campaign import NO_DESIGN, Campaign, Sample
 from fiberscope.labels.consensus import Voting
-from fiberscope.labels.frames import entry_frame, people, rows_in
+from fiberscope.labels.frames import entry_frame, people, rows_in, sample_frame
 from fiberscope.labels.label import Entry, Label, clean_name, observations_of
 from fiberscope.labels.schemes import Scheme
 from fiberscope.labels.store import LabelStore
@@ -96,9 +96,8 @@ def create_campaign(
     if isinstance(scheme, Scheme):
         refuse_taken()  # first, or a campaign that is refused would leave its scheme behind
         details["scheme"] = store.add_scheme(scheme, inspector=lead).name
-    store.record(
-        "campaign", lead, known.name if known else name, details, sample.strata, refuse_taken
-    )
+    name = known.name if known else name
+    store.record("campaign", lead, name, details, sample_frame(sample.strata), refuse_taken)
     return store.campaign(name)
 
 
@@ -218,7 +217,7 @@ def extend(store: LabelStore, name: str, more: int, *, lead: str) -> int:
     if len(new) == len(old):
         raise InputError(f"{campaign.name} already has every tile")
     details = {"design": asdict(new.design), "size": len(new)}
-    store.record("extend", campaign.lead, campaign.name, details, old | new.strata)
+    store.record("extend", campaign.lead, campaign.name, details, sample_frame(old | new.strata))
     return len(new) - len(old)
 
 

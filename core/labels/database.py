@@ -26,8 +26,8 @@ def _table(name: str, *columns: Any) -> sa.Table:
     return sa.Table(f"fiberscope_{name}", _schema, *columns)
 
 
-def _column(name: str, kind: Any = sa.Text, **options: Any) -> sa.Column:
-    return sa.Column(name, kind, **{"nullable": False} | options)
+def _column(name: str, kind: Any = sa.Text, index: bool = False) -> sa.Column:
+    return sa.Column(name, kind, nullable=False, index=index)
 
 
 def _deed() -> list[sa.Column]:

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from fiberscope.columns import KEY_TYPES
 from fiberscope.labels.label import Entry
-from fiberscope.spectra import KEY
+from fiberscope.spectra import KEY, Observation
 
 LABEL_COLUMNS = {
     "LABEL": "string",
@@ -59,8 +59,13 @@ def entry_frame(entries: Iterable[Entry]) -> pd.DataFrame:
     return typed_frame(rows, LABEL_TYPES)
 
 
+def sample_frame(strata: Mapping[Observation, str]) -> pd.DataFrame:
+    """The `KEY` columns and STRATUM."""
+    return typed_frame([(*key, stratum) for key, stratum in strata.items()], SAMPLE_TYPES)
+
+
 def packed(table: pd.DataFrame) -> bytes:
-    """As Parquet, which is read fifty times faster than a database's rows."""
+    """As Parquet, which is read many times faster than a database's rows."""
     sink = pa.BufferOutputStream()
     pq.write_table(pa.Table.from_pandas(table, preserve_index=False), sink, compression="zstd")
     return sink.getvalue().to_pybytes()

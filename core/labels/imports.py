@@ -1,8 +1,8 @@
 """Importing labels: our own export, prospect's CSV, or a typed table."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import chain, count
 from pathlib import Path
@@ -11,49 +11,18 @@ import pandas as pd
 
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
-from fiberscope.io import prospect
 from fiberscope.labels.frames import people
-from fiberscope.labels.label import BLANK, Entry, clean_name, key_frame, observations_of
+from fiberscope.labels.label import Entry, clean_name
 from fiberscope.labels.matching import match
-from fiberscope.labels.rows import from_prospect, read_entries, read_labels, texts, through_prospect
+from fiberscope.labels.merging import ImportReport, merge
+from fiberscope.labels.rows import from_prospect, read_entries, read_labels, texts
 from fiberscope.labels.schemes import EVERY, Scheme
-from fiberscope.labels.standing import place
 from fiberscope.labels.store import LabelStore
 from fiberscope.labels.travel import read_design, read_scheme, receive
 from fiberscope.spectra import Observation
 from fiberscope.workspace import Workspace
 
 UNNAMED = "imported"
-
-_FIELDS = {
-    "LABEL": "verdict",
-    "TAGS": "tags",
-    "COMMENT": "comment",
-    "CORRECTED_Z": "z",
-    "CORRECTED_SPECTYPE": "spectype",
-    "QUALITY": "quality",
-}
-
-
-@dataclass
-class ImportReport:
-    """What became of a table's rows.
-
-    Attributes:
-        added: New labels.
-        replaced: Labels that took the place of the same inspector's earlier one.
-        unchanged: Rows that were there already, or whose label has since been changed here.
-        blank: Rows that say nothing.
-        refused: By line, why a row was left out.
-        notes: What else the user should know, in sentences.
-    """
-
-    added: int = 0
-    replaced: int = 0
-    unchanged: int = 0
-    blank: int = 0
-    refused: dict[int, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
 
 
 def import_labels(
@@ -92,7 +61,12 @@ def import_labels(
     source = Path(path).resolve()
     unnamed = "" if inspector else _name_for(store, source)
 
-    rows = read_entries(table, path, inspector or unnamed, chosen)
+    try:
+        rows = read_entries(table, path, inspector or unnamed, chosen)
+    except InputError as error:
+        raise InputError(
+            f"{error}{'' if campaign else _scheme_hint(store, table, chosen)}"
+        ) from None
     designs = _designs(table, path)
     matches = match(store.workspace, table.loc[list(rows)], _expected(store, rows))
     report = ImportReport(blank=len(table) - len(rows), refused=matches.refused)
@@ -108,15 +82,22 @@ def import_labels(
     if unnamed:
         rows = _from_source(store, rows, source, unnamed, report)
     rows = _within_campaigns(store, rows, table, designs, report)
-    _add_bulk_tags(store, [entry for entry in rows.values() if entry.action == "bulk"], report)
-    entries = _one_each({n: entry for n, entry in rows.items() if entry.action != "bulk"}, report)
-
-    if "CAMPAIGN" not in table:
-        entries = _not_in_campaigns(store, entries, chosen, is_prospect, report)
-    given = [name for column, name in _FIELDS.items() if column in table]
-    store.add_entries(_changes(store, entries, given, chosen, is_prospect, report))
+    merge(store, rows, table.columns, chosen, is_prospect, report)
     report.refused = dict(sorted(report.refused.items()))
     return report
+
+
+def _scheme_hint(store: LabelStore, table: pd.DataFrame, chosen: Scheme) -> str:
+    """Advice to follow an error, if the table's classes are those of another scheme."""
+    said = {text.strip().casefold() for text in set(texts(table, "LABEL"))} - {""}
+    fitting = [s for s in store.schemes() if said <= {each.name.casefold() for each in s.buttons}]
+    if chosen in fitting:
+        return ""
+    if fitting:
+        return f". They fit --scheme {shlex.quote(fitting[-1].name)}"
+    return ". For classes of your own, see `fiberscope scheme add`" * (
+        len(said) > 1 and said.isdisjoint(map(str.casefold, chosen.names))
+    )
 
 
 def _name_for(store: LabelStore, source: Path) -> str:
@@ -216,109 +197,3 @@ def _within_campaigns(
             except InputError as error:
                 report.refused[line] = str(error)
     return dict(sorted(kept.items()))
-
-
-def _one_each(rows: dict[int, Entry], report: ImportReport) -> list[Entry]:
-    """Of an inspector's rows on one spectrum, the latest; none if they differ and are undated."""
-    lines = defaultdict(list)
-    for line, entry in rows.items():
-        lines[place(entry)].append(line)
-    entries = []
-    for group in lines.values():
-        if len(group) == 1:
-            entries.append(rows[group[0]])
-            continue
-        last = max((rows[line] for line in group), key=lambda entry: entry.time)
-        if any(rows[n].label != last.label and rows[n].time in ("", last.time) for n in group):
-            cause = (
-                f"TARGETID {last.observation.targetid} has different labels on lines "
-                f"{', '.join(map(str, group[:5]))}: keep one, or name each one's INSPECTOR"
-            )
-            report.refused |= dict.fromkeys(group, cause)
-        else:
-            entries.append(last)
-            report.unchanged += len(group) - 1
-    return entries
-
-
-def _not_in_campaigns(
-    store: LabelStore, entries: list[Entry], scheme: Scheme, is_prospect: bool, report: ImportReport
-) -> list[Entry]:
-    """Drop campaigns' labels that come back in a table with no column for the campaign."""
-    inspectors = {entry.inspector for entry in entries}
-    ours = [
-        entry
-        for campaign in store.campaigns()
-        if campaign.scheme == scheme.name
-        for name in inspectors
-        for entry in store.entries(campaign.name, inspector=name)
-    ]
-    labels = through_prospect(ours, scheme) if is_prospect else [entry.label for entry in ours]
-    known = {(e.observation, e.inspector, label) for e, label in zip(ours, labels, strict=True)}
-    fresh = [e for e in entries if (e.observation, e.inspector, e.label) not in known]
-    report.unchanged += len(entries) - len(fresh)
-    return fresh
-
-
-def _changes(
-    store: LabelStore,
-    entries: list[Entry],
-    given: list[str],
-    scheme: Scheme,
-    is_prospect: bool,
-    report: ImportReport,
-) -> list[Entry]:
-    """The entries that change something. Fields that the table lacks keep their values.
-
-    So does a verdict under a blank cell. A blank removes a note only of a label that came from
-    tables alone, or if the row is dated later.
-    """
-    histories = store.histories(entries)
-    standing = [history[-1] for history in histories if history]
-    shortened = iter(through_prospect(standing, scheme) if is_prospect else ())
-    changes = []
-    for entry, history in zip(entries, histories, strict=True):
-        if not history:
-            report.added += 1
-            changes.append(entry)
-            continue
-        current = history[-1]
-        fields = {name: getattr(entry.label, name) for name in given}
-        if not (entry.time or all(old.imported for old in history)):
-            fields = {name: new for name, new in fields.items() if new != getattr(BLANK, name)}
-        if not entry.label.verdict:
-            fields.pop("verdict", None)
-        if is_prospect:  # it has no place for most tags
-            others = set(current.label.tags) - {*prospect.ISSUES.values(), *prospect.PRESETS}
-            fields["tags"] = tuple(sorted({*others, *entry.label.tags}))
-        label = replace(current.label, **fields)
-        same = entry.label == next(shortened, None) or label == current.label
-        overtaken = "" < entry.time < current.time or (
-            not current.imported
-            and any(old.imported and replace(old.label, **fields) == old.label for old in history)
-        )
-        if same or overtaken:
-            report.unchanged += 1
-        else:
-            report.replaced += 1
-            changes.append(entry._replace(label=label))
-    return changes
-
-
-def _add_bulk_tags(store: LabelStore, entries: list[Entry], report: ImportReport) -> None:
-    if not entries:
-        return
-    old = store.bulk_tags()
-    known = set(
-        zip(observations_of(old), *(old[n].tolist() for n in ("INSPECTOR", "TAGS")), strict=True)
-    )
-    selections = defaultdict(list)
-    for entry in entries:
-        tags = ";".join(entry.label.tags)
-        if not tags or (entry.observation, entry.inspector, tags) in known:
-            report.unchanged += 1
-        else:
-            report.added += 1
-            selections[entry.inspector, tags].append(entry.observation)
-    for (inspector, tags), observations in selections.items():
-        store.tag(key_frame(observations), tags, inspector=inspector)

@@ -1,7 +1,7 @@
 """Writing to the label database, and keeping up with what others write."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import count, repeat
@@ -23,7 +23,7 @@ from fiberscope.labels.database import (
     labels,
     timestamp,
 )
-from fiberscope.labels.frames import SAMPLE_TYPES, packed, typed_frame, unpacked
+from fiberscope.labels.frames import SAMPLE_TYPES, packed, unpacked
 from fiberscope.labels.label import Entry, clean_name, observations_of
 from fiberscope.labels.ledger import Ledger
 from fiberscope.labels.schemes import DEFAULT, Scheme
@@ -87,17 +87,15 @@ class EventLog:
         inspector: str,
         campaign: str,
         details: dict[str, Any],
-        spectra: Mapping[Observation, str] | None = None,
+        spectra: pd.DataFrame | None = None,
         check: Callable[[], object] | None = None,
     ) -> int:
-        """Append an event that is not a label, with the spectra it concerns and their strata.
+        """Append an event that is not a label, with any `sample` of spectra that it concerns.
 
         `check` may refuse it, and runs when nobody else can write.
         """
-        inspector, content = clean_name(inspector, "inspector's name"), None
-        if spectra is not None:
-            rows = [(*key, stratum) for key, stratum in spectra.items()]
-            content = packed(typed_frame(rows, SAMPLE_TYPES))
+        inspector = clean_name(inspector, "inspector's name")
+        content = None if spectra is None else packed(spectra)
         with self._writing() as writer:
             if check:
                 check()

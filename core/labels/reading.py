@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
 from fiberscope.files import PathLike
 from fiberscope.labels.blinding import Blinding
 from fiberscope.labels.database import labels
-from fiberscope.labels.frames import LABEL_TYPES
+from fiberscope.labels.frames import LABEL_TYPES, typed_frame
 from fiberscope.labels.label import BLANK, Entry, Label
 from fiberscope.labels.ledger import BulkTag
 from fiberscope.labels.log import EventLog
@@ -74,7 +75,7 @@ class LabelReader(EventLog):
 
     def bulk_tags(self, *, seen_by: str | None = None) -> pd.DataFrame:
         """A row for each bulk tag on each spectrum, with the columns of `labels`."""
-        table = pd.concat([self._standing.read()[:0], *self._tagged()])
+        table = pd.concat([typed_frame([], LABEL_TYPES), *self._tagged()])
         return self.blinding(seen_by).shown(table.reset_index(drop=True))
 
     def entries(
@@ -113,7 +114,7 @@ class LabelReader(EventLog):
         entries = [
             Entry(observation, Label(tags=tag.tags), tag.inspector, "", "bulk", tag.time, id=tag.id)
             for tag in self._bulk()
-            if observation in self.members(tag.id)
+            if _holds(self.sample(tag.id), observation)
         ]
         return entries and self.blinding(seen_by).of_entries(entries)
 
@@ -138,7 +139,8 @@ class LabelReader(EventLog):
         with self.database.read() as connection:
             if on is None:
                 return list(map(to_entry, connection.execute(query.order_by("id")).all()))
-            wanted, targets, found = set(on), sorted({key.targetid for key in on}), []
+            wanted, targets = set(on), sorted({key.targetid for key in on})
+            found: list[Entry] = []
             for start in range(0, len(targets), _TARGETS_A_QUERY):
                 some = labels.c.targetid.in_(targets[start : start + _TARGETS_A_QUERY])
                 found += map(to_entry, connection.execute(query.where(some)).all())
@@ -154,3 +156,9 @@ class LabelReader(EventLog):
             said |= {"TAGS": ";".join(tag.tags), "INSPECTOR": tag.inspector, "TIME": tag.time}
             rows = self.sample(tag.id).assign(**said | {"ACTION": "bulk"})
             yield rows[list(LABEL_TYPES)].astype(LABEL_TYPES)
+
+
+def _holds(sample: pd.DataFrame, observation: Observation) -> bool:
+    """A search of a million takes a millisecond; their `members` would take 200 MB."""
+    rows = np.flatnonzero(sample["TARGETID"].to_numpy() == observation.targetid)
+    return any(Observation.of(sample.iloc[row]) == observation for row in rows)

@@ -11,6 +11,7 @@ from fiberscope.errors import InputError
 from fiberscope.labels.campaign import Campaign, same_person
 from fiberscope.labels.context import in_context
 from fiberscope.labels.database import labels
+from fiberscope.labels.frames import SAMPLE_TYPES
 from fiberscope.labels.label import (
     BLANK,
     UNSURE,
@@ -19,13 +20,12 @@ from fiberscope.labels.label import (
     Many,
     clean_name,
     clean_tags,
-    observations_of,
 )
 from fiberscope.labels.ledger import BulkTag
 from fiberscope.labels.reading import LabelReader
 from fiberscope.labels.schemes import DEFAULT, READY_MADE, Scheme
 from fiberscope.labels.standing import ENTRIES, SNAPSHOT_AFTER, place, to_entry
-from fiberscope.spectra import KEY, Observation
+from fiberscope.spectra import KEY, Observation, exact_ids
 
 MAX_SELECTION = 1_000_000
 MAX_TOGETHER = 100
@@ -135,10 +135,10 @@ class LabelStore(LabelReader):
 
     def add_entries(self, entries: Iterable[Entry]) -> None:
         """Record checked entries as they are, all or none."""
-        if entries := list(entries):
+        if listed := list(entries):
             with self._writing() as writer:
-                writer.entries(entries)
-        if len(entries) >= SNAPSHOT_AFTER:  # both keep what they read, which spares the next tally
+                writer.entries(listed)
+        if len(listed) >= SNAPSHOT_AFTER:  # both keep what they read, which spares the next tally
             in_context(self.workspace, self._standing.read()[KEY].drop_duplicates())
 
     def tag(self, spectra: pd.DataFrame, tags: str | Iterable[str], *, inspector: str) -> int:
@@ -150,7 +150,8 @@ class LabelStore(LabelReader):
         names = clean_tags(tags)
         if not names:
             raise InputError("Name a tag to put on the selection")
-        selection = dict.fromkeys(observations_of(spectra), "")
+        selection = spectra[KEY].assign(**{name: exact_ids(spectra[name]) for name in KEY[2:]})
+        selection = selection.drop_duplicates().assign(STRATUM="").astype(SAMPLE_TYPES)
         return self.record("bulk", inspector, "", {"tags": names}, selection)
 
     def undo(

@@ -80,7 +80,7 @@ class Tally(Count):
     scheme: Scheme
     tags: dict[str, Share]
     labelled: int
-    seen: list[Seen] = field(repr=False)
+    seen: list[Seen] = field(repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON: NaN is None."""

@@ -15,7 +15,7 @@ import pandas as pd
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 from fiberscope.labels.campaign import METHODS, NO_DESIGN, POPULATIONS, Campaign, Design
-from fiberscope.labels.frames import rows_in
+from fiberscope.labels.frames import rows_in, sample_frame
 from fiberscope.labels.label import Entry, clean_name
 from fiberscope.labels.matching import values_of
 from fiberscope.labels.rows import texts
@@ -132,7 +132,9 @@ def receive(
         return False
     details = about | {"design": asdict(design), "inspectors": list(dealt), "dealt": dealt}
     name = known.name if known else name
-    store.record("campaign", about["lead"], name, details | {"scheme": scheme}, strata)
+    store.record(
+        "campaign", about["lead"], name, details | {"scheme": scheme}, sample_frame(strata)
+    )
     return True
 
 

@@ -1,4 +1,4 @@
-"""A campaign's buttons and their dialogs: the exports, and the lead's decisions."""
+"""A campaign's buttons and their dialog: the exports, and the lead's decisions."""
 
 from collections.abc import Awaitable, Callable
 from io import BytesIO
@@ -14,6 +14,7 @@ from fiberscope.campaigns.paper_table import write_paper_table
 from fiberscope.campaigns.results import Results
 from fiberscope.dashboard.campaigns.parts import Outcome, button, group, navigator, styled, text
 from fiberscope.dashboard.runtime.downloads import written_by
+from fiberscope.dashboard.runtime.markup import render
 from fiberscope.dashboard.runtime.session import Session
 from fiberscope.exports.kinds import export
 from fiberscope.labels.campaign import Campaign
@@ -35,6 +36,7 @@ _ADVICE = {
     "Hand over": "What one inspector has yet to label goes to another, who may be new to the team.",
     "Draw more": "The same random draw goes on, and the new spectra join the ends of the queues.",
 }
+_ABOUT = '<h1>{{ deed }}: {{ name }}</h1><p class="muted">{{ advice }}</p>'
 # Browsers keep the clipboard from pages that are neither local nor encrypted.
 _COPY = """
 const link = new URL(address, location).href, ask = () => prompt("Copy this link", link)
@@ -46,8 +48,36 @@ else navigator.clipboard.writeText(link).then(() => {
 """
 
 
+class _Dialog:
+    """One for every decision, as each component adds to the time that the page takes to open."""
+
+    def __init__(self, *fields: Any) -> None:
+        self._fields, self._about, self._problem = fields, text(), Outcome()
+        cancel, self._confirm = button("Cancel"), button("", color="primary")
+        footer = group("footer", cancel, self._confirm)
+        parts = self._about, group("fields", *fields), self._problem.pane, footer
+        self.modal = pn.Modal(group("dialog", *parts), show_close_button=False, **styled())
+        cancel.on_click(lambda _: self.modal.hide())
+        self._problem.on_click(self._confirm, lambda: self._work(), self._done)
+
+    def open(
+        self, deed: str, about: str, fields: tuple, work: Callable[[], Any], then: Callable
+    ) -> None:
+        self._work, self._then = work, then
+        with pn.io.hold():
+            self._about.object, self._confirm.label = str(about), deed
+            self._problem.say("")
+            for field in self._fields:
+                field.visible = field in fields
+        self.modal.show()
+
+    async def _done(self, result: Any) -> None:
+        self.modal.hide()
+        await self._then(result)
+
+
 class Controls:
-    """`buttons`, by name, and the `unseen` dialogs and helpers that must be on the page too.
+    """`buttons`, by name, and the `unseen` dialog and helpers that must be on the page too.
 
     Args:
         results: Gives the results as they are shown.
@@ -71,10 +101,9 @@ class Controls:
         more = "More tiles per program" if campaign.design.whole_tiles else "More spectra"
         self._more = IntInput(label=more, value=None, **styled())
 
-        self.unseen: list[Any] = [self._file, self._address]
-        self.buttons: dict[str, Any] = {
-            "Copy link": (copy := button("Copy link", "link")),
-        }
+        self._dialog = _Dialog(self._giver, self._taker, self._format, self._more)
+        self.unseen: list[Any] = [self._file, self._address, self._dialog.modal]
+        self.buttons: dict[str, Any] = {"Copy link": (copy := button("Copy link", "link"))}
         address = "inspect?" + urlencode({"campaign": campaign.name})
         copy.js_on_click({"address": address, "control": copy}, _COPY)
         self._ask("Export", self._export, self._format, then=self._download)
@@ -105,20 +134,8 @@ class Controls:
         """Add a button whose dialog, once confirmed, does `work` and passes on its result."""
         look = ["link"] * (deed in ("Hand over", "Draw more"))
         opener = self.buttons[deed] = button(f"{deed}…", *look, visible=False)
-        cancel, confirm, problem = button("Cancel"), button(deed, color="primary"), Outcome()
-        heading = '<h1>{{ deed }}: {{ name }}</h1><p class="muted">{{ advice }}</p>'
-        about = text(heading, deed=deed, name=self._name, advice=_ADVICE[deed])
-        parts = about, group("fields", *fields), problem.pane, group("footer", cancel, confirm)
-        dialog = pn.Modal(group("dialog", *parts), show_close_button=False, **styled())
-        self.unseen.append(dialog)
-
-        async def done(result: Any) -> None:
-            dialog.hide()
-            await (then or self._tell)(result)
-
-        opener.on_click(lambda _: dialog.show())
-        cancel.on_click(lambda _: dialog.hide())
-        problem.on_click(confirm, work, done)
+        about = render(_ABOUT, deed=deed, name=self._name, advice=_ADVICE[deed])
+        opener.on_click(lambda _: self._dialog.open(deed, about, fields, work, then or self._tell))
 
     def _discard(self) -> str:
         campaigns.discard(self._session.store, self._name, lead=self._session.inspector)

@@ -11,21 +11,25 @@ from fiberscope.dashboard.runtime.markup import asset, html, render
 from fiberscope.errors import InputError
 
 _log = logging.getLogger(__name__)
+_STYLES = str(asset("campaigns/campaigns.css"))
 
 
 def styled(*classes: str) -> dict[str, Any]:
     """The options that give a component these classes of campaigns.css."""
-    sheets = [str(asset("campaigns/campaigns.css"))]
-    return {"css_classes": list(classes), "stylesheets": sheets, "margin": 0}
+    return {"css_classes": list(classes), "stylesheets": [_STYLES], "margin": 0}
 
 
-def group(classes: str, *parts: Any) -> pn.Column:
+def group(classes: str, *parts: Any, visible: bool = True) -> pn.Column:
     """A container that the style sheet lays out."""
-    return pn.Column(*parts, sizing_mode="stretch_width", **styled(*classes.split()))
+    return pn.Column(
+        *parts, visible=visible, sizing_mode="stretch_width", **styled(*classes.split())
+    )
 
 
 def text(template: str = "", *classes: str, **values: Any) -> pn.pane.HTML:
-    return html(template, **values).clone(**styled(*classes))
+    pane = html(template, **values)
+    pane.param.update(**styled(*classes))
+    return pane
 
 
 def button(label: str, *classes: str, **options: Any) -> pn.widgets.Button:

@@ -57,9 +57,7 @@ class CampaignReport(pn.viewable.Viewer):
         for field in (self._precision, self._catalogue):
             field.param.watch(self._want, "value")
         quoted = session.store.scheme(campaign=campaign.name).quoted
-        self._class = Select(
-            options=list(quoted), visible=len(quoted) > 1, **styled("tools", "small")
-        )
+        self._class = Select(options=list(quoted), visible=False, **styled("tools", "small"))
         fields = Fields(session.workspace, store=session.store, seen_by=session.inspector).all()
         columns = sorted(f.name for f in fields if f.kind not in (Kind.ID, Kind.LIST, Kind.WORDS))
         options = {"Column…": ""} | {name: name for name in columns}
@@ -74,7 +72,7 @@ class CampaignReport(pn.viewable.Viewer):
             "precision": [self._tools("Draw more"), self._precision],
         }
         self._boxes = {
-            name: group("box", self._panes[name], *tools.get(name, ())).clone(visible=False)
+            name: group("box", self._panes[name], *tools.get(name, ()), visible=False)
             for name in ("waiting", "team", *_OPEN[1:])
         }
 
@@ -95,6 +93,8 @@ class CampaignReport(pn.viewable.Viewer):
                 campaign, progress, cards = drawn
                 with pn.io.hold():
                     self._controls.update(campaign, progress)
+                    begun = any(row.done for row in progress)
+                    self._class.visible = begun and len(self._class.options) > 1
                     for name, card in cards.items():
                         self._panes[name].object = card
                         self._boxes.get(name, self._panes[name]).visible = bool(card)

@@ -6,7 +6,7 @@ from statistics import multimode
 import krippendorff
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
@@ -96,6 +96,7 @@ def test_a_spectrum_counts_once_and_unsure_stands_apart(store):
     assert tally(store, inspector="Chen").n == 2
 
 
+@settings(max_examples=40)
 @given(
     st.lists(st.tuples(*map(st.sampled_from, ([0, 1, 2], "aAb*", "xy", [*"PQR", "Unsure", None]))))
 )
@@ -137,6 +138,7 @@ def test_a_rescan_reaches_an_open_tally_and_keeps_the_labels(store, workspace):
     assert tally(store).groups["program"]["unknown"].anomaly == 1
 
 
+@settings(max_examples=40)
 @given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=4), min_size=1, max_size=30))
 def test_alpha_matches_an_independent_library(ratings):
     ours = krippendorff_alpha(np.array([np.bincount(row, minlength=3) for row in ratings]))

@@ -33,6 +33,12 @@ def store(workspace):
     return LabelStore(workspace)
 
 
+@pytest.fixture
+def second(_paper, tmp_path):
+    """The store of another workspace of the same tiles."""
+    return LabelStore(shutil.copytree(_paper.path, tmp_path / "second"))
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def url(request, tmp_path):
     if request.param == "sqlite":

@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import numpy as np
 import openpyxl
@@ -18,9 +17,8 @@ from fiberscope.labels.imports import ImportReport, import_labels
 from fiberscope.labels.label import Label, key_frame, observations_of
 from fiberscope.labels.store import LabelStore
 from fiberscope.labels.tally import tally
-from fiberscope.workspace import Workspace
 from fiberscope.workspace.lists import Lists
-from tests.labels.paper import observation, paper_workspace, store_tile
+from tests.labels.paper import observation, store_tile
 from tests.samples import quick_workspace, store_rows, write_tile
 
 ONE, TWO, THREE = (observation(1406, fiber) for fiber in range(3))
@@ -57,23 +55,19 @@ def busy(store, workspace):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "fits", "parquet", "xlsx"])
-def test_an_export_imports_whole_elsewhere_and_changes_nothing_here(busy, tmp_path, suffix):
+def test_an_export_imports_whole_elsewhere_and_changes_nothing_here(busy, second, tmp_path, suffix):
     out, version = tmp_path / f"labels.{suffix}", busy.version()
     assert exports.export_labels(busy.workspace, out) == 7
     assert import_labels(busy.workspace, out) == ImportReport(unchanged=7)
     assert busy.version() == version
 
-    copy = shutil.copytree(
-        busy.workspace.path, tmp_path / "copy", ignore=lambda *_: ["labels.sqlite"]
-    )
-    other = LabelStore(Workspace(copy))
-    assert import_labels(other.workspace, out) == ImportReport(
+    assert import_labels(second.workspace, out) == ImportReport(
         added=7, notes=["The campaign c is a selection of 1."]
     )
-    assert import_labels(other.workspace, out) == ImportReport(unchanged=7)
-    pd.testing.assert_frame_equal(other.labels(), busy.labels())
-    assert other.labels(bulk=True)["TAGS"].tolist()[-2:] == ["faint", "faint"]
-    assert tally(other).share == tally(busy).share
+    assert import_labels(second.workspace, out) == ImportReport(unchanged=7)
+    pd.testing.assert_frame_equal(second.labels(), busy.labels())
+    assert second.labels(bulk=True)["TAGS"].tolist()[-2:] == ["faint", "faint"]
+    assert tally(second).share == tally(busy).share
 
 
 def test_exports_open_in_other_programs_with_exact_ids_and_inert_text(busy, tmp_path):
@@ -202,7 +196,7 @@ def test_prospects_grades_come_in_as_grades_and_not_as_verdicts(imported, store)
     assert imported("\n".join([PROSPECT, *rows])) == ImportReport(unchanged=3)
 
 
-def test_prospects_csv_goes_out_in_its_own_columns_and_back_without_harm(busy, tmp_path):
+def test_prospects_csv_goes_out_in_its_own_columns_and_back_without_harm(busy, second, tmp_path):
     out, version = tmp_path / "desi-vi_test_all.csv", busy.version()
     assert exports.export_prospect(busy.workspace, out) == 4
     assert out.read_text(encoding="utf-8").splitlines()[0] == PROSPECT
@@ -214,9 +208,8 @@ def test_prospects_csv_goes_out_in_its_own_columns_and_back_without_harm(busy, t
     assert table["VI_comment"][0].isascii()
     assert import_labels(busy.workspace, out) == ImportReport(unchanged=4)
     assert busy.version() == version
-    elsewhere = LabelStore(paper_workspace(tmp_path / "other"))
-    import_labels(elsewhere.workspace, out)
-    assert elsewhere.labels()["LABEL"].dropna().tolist() == ["Anomaly", "Anomaly", "Average"]
+    import_labels(second.workspace, out)
+    assert second.labels()["LABEL"].dropna().tolist() == ["Anomaly", "Anomaly", "Average"]
 
 
 def label_and_export(workspace, keys, out):

@@ -25,25 +25,25 @@ def count(workspace, url=None):
         return len(store.entries())
 
 
-def test_labels_kept_elsewhere_are_neither_missed_nor_lent(workspace, url, tmp_path):
+def test_labels_kept_elsewhere_are_neither_missed_nor_lent(workspace, second, url, tmp_path):
     assert count(workspace) == 0  # looking commits it to nothing
     label(workspace, url)
     for wrong in (None, f"sqlite:///{tmp_path}/wrong.sqlite"):
         with pytest.raises(InputError, match="keeps its labels in"):
             count(workspace, wrong)
     with pytest.raises(InputError, match=f"labels of the workspace {workspace.path}"):
-        count(paper_workspace(tmp_path / "other"), url)
+        count(second.workspace, url)
     assert count(workspace, url) == 1
     assert "tester" not in (workspace.path / "store.json").read_text()
 
 
-def test_labels_kept_in_the_workspace_are_neither_missed_nor_lent(workspace, tmp_path):
+def test_labels_kept_in_the_workspace_are_neither_missed_nor_lent(workspace, second, tmp_path):
     label(workspace)
     with pytest.raises(InputError, match=r"keeps its labels in labels\.sqlite"):
         count(workspace, f"sqlite:///{tmp_path}/new.sqlite")
     own = f"sqlite:///{workspace.path}/labels.sqlite"
     with pytest.raises(InputError, match="labels of the workspace"):
-        count(paper_workspace(tmp_path / "other"), own)
+        count(second.workspace, own)
     assert count(workspace, own) == count(shutil.copytree(workspace.path, tmp_path / "copy")) == 1
 
 
@@ -81,9 +81,9 @@ def test_a_move_takes_everything_and_closes_the_old_database(store, url, command
     assert count(store.workspace) == 2
 
 
-def test_a_database_can_be_adopted(workspace, tmp_path, command, monkeypatch):
+def test_a_database_can_be_adopted(workspace, second, tmp_path, command, monkeypatch):
     url = f"sqlite:///{tmp_path}/theirs.sqlite"
-    label(paper_workspace(tmp_path / "other"), url)
+    label(second.workspace, url)
     monkeypatch.setenv("DATABASE_URL", url)
     command("store", "adopt")
-    assert count(workspace) == count(tmp_path / "other") == 1
+    assert count(workspace) == count(second.workspace) == 1

@@ -15,9 +15,8 @@ from fiberscope.labels.exports import export_labels, export_prospect, label_tabl
 from fiberscope.labels.imports import import_labels
 from fiberscope.labels.label import Entry, Label
 from fiberscope.labels.schemes import make_scheme
-from fiberscope.labels.store import LabelStore
 from fiberscope.labels.tally import tally
-from tests.labels.paper import TILES, VERDICTS, observation, paper_workspace
+from tests.labels.paper import TILES, VERDICTS, observation
 
 KEYS = [observation(1406, fiber) for fiber in range(10)]
 ONE, TWO = KEYS[:2]
@@ -38,7 +37,7 @@ def test_the_commands_follow_a_scheme_and_give_exact_intervals(command, store, t
     assert said in command("scheme", "list")
     rows = pd.DataFrame({"TARGETID": [key.targetid for key in KEYS], "LABEL": TYPES})
     rows.assign(LABEL=rows["LABEL"].str.lower()).to_csv(path := tmp_path / "l.csv", index=False)
-    with pytest.raises(InputError, match="line 2: The label 'hibal' is none of Anomaly"):
+    with pytest.raises(InputError, match=r"line 2: The label 'hibal' is none.*--scheme types"):
         command("import-labels", path)
     assert "Added 10 labels" in command("import-labels", path, "--scheme", "Types")
 
@@ -116,18 +115,16 @@ def test_a_scheme_can_gain_a_class_but_lose_none_in_use(typed):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "fits", "parquet", "xlsx"])
-def test_a_scheme_travels_with_its_labels(typed, tmp_path, suffix):
+def test_a_scheme_travels_with_its_labels(typed, second, tmp_path, suffix):
     export_labels(typed.workspace, out := tmp_path / f"l.{suffix}", scheme="mine")
-    second = LabelStore(paper_workspace(tmp_path / "second"))
     assert import_labels(second.workspace, out, scheme="mine" * (suffix == "csv")).added == 10
     assert second.scheme("mine") == typed.scheme("mine")
     assert tally(second, scheme="mine") == tally(typed, scheme="mine")
     assert import_labels(typed.workspace, out).unchanged == 10
 
 
-def test_prospects_grades_are_the_classes_of_the_redshift_scheme(typed, tmp_path):
+def test_prospects_grades_are_the_classes_of_the_redshift_scheme(typed, second, tmp_path):
     typed.add(ONE, "4", inspector="ana", scheme="redshift")
-    second = LabelStore(paper_workspace(tmp_path / "second"))
     export_prospect(typed.workspace, out := tmp_path / "vi.csv", scheme="redshift")
     table = pd.read_csv(out, dtype=str)
     assert table["VI_quality"].tolist() == ["4"]

@@ -11,9 +11,8 @@ from fiberscope.errors import InputError
 from fiberscope.labels.exports import export_labels, label_table
 from fiberscope.labels.imports import import_labels
 from fiberscope.labels.label import Label, key_frame
-from fiberscope.labels.store import LabelStore
 from fiberscope.labels.tally import tally
-from tests.labels.paper import label_as_paper, observation, paper_workspace, store_tile
+from tests.labels.paper import label_as_paper, observation, store_tile
 
 ONE, TWO = observation(1406, 0), observation(1406, 1)
 
@@ -30,11 +29,6 @@ def bring(store, tmp_path):
         return import_labels(store.workspace, path, store=store, **options)
 
     return run
-
-
-@pytest.fixture
-def second(tmp_path):
-    return LabelStore(paper_workspace(tmp_path / "second"))
 
 
 def test_tables_without_an_inspector_replace_only_their_own_labels(store, bring, tmp_path):
@@ -83,9 +77,11 @@ def start(store, name="vi", seed=0):
     return list(sample.strata)
 
 
-@pytest.mark.parametrize("suffix", ["csv", "fits", "parquet", "xlsx"])
-def test_a_campaign_gives_the_same_result_in_a_second_workspace(store, second, tmp_path, suffix):
-    def send():
+@pytest.mark.parametrize(("first", "then"), [("xlsx", "csv"), ("parquet", "fits")])
+def test_a_campaign_gives_the_same_result_in_a_second_workspace(
+    store, second, tmp_path, first, then
+):
+    def send(suffix):
         out = tmp_path / f"labels.{suffix}"
         export_labels(store.workspace, out)
         out.with_name(f"{out.name}.json").unlink(missing_ok=True)  # as from the dashboard
@@ -95,14 +91,14 @@ def test_a_campaign_gives_the_same_result_in_a_second_workspace(store, second, t
 
     keys = start(store)
     label_as_paper(store, keys[:25], campaign="vi")
-    early = send()
+    early = send(first)
     assert "have no verdict yet" in campaign_results(second, "vi").obstacle
 
     campaigns.extend(store, "vi", 4, lead="lea")
     for name in ("ana", "ben"):
         label_as_paper(store, store.members(store.campaign("vi").id), inspector=name, campaign="vi")
     campaigns.settle(store, "vi", keys[0], "Unsure", lead="lea")
-    send()
+    send(then)
     version = second.version()
     assert import_labels(second.workspace, early).unchanged == 25
     assert second.version() == version

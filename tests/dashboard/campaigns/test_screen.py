@@ -107,7 +107,8 @@ def test_a_blind_campaign_from_its_form_to_its_table(site, page):
     shows(page.locator(".catalogue"), "Estimate")
     assert "$75.0^{+24.4}_{-55.6}$" in download(page, "LaTeX").read_text()
     assert len(pd.read_csv(download(page, "Labels as CSV"))) == 9
-    assert download(page, "Labelled spectra").stat().st_size > 100
+    for item in ("paper, CSV", "as FITS", "Parquet", "Excel", "prospect", "Labelled spectra"):
+        assert download(page, item).stat().st_size > 100
 
     fill(page, "Wanted ±%", "80")
     shows(page.get_by_role("alert"), "between 0.1% and 50%")
