@@ -1,5 +1,6 @@
 """The `fiberscope` command. Each command imports what it needs when it runs, so help is instant."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -81,6 +82,7 @@ app.add_typer(fetch.app, name="fetch")
 
 def main() -> None:
     collect_seldom()
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # or its idle threads spin at the start
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # Å on an ASCII terminal
     try:
         app(prog_name="fiberscope")

@@ -77,7 +77,7 @@ _servers: dict[Path, _Server] = {}  # one for each workspace, however often a ce
 class Inspector:
     """What `show` returns. As a cell's result, it is the dashboard.
 
-    Where several cells show one workspace, `selection` and `current` are those last worked in.
+    Where several cells show one workspace, what is read back is of the one last worked in.
     """
 
     def __init__(self, workspace: Workspace, screen: str, options: dict, height: int) -> None:
@@ -100,8 +100,9 @@ class Inspector:
 
     @property
     def labels(self) -> pd.DataFrame:
-        """The workspace's labels, as `label_table` gives them."""
-        return label_table(LabelStore(self.workspace))
+        """The workspace's labels in the classes on screen, as `label_table` gives them."""
+        shown = self._server.ask("scheme") if self._server.running else None
+        return label_table(LabelStore(self.workspace), scheme=shown or self._options.get("scheme"))
 
     def link(self) -> str:
         """An address that lets one browser on this machine in, within ten minutes."""

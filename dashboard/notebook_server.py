@@ -40,6 +40,9 @@ class _Answers:
         state = self._state
         return pd.DataFrame([state.current] if state and state.current else [], columns=KEY)
 
+    def scheme(self) -> str | None:
+        return self._state.labels.scheme.name if self._state else None
+
     def _note(self, state: State) -> None:
         self._state = state
 

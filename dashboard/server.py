@@ -17,6 +17,7 @@ from urllib.parse import quote, urlsplit
 
 import panel as pn
 from bokeh.server.server import Server
+from bokeh.settings import settings
 from tornado.ioloop import IOLoop, PeriodicCallback
 from tornado.websocket import WebSocketClosedError
 
@@ -88,6 +89,7 @@ def serve(
     logging.getLogger("tornado.application").addFilter(_is_not_of_stopping)
     # Each frame of a reply waits this long for a busy thread to yield; the default is 5 ms.
     sys.setswitchinterval(0.0005)
+    settings.perform_document_validation = False  # a fifth of the time to build a page
 
     async def run() -> None:
         pages = Pages(store)

@@ -1,26 +1,27 @@
 """Scanning a list's targets, and showing spectra before they are scanned."""
 
 import gzip
-import sys
 
 import fitsio
 import numpy as np
 import pandas as pd
 import pytest
+from playwright.sync_api import expect
 
-from fiberscope import InputError, Survey, Workspace, scan
+from fiberscope import InputError, LabelStore, Survey, Workspace, label_table, scan
 from fiberscope.columns import withhold
 from fiberscope.io import locating
 from fiberscope.io.desi_writer import write_coadd
 from fiberscope.io.target_lists import read_targets
 from fiberscope.scanning import opening
-from fiberscope.scanning.behind import ScanBehind
+from fiberscope.scanning.behind import ScanBehind, problems_of
 from fiberscope.scanning.progress import read_progress
 from fiberscope.sky import healpix
 from fiberscope.spectra import KEY
 from fiberscope.workspace.lists import Lists, find_targets
+from tests.dashboard.inspect.driver import Screen
 from tests.samples import make_spectra, write_petal
-from tests.serving import serving, wait_until
+from tests.serving import FIBERSCOPE, serving, wait_until
 
 TILES = 1, 2, 3
 
@@ -171,15 +172,37 @@ def test_a_dropped_file_replaces_nothing(production, tmp_path, behind, monkeypat
             opening.add_file(workspace, name, content)
 
 
-def test_open_serves_at_once_and_scans_behind(production, tmp_path):
-    command = [sys.executable, "-m", "fiberscope.cli", "open", production[0], "-w", tmp_path]
-    with serving(
-        tmp_path, command=[*command, "--no-browser", "--port", "0", "--seed", "3"]
-    ) as server:
-        assert "batch=1-thru20220101" in server.url
-        wait_until(lambda: "holds 33 spectra" in server.log.read_text(), "its report")
-        wait_until(lambda: not read_progress(Workspace(tmp_path)), "the scan to end")
-    assert Workspace(tmp_path).record("test", "3-thru20220101").settings["seed"] == 3
+def test_open_shows_a_folder_as_one_queue_and_its_scans_problems(tmp_path, page):
+    folder, wave = tmp_path / "mine", np.arange(4000, 5000, 2)
+    for number in range(21):  # more than are read at once, in three batches
+        table = {"wave": wave, "flux": np.random.default_rng(number).normal(5, 1, len(wave))}
+        (folder / str(number % 3)).mkdir(parents=True, exist_ok=True)
+        pd.DataFrame(table).to_csv(folder / f"{number % 3}/{number:02}.csv", index=False)
+    (folder / "2/broken.fits").write_text("not FITS")
+    command = [FIBERSCOPE, "open", folder, "-w", tmp_path / "w", "--no-browser", "--port", "0"]
+    with serving(None, command=[*command, "--seed", "3"]) as server:
+        screen = Screen(page).open(server.url)
+        expect(page.get_by_role("region", name="Viewer")).to_contain_text("00.csv")
+        screen.press("a")
+        workspace = Workspace(tmp_path / "w")
+        wait_until(lambda: "list mine/" in workspace.maps(), "the map")
+        wait_until(lambda: not read_progress(workspace), "the scan to end")
+        screen.poll().click("The scan met 1 problem")
+        expect(page.get_by_label("The scan's problems")).to_contain_text("broken.fits: not a FITS")
+        expect(page.get_by_role("region", name="Spectra to inspect")).to_contain_text("2 of 21")
+        assert "holds 21 spectra" in server.log.read_text()
+    assert label_table(LabelStore(workspace))["NAME"].tolist() == ["00.csv"]
+    assert workspace.record("", "files-2").settings["seed"] == 3
+
+
+def test_a_scan_behind_says_why_it_did_not_begin_or_end(production, tmp_path):
+    with pytest.raises(InputError, match="nowhere: no such file"):
+        ScanBehind([tmp_path / "nowhere"], tmp_path / "w", previews=True).first_view()
+    assert not (tmp_path / "w").exists()
+    killed = ScanBehind([production[0]], tmp_path)
+    killed._process.kill()
+    killed.start()
+    assert "was killed" in wait_until(lambda: problems_of(tmp_path), "its end")[0]
 
 
 def test_a_list_of_our_own_scores_tells_a_blind_inspector_nothing():

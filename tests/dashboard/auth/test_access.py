@@ -7,6 +7,7 @@ import signal
 import stat
 import subprocess
 import sys
+import tempfile
 import threading
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -22,9 +23,10 @@ from fiberscope.errors import InputError
 from fiberscope.labels.accounts import Accounts
 from fiberscope.labels.store import LabelStore
 from tests.dashboard.client import socket_opens, visitor
+from tests.dashboard.forked import Forked, serving
 from tests.labels.paper import paper_workspace
 from tests.services import nginx
-from tests.serving import FIBERSCOPE, PATIENCE, free_port, give_name, serving, wait_until
+from tests.serving import FIBERSCOPE, PATIENCE, free_port, give_name, wait_until
 
 ROOT = Path(__file__).parents[3]
 PASSWORD = "correct horse"
@@ -43,12 +45,12 @@ def served(tmp_path_factory):
         yield server
 
 
-def refusal(workspace, port=0, **env):
+def refusal(workspace, *options, **env):
     """What `serve` says when it does not start."""
-    words = [FIBERSCOPE, "serve", "-w", workspace.path, "--port", str(port), "--no-browser"]
-    done = subprocess.run(words, env=os.environ | env, capture_output=True, timeout=PATIENCE)
-    assert done.returncode == 1
-    return done.stderr.decode()
+    words = [FIBERSCOPE, "serve", "-w", str(workspace.path), "--no-browser", *options]
+    with tempfile.NamedTemporaryFile("r") as log:
+        assert Forked(words, log, log, os.environ | env).wait(PATIENCE) == 1
+        return log.read()
 
 
 def comes_alive(page, url):
@@ -121,7 +123,7 @@ def test_it_works_with_no_flags_through_a_tunnel_and_under_jupyterhubs_prefix(se
 
 def test_a_port_in_use_is_one_clear_line(served, workspace):
     message = f"error: Port {served.port} is in use: choose another with --port\n"
-    assert refusal(workspace, served.port) == message
+    assert refusal(workspace, "--port", str(served.port)) == message
 
 
 def test_the_browser_is_given_a_private_file_rather_than_the_token(tmp_path, monkeypatch):
@@ -165,17 +167,15 @@ HONCHO = [sys.executable, "-m", "honcho", "--app-root", str(ROOT), "--no-colour"
 
 
 def test_the_procfile_does_not_start_with_labels_on_a_disk_that_is_wiped(workspace):
-    env = os.environ | host(workspace)
-    done = subprocess.run(HONCHO, env=env, capture_output=True, text=True, timeout=PATIENCE)
-    assert done.returncode == 1
-    assert "set DATABASE_URL" in done.stdout
+    assert "serve --hosted" in (ROOT / "Procfile").read_text()
+    assert "set DATABASE_URL" in refusal(workspace, "--hosted", **host(workspace))
     assert not (workspace.path / "labels.sqlite").exists()
 
 
 def test_the_procfile_serves_accounts_from_postgresql(workspace, postgres, page):
     env = host(workspace, DATABASE_URL=postgres.new_database())
     with (
-        serving(workspace, env=env, command=HONCHO) as server,
+        serving(workspace, env=env, command=HONCHO, start=subprocess.Popen) as server,
         closing(LabelStore(workspace, env["DATABASE_URL"])) as store,
     ):
         assert server.url == f"http://127.0.0.1:{env['PORT']}/"
@@ -225,7 +225,7 @@ def test_passwords_behind_a_proxy_that_hides_the_host_and_keeps_its_prefix(works
         replies = [visitor().post(url, data=wrong) for _ in range(11)]
         assert [reply.status_code for reply in replies] == [403] * 10 + [429]
         assert "<b>eve" not in replies[0].text
-        server.process.send_signal(signal.SIGINT)
+        os.kill(server.process.pid, signal.SIGINT)
         assert server.process.wait(PATIENCE) == 0
 
 

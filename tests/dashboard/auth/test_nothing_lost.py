@@ -1,15 +1,10 @@
 """Labels made through the real server outlast its death, a crowd, and its database's."""
 
 import asyncio
-import os
 import random
 import re
-import signal
-import subprocess
-import sys
 from contextlib import closing, suppress
 from itertools import count, cycle
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -21,8 +16,9 @@ from fiberscope.labels.accounts import Accounts
 from fiberscope.labels.label import VERDICTS, Label
 from fiberscope.labels.store import LabelStore
 from tests.dashboard.client import Channel, connect, run, visitor
+from tests.dashboard.forked import serving
 from tests.samples import quick_workspace, write_tile
-from tests.serving import PATIENCE, give_name, named, serving
+from tests.serving import PATIENCE, give_name, named
 
 
 @pytest.fixture
@@ -51,9 +47,9 @@ def test_fifty_kills_at_random_moments_lose_no_confirmed_label(workspace, store)
     keys, numbers, rng = cycle(start_campaign(store, ["ana"])), count(), random.Random(0)
     confirmed, in_doubt = [], []
 
-    async def label_until_killed(pid, url):
+    async def label_until_killed(server):
         client = visitor(cookies=named("ana"))
-        page = client.get(url.replace("/?", "/inspect?campaign=c&"))
+        page = client.get(server.link("inspect", campaign="c"))
         channel, killing = Channel(await connect(page, client.cookies), page), None
         with suppress(WebSocketClosedError):
             for key, number in zip(keys, numbers, strict=False):
@@ -62,20 +58,13 @@ def test_fifty_kills_at_random_moments_lose_no_confirmed_label(workspace, store)
                 if not await send_label(channel, key, label):
                     break
                 confirmed.append(in_doubt.pop())
-                kill = rng.uniform(0, 0.08), os.kill, pid, signal.SIGKILL
+                kill = rng.uniform(0, 0.08), server.process.kill
                 killing = killing or asyncio.get_running_loop().call_later(*kill)
         assert killing
 
-    words = [sys.executable, "-m", "tests.dashboard.killable", workspace.path]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(words, cwd=Path(__file__).parents[3], process_group=0, **pipes) as parent:
-        try:
-            for _ in range(50):
-                print(file=parent.stdin, flush=True)
-                pid, url = parent.stdout.readline().split()
-                run(label_until_killed(int(pid), url))
-        finally:
-            os.killpg(parent.pid, signal.SIGKILL)
+    for _ in range(50):
+        with serving(workspace) as server:
+            run(label_until_killed(server))
 
     store = LabelStore(workspace)
     stored = [(e.observation, e.label) for es in store.histories(store.entries()) for e in es]

@@ -5,14 +5,16 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from fiberscope import InputError
+from fiberscope import InputError, Spectra, plot
 from fiberscope.dashboard.auth import tickets
 from fiberscope.dashboard.notebook import show
 from fiberscope.labels.store import LabelStore
 from fiberscope.workspace import Workspace
+from tests.dashboard.client import visitor
 from tests.dashboard.inspect.driver import Screen
 from tests.dashboard.notebook.lab import LAB_TOKEN, Notebook, jupyterlab
 from tests.samples import quick_workspace, write_tile
@@ -95,6 +97,32 @@ def test_the_inspector_in_a_cell(page, workspace, tmp_path):
 
         notebook.shut_down()
         wait_until(lambda: is_closed(direct), "the server to end with its kernel")
+
+
+def test_arrays_and_a_list_of_them_are_shown_and_read_back(page, tmp_path):
+    wave = np.arange(4000, 6000.0, 2)
+    flux = np.random.default_rng(0).normal(5, 1, (22, len(wave)))
+    things = Spectra.from_arrays(wave, flux, np.ones(len(wave)), TARGETID=np.arange(22) + 101)
+    view = show(things, tmp_path)
+    try:
+        assert view.selection.empty and visitor().get(view.link().partition("?")[0]).is_error
+        screen = Screen(page).open(view.link())
+        assert sorted(view.selection["TARGETID"]) == list(range(101, 123))
+        assert screen.curves()[0][1] == pytest.approx(flux[screen.targetid - 101], rel=1e-5)
+
+        chosen = pd.DataFrame({"TARGETID": np.arange(122, 101, -1), "rank": range(21)})
+        view = show(tmp_path, targets=chosen, scheme="bal-type")
+        screen.open(view.link()).press("2")
+        assert view.selection["TARGETID"].equals(chosen["TARGETID"])
+    finally:
+        labels = view.labels
+        page.goto("about:blank")
+        view.close()
+    assert labels[["TARGETID", "LABEL", "rank"]].to_numpy().tolist() == [[122, "LoBAL", 0]]
+    assert view.labels.equals(labels)
+    [points] = plot.embedding(tmp_path, list="targets", colour="rank")
+    own = Workspace(tmp_path).map("list targets").set_index("TARGETID")["UMAP_X"]
+    np.testing.assert_allclose(points["UMAP_X"], own[122 - points["rank"].astype(int)])
 
 
 def test_a_ticket_is_good_once_and_not_for_long(workspace, monkeypatch):

@@ -1,0 +1,53 @@
+"""The real command, forked from a process that has done its imports, which is most of a start."""
+
+import multiprocessing
+import os
+import sys
+from functools import partial
+
+from tests import serving as real
+
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(
+    [
+        *("pytest", "pyarrow.dataset", "fiberscope.cli", "fiberscope.viewing.polygons"),
+        *(f"fiberscope.dashboard.{name}" for name in ("server", "inspect.page", "survey.page")),
+        "fiberscope.dashboard.campaigns.page",
+    ]
+)
+
+
+def _run(command, log, env):
+    from fiberscope.cli import main
+
+    os.environ.clear()
+    os.environ.update(env)
+    output = os.open(log, os.O_WRONLY | os.O_APPEND)
+    for stream in (1, 2):
+        os.dup2(output, stream)
+    sys.argv = command
+    main()
+
+
+class Forked:
+    """As much of `subprocess.Popen` as the tests use. Both streams go to the file `stdout`."""
+
+    def __init__(self, command, stdout, stderr, env):
+        self._process = FORKS.Process(target=_run, args=(command, stdout.name, dict(env)))
+        self._process.start()
+        self.pid, self.kill, self.terminate = (
+            self._process.pid,
+            self._process.kill,
+            self._process.terminate,
+        )
+
+    def poll(self):
+        return self._process.exitcode
+
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        assert self.poll() is not None, "it has not ended"
+        return self.poll()
+
+
+serving = partial(real.serving, start=Forked)
