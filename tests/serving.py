@@ -70,14 +70,14 @@ class Served:
 
 
 @contextmanager
-def serving(workspace, *options, port=0, env=None, command=None):
+def serving(workspace, *options, port=0, env=None, command=None, start=subprocess.Popen):
     """Serve a workspace, or its path. A server restarted on the same port has the same token."""
     folder = getattr(workspace, "path", workspace)
     own = [FIBERSCOPE, "serve", "-w", str(folder), "--port", str(port), "--no-browser", *options]
     env = os.environ | {"FIBERSCOPE_TOKEN": TOKEN, "PYTHONUNBUFFERED": "1"} | (env or {})
     with tempfile.NamedTemporaryFile("w", suffix=".log") as output:
         log = Path(output.name)
-        process = subprocess.Popen(command or own, stdout=output, stderr=output, env=env)
+        process = start(command or own, stdout=output, stderr=output, env=env)
 
         def announced():
             assert process.poll() is None, log.read_text()
