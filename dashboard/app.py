@@ -31,6 +31,16 @@ def screen(name: str) -> ModuleType:
     return import_module(_SCREENS[name])
 
 
+def load_libraries() -> None:
+    """Import and compile what any screen will need, the map's first."""
+    from fiberscope.dashboard.inspect import raster
+
+    raster.warm_up()
+    inside(np.zeros(1), np.zeros(1), np.zeros((3, 2)))
+    for name in _SCREENS:
+        screen(name)
+
+
 class Pages:
     """The pages of a store's labels and its workspace.
 
@@ -64,9 +74,7 @@ class Pages:
         if self._asked.wait(2) and self._loaded.wait(15):
             time.sleep(0.3)  # for its first spectrum
         on_ready()
-        inside(np.zeros(1), np.zeros(1), np.zeros((3, 2)))
-        for name in _SCREENS:
-            screen(name)
+        load_libraries()
         workspace = self._store.workspace
         if len(batch := workspace.batches().query("QUASARS > 0")[:1]):
             from fiberscope.quasars.continua import continua

@@ -71,7 +71,10 @@ class Served:
 
 @contextmanager
 def serving(workspace, *options, port=0, env=None, command=None, start=subprocess.Popen):
-    """Serve a workspace, or its path. A server restarted on the same port has the same token."""
+    """Serve a workspace, or its path. A server restarted on the same port has the same token.
+
+    Unless the start itself is tested or timed, `tests.dashboard.forked.serving` is quicker.
+    """
     folder = getattr(workspace, "path", workspace)
     own = [FIBERSCOPE, "serve", "-w", str(folder), "--port", str(port), "--no-browser", *options]
     env = os.environ | {"FIBERSCOPE_TOKEN": TOKEN, "PYTHONUNBUFFERED": "1"} | (env or {})

@@ -3,18 +3,22 @@
 import multiprocessing
 import os
 import sys
-from functools import partial
+from contextlib import chdir
+from functools import cache, partial
+from multiprocessing import forkserver
+from pathlib import Path
 
 from tests import serving as real
 
-FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(
-    [
-        *("pytest", "pyarrow.dataset", "fiberscope.cli", "fiberscope.viewing.polygons"),
-        *(f"fiberscope.dashboard.{name}" for name in ("server", "inspect.page", "survey.page")),
-        "fiberscope.dashboard.campaigns.page",
-    ]
-)
+
+@cache
+def forks():
+    """A context of `multiprocessing`."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tests.dashboard.preloaded"])
+    with chdir(Path(__file__).parents[2]):  # where it finds that module
+        forkserver.ensure_running()
+    return context
 
 
 def _run(command, log, env):
@@ -33,7 +37,7 @@ class Forked:
     """As much of `subprocess.Popen` as the tests use. Both streams go to the file `stdout`."""
 
     def __init__(self, command, stdout, stderr, env):
-        self._process = FORKS.Process(target=_run, args=(command, stdout.name, dict(env)))
+        self._process = forks().Process(target=_run, args=(command, stdout.name, dict(env)))
         self._process.start()
         self.pid, self.kill, self.terminate = (
             self._process.pid,

@@ -191,10 +191,9 @@ def test_the_procfile_serves_accounts_from_postgresql(workspace, postgres, page)
             page.get_by_label("Name").fill("lea")
             page.get_by_label("Password").fill(password)
             page.get_by_role("button", name="Sign in").click()
-        page.get_by_placeholder("dr2-purity").fill("hosted")
         page.get_by_role("button", name="Start campaign").click()
         page.get_by_role("link", name="Inspect your 150").wait_for()
-        assert store.campaign("hosted").lead == "Lea"
+        assert [campaign.lead for campaign in store.campaigns()] == ["Lea"]
         assert not (workspace.path / "labels.sqlite").exists()
 
         accounts.remove("lea")  # which also closes her open page

@@ -9,7 +9,7 @@ from fiberscope.dashboard.auth.pages import Refusal
 from fiberscope.dashboard.server import serve
 from fiberscope.workspace import Workspace
 from tests.dashboard.client import visitor
-from tests.dashboard.forked import FORKS
+from tests.dashboard.forked import forks
 from tests.serving import PATIENCE
 
 
@@ -27,8 +27,8 @@ def run(folder, pipe):
 
 
 def test_a_page_an_authenticator_and_a_call_of_ones_own(workspace):
-    ours, theirs = FORKS.Pipe()
-    (server := FORKS.Process(target=run, args=(workspace.path, theirs), daemon=True)).start()
+    ours, theirs = forks().Pipe()
+    (server := forks().Process(target=run, args=(workspace.path, theirs), daemon=True)).start()
     theirs.close()
     link = next(iter(ours.recv, None)).split()[-1]
     assert link.endswith("/campaigns?new=1")
