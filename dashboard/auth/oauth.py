@@ -1,5 +1,6 @@
 """Access through one of Panel's OAuth providers, for the people on a list."""
 
+import re
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -22,7 +23,10 @@ PROVIDERS = ("auth0", "azure", "azurev2", "generic", "github", "gitlab", "google
 def read_allowed(allow: str) -> list[str]:
     """Names separated by commas, or after an @ the file that lists them, one a line."""
     text = Path(allow[1:]).read_text(encoding="utf-8-sig") if allow.startswith("@") else allow
-    return text.replace(",", " ").split()
+    names = [name.strip() for name in re.split(r"[,;\n]", re.sub(r"#.*", "", text))]
+    if wordy := [name for name in names if len(name.split()) > 1]:  # each word would be let in
+        raise InputError(f"--allow takes logins or addresses alone, not {wordy[0][:60]!r}")
+    return list(filter(None, names))
 
 
 class OAuthAuthenticator(Authenticator):

@@ -19,6 +19,7 @@ import pytest
 from playwright.sync_api import expect
 
 from fiberscope.dashboard.auth.browser import opened_in_browser
+from fiberscope.dashboard.auth.oauth import read_allowed
 from fiberscope.errors import InputError
 from fiberscope.labels.accounts import Accounts
 from fiberscope.labels.store import LabelStore
@@ -249,6 +250,15 @@ class Provider(BaseHTTPRequestHandler):
             self.send_header(*header)
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
+
+
+def test_no_stray_word_of_the_list_is_let_in(tmp_path):
+    (team := tmp_path / "team").write_bytes(
+        b"\xef\xbb\xbf# the team\r\nana; ben # on leave\r\n\r\n"
+    )
+    assert read_allowed(f"@{team}") == read_allowed("ana, ben,") == ["ana", "ben"]
+    with pytest.raises(InputError, match="not 'Ana Smith'"):
+        read_allowed("Ana Smith, ben")
 
 
 def test_oauth_lets_in_only_those_on_the_list(workspace, tmp_path):
