@@ -14,7 +14,7 @@ from fiberscope.dashboard.inspect.drawing import Drawing, explain
 from fiberscope.dashboard.inspect.labelling import Labelling, Shown
 from fiberscope.dashboard.inspect.navigator import Elsewhere, Navigator
 from fiberscope.dashboard.inspect.state import State
-from fiberscope.dashboard.inspect.view import View
+from fiberscope.dashboard.inspect.view import View, lightened
 from fiberscope.dashboard.runtime.bridge import Bridge, Update
 from fiberscope.dashboard.runtime.markup import asset, render
 from fiberscope.dashboard.runtime.shell import Layout
@@ -61,10 +61,7 @@ class Screen:
         body = render(asset("inspect/inspect.html"), **parts)
         roots: dict[str, Any] = {"bridge": self._bridge.model}
         for view in self._views:
-            roots |= view.figures
-            for plot in view.figures.values():
-                for renderer in plot.renderers:  # never used, and half of the page's models
-                    renderer.update(nonselection_glyph=None, muted_glyph=None)
+            roots |= {name: lightened(plot) for name, plot in view.figures.items()}
         return Layout(body, roots, _ASSETS)
 
     def _close(self, _context: Any) -> None:

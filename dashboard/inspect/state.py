@@ -103,6 +103,10 @@ class State:
         return frozenset(self.options.get("layers", USUAL_LAYERS).split(","))
 
     @property
+    def inset(self) -> bool:
+        return "inset" in self.layers
+
+    @property
     def smoothing(self) -> float:
         chosen = url.number(self.options, "smooth", 0, 100)
         return USUAL_SMOOTHING if chosen is None else chosen

@@ -152,6 +152,13 @@ def add_zoom(plot: Plot) -> None:
     plot.toolbar.update(active_scroll=wheel, active_drag=box)
 
 
+def lightened(plot: Plot) -> Plot:
+    """`plot` without its glyphs for selecting and muting, which would be half of its work."""
+    for renderer in plot.renderers:
+        renderer.update(selection_glyph=None, nonselection_glyph=None, muted_glyph=None)
+    return plot
+
+
 def limits(axis_range: Any, start: float, end: float) -> tuple[Model, dict[str, Any]]:
     """An entry of `Update.models` that sets a range."""
     return axis_range, {"start": float(start), "end": float(end)}

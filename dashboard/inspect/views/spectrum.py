@@ -9,7 +9,7 @@ from bokeh.models import CustomJS
 
 from fiberscope.dashboard.inspect.navigator import Navigator
 from fiberscope.dashboard.inspect.state import State
-from fiberscope.dashboard.inspect.view import View, add_zoom, draws, limits
+from fiberscope.dashboard.inspect.view import View, add_zoom, draws, limits, source
 from fiberscope.dashboard.inspect.views.compare import overlay_of
 from fiberscope.dashboard.inspect.views.spectrum_figure import (
     PLACED,
@@ -87,7 +87,8 @@ class SpectrumPlot(View):
         for axis in inset.axis:
             axis.ticker.desired_num_ticks = 3
         paint = {"line_width": "width", "color": "colour", "alpha": "alpha"}
-        inset.multi_line("wave", "values", source=main.curves, **paint)
+        self._magnified = source(*main.curves.data)  # its own, so that it is idle while hidden
+        inset.multi_line("wave", "values", source=self._magnified, **paint)
         add_zoom(main.plot)
         main.plot.js_on_event(DoubleTap, CustomJS(code="fiberscope.send('zoom')"))
         follow = CustomJS(
@@ -98,7 +99,7 @@ class SpectrumPlot(View):
         self.figures = {"spectrum": main.plot, "inset": inset}
 
     def twin(self, state: State) -> str:
-        return "" if "inset" in state.layers else twin(self.theme)  # the inset would lag behind
+        return "" if state.inset else twin(self.theme)  # the inset would lag behind
 
     def on_zoom(self, state: State, to: str = "") -> State:
         """Show the suspect region, or else the whole spectrum."""
@@ -138,9 +139,10 @@ class SpectrumPlot(View):
             note = "There is no redshift: type a trial one for the rest frame"
         return Update(
             html={self.name: render(_COVER, note=note)},
-            hidden={"inset": "inset" not in state.layers},
+            hidden={"inset": not state.inset},
             models=[
                 (main.curves, {"data": curves, "tags": [stretch]}),
+                *([(self._magnified, {"data": curves})] if state.inset else []),
                 (main.band, {"data": band}),
                 (main.boxes, {"data": _columns(marks.boxes, Box, stretch)}),
                 (main.ticks, {"data": _columns(marks.ticks, Tick, stretch)}),
@@ -156,21 +158,24 @@ class SpectrumPlot(View):
 
         They are in observed Å: `plots.js` divides them by the curves' stretch.
         """
-        spectrum, main = self.navigator.spectrum(state), self._main
+        spectrum = self.navigator.spectrum(state)
         if spectrum is None or spectrum.spectra is None:
             return Update()
         drawn = picture_shown(self.navigator, state, spectrum, self.theme)
         first, last = state.zoom[0] or drawn.span()
+        models = [(self._main.plot.x_range, _observed(first, last))]
+        return Update(models=[*models, limits(self._main.plot.y_range, *drawn.limits(first, last))])
+
+    @draws("current", "plot", "inset", using=("layers", "smooth", "z"))
+    def inset_ranges(self, state: State) -> Update:
+        spectrum = self.navigator.spectrum(state)
+        if not state.inset or spectrum is None or spectrum.spectra is None:
+            return Update()
+        drawn = picture_shown(self.navigator, state, spectrum, self.theme)
         centre = _point_of_interest(spectrum)
         near = centre - _INSET_REACH, centre + _INSET_REACH
-        return Update(
-            models=[
-                (main.plot.x_range, _observed(first, last)),
-                limits(main.plot.y_range, *drawn.limits(first, last)),
-                (self._inset.x_range, _observed(*near)),
-                limits(self._inset.y_range, *drawn.limits(*near)),
-            ]
-        )
+        models = [(self._inset.x_range, _observed(*near))]
+        return Update(models=[*models, limits(self._inset.y_range, *drawn.limits(*near))])
 
     def _excuse(self, state: State, spectrum: LoadedSpectrum | None) -> str:
         if spectrum:

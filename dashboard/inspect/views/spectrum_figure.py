@@ -7,7 +7,7 @@ from bokeh.core.json_encoder import serialize_json
 from bokeh.embed import json_item
 from bokeh.models import CustomJS, Range1d
 
-from fiberscope.dashboard.inspect.view import source
+from fiberscope.dashboard.inspect.view import lightened, source
 from fiberscope.dashboard.plot.curves import FLUX_LABEL, Curve
 from fiberscope.dashboard.plot.spectrum_marks import Box, Name, Tick
 from fiberscope.dashboard.runtime.theme import FONT, Theme
@@ -34,7 +34,8 @@ class SpectrumFigure:
         self.boxes = source(*Box._fields, name="boxes")
         self.ticks = source(*Tick._fields, name="ticks")
         self.names = source(*Name._fields, *PLACED, name="names")
-        self.plot = plot = blank_figure(theme, "spectrum", min_border_left=58, min_border_top=2)
+        # Room for the widest usual ticks: a frame that moves is laid out and painted twice more.
+        self.plot = plot = blank_figure(theme, "spectrum", min_border_left=68, min_border_top=2)
         plot.xaxis[0].update(name="x-axis", axis_label="Observed wavelength (Å)")
         plot.xaxis[0].update(axis_label_standoff=1, major_label_standoff=3)
         plot.yaxis[0].update(name="y-axis", axis_label=FLUX_LABEL)
@@ -69,4 +70,4 @@ class SpectrumFigure:
 @cache
 def twin(theme: Theme) -> str:
     """A copy for `Bokeh.embed.embed_item`, in which the page draws the next spectrum ahead."""
-    return serialize_json(json_item(SpectrumFigure(theme).plot))
+    return serialize_json(json_item(lightened(SpectrumFigure(theme).plot)))

@@ -86,7 +86,10 @@ def bare(tmp_path):
 
 @pytest.fixture
 def screen(page):
-    """In Chromium."""
+    """In Chromium. All is laid out and Bokeh draws, but no test looks at the window's pixels."""
+    page.add_init_script(
+        'addEventListener("DOMContentLoaded", () => (document.body.style.opacity = 0))'
+    )
     return Screen(page).sign("visitor")
 
 

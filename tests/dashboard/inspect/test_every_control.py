@@ -13,9 +13,6 @@ _SCRIPT = """
 // Links to the archives are pressed, but not followed.
 addEventListener("click", (event) => event.target.target && event.preventDefault());
 
-// Bokeh draws as ever, and the browser is spared turning that into pixels.
-addEventListener("DOMContentLoaded", () => (document.body.style.opacity = 0));
-
 window.complaints = async () => {
     const busy = () => document.body.dataset.pending !== "0"
         || document.querySelector(".view:not([hidden]) [aria-busy=true]");

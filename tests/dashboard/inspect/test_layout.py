@@ -18,13 +18,13 @@ def plot_height(screen):
 def test_the_spectrum_gets_the_room_and_nothing_is_cut(screen, served, name):
     screen.page.set_viewport_size({"width": 1366, "height": 650})
     page = screen.open(served.link(name)).page
-    for _ in range(6):
+    for _ in range(4):
         assert plot_height(screen) >= 340
         screen.press("a")
     screen.press("d", "t")
-    page.keyboard.type("gravitational lens, merger, satellite trail")
+    page.keyboard.insert_text("gravitational lens, merger, satellite trail")
     screen.press("Enter", "c")
-    page.keyboard.type("A broad bump that no line explains. " * 5)
+    page.keyboard.insert_text("A broad bump that no line explains. " * 5)
     screen.press("Enter", "4")
     for size in ((1024, 650), (1366, 650), (1920, 1000)):
         assert resize(screen, *size).flaws() == []

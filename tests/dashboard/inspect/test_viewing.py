@@ -181,10 +181,13 @@ def test_the_zoom_outlasts_a_redshift_and_the_next_is_framed_as_it_is_smoothed(s
     assert screen.span() == pytest.approx(
         observed / (1 + float(screen.read("#trial-z", "value"))), rel=1e-4
     )
-    screen.press("z", "1", "Enter")
+    screen.press("z", "1", "Enter", "Shift+I")
     assert screen.span() == pytest.approx(observed / 2)
+    middle = screen.on_plot("inset", "(plot.model.x_range.start + plot.model.x_range.end) / 2")
+    assert middle == pytest.approx(observed.mean() / 2)
+    np.testing.assert_equal(screen.curves("inset"), screen.curves())
 
-    screen.await_twin().press("Shift+R", "]", "]", "]", "j")
+    screen.await_twin().press("Shift+I", "Shift+R", "]", "]", "]", "j")
     limits = "[plot.model.y_range.start, plot.model.y_range.end]"
     framed = screen.on_plot("spectrum", limits)
     page.wait_for_url(f"**targetid={screen.targetid}*")
