@@ -18,6 +18,10 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters["thousands"] = "{:,}".format
 _TEMPLATES.filters["percent"] = lambda share, digits=1: f"{share:.{digits}%}"
+_NOTICE = """<div class="empty"><strong>{{ title }}</strong><span>
+{%- for part in advice.split("`") %}
+{% if loop.index is even %}<code>{{ part }}</code>{% else %}{{ part }}{% endif %}
+{% endfor %}</span></div>"""
 _compile = cache(_TEMPLATES.from_string)
 
 
@@ -39,6 +43,5 @@ def html(template: str, /, **values: Any) -> pn.pane.HTML:
 
 
 def notice(title: str, advice: str) -> Markup:
-    """An empty or failed state: what is the matter, and what to do next."""
-    template = '<div class="empty"><strong>{{ title }}</strong><span>{{ advice }}</span></div>'
-    return render(template, title=title, advice=advice)
+    """An empty or failed state: what is the matter, and what to do next, with `commands`."""
+    return render(_NOTICE, title=title, advice=advice)

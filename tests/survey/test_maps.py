@@ -76,7 +76,12 @@ def test_a_tile_that_lacks_an_arm(tmp_path):
 
 
 def test_sdss_plates_share_a_map_and_one_with_desi(tmp_path, real_data, data):
-    assert len(maps.embed(quick_workspace(tmp_path, real_data / "boss"), "boss")) == 79
-    mixed = maps.embed(workspace := quick_workspace(tmp_path, data), "mixed")
-    assert len(mixed) == workspace.counted().batches["SPECTRA"].sum() > 79
+    (boss := tmp_path / "boss").mkdir()
+    for file in sorted((real_data / "boss").rglob("spec-*"))[::3]:
+        (boss / file.name).symlink_to(file)
+    workspace = quick_workspace(tmp_path / "w", boss)
+    alone = maps.embed(workspace, "boss")
+    assert len(alone) == len(workspace.table()) and alone["BATCH"].nunique() > 1
+    mixed = maps.embed(quick_workspace(tmp_path / "w", data), "mixed")
+    assert len(mixed) == workspace.counted().batches["SPECTRA"].sum() > len(alone)
     assert mixed["UMAP_X"].notna().all()

@@ -13,9 +13,10 @@ from fiberscope.dashboard.inspect.labelling import Shown
 from fiberscope.labels.label import Label
 from fiberscope.labels.store import LabelStore
 from fiberscope.workspace import Workspace
+from tests.dashboard.forked import serving
 from tests.dashboard.inspect.driver import Screen
 from tests.samples import quick_workspace, write_tile
-from tests.serving import serving, wait_until
+from tests.serving import wait_until
 
 VERDICTS = {"a": "Anomaly", "s": "Average", "d": "Unsure"}
 
