@@ -14,8 +14,8 @@ from fiberscope.exports.tables import provenance
 from fiberscope.files import PathLike
 from fiberscope.io.table_writer import write_table
 from fiberscope.quasars.catalogue import Selection, require_one_model, select_quasars
-from fiberscope.quasars.masking import carbon_troughs, listed
 from fiberscope.spectra import KEY
+from fiberscope.spenderq.absorption.trough_masks import carbon_troughs, listed
 from fiberscope.workspace import Workspace
 from fiberscope.workspace.lists import Lists
 
@@ -133,7 +133,7 @@ def _absorbers(workspace: Workspace, quasars: pd.DataFrame) -> Iterator[pd.DataF
 
 def export_continua(workspace: PathLike | Workspace, out: PathLike, **which: Any) -> int:
     """The continuum of each observation of each quasar. `quasar_catalogue` takes the keywords."""
-    from fiberscope.quasars.continua import continua
+    from fiberscope.quasars.continua import DECODING, continua
 
     workspace = Workspace(workspace)
     workspace.check_output(out)
@@ -144,7 +144,7 @@ def export_continua(workspace: PathLike | Workspace, out: PathLike, **which: Any
     with created(out, quasar_provenance(workspace, selection, "continua", which)) as file:
         write_columns(file, quasars.rename(columns={"Z": "Z_INPUT", "QSO_Z": "Z"}))
         for start in range(0, len(quasars), _CHUNK):
-            rows = workspace.lookup(quasars.iloc[start : start + _CHUNK])
+            rows = workspace.lookup(quasars.iloc[start : start + _CHUNK], ["LATENT", *DECODING])
             decoded = continua(workspace, rows)
             if not start:
                 file["rest_wave"] = decoded.rest_wave

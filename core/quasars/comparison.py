@@ -13,7 +13,7 @@ from fiberscope.files import PathLike, path_list
 from fiberscope.instruments import instruments_of
 from fiberscope.io.continua import picca_regions, read_picca, read_true_continua
 from fiberscope.quasars.catalogue import quasar_catalogue
-from fiberscope.quasars.continua import continua, regrid
+from fiberscope.quasars.continua import DECODING, continua, regrid
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
 
@@ -114,7 +114,7 @@ def _ours(workspace: Workspace, quasars: pd.DataFrame) -> np.ndarray:
     """Only where the instrument sees, since a mock's truth goes further."""
     parts = []
     for start in range(0, len(quasars), _CHUNK):
-        rows = workspace.lookup(quasars[start : start + _CHUNK][KEY])
+        rows = workspace.lookup(quasars[start : start + _CHUNK][KEY], [*DECODING, "INSTRUMENT"])
         fitted = continua(workspace, rows, std=False)
         parts.append(regrid(fitted.continuum, fitted.rest_wave, REST_WAVE))
         for curve, z, instrument in zip(parts[-1], fitted.z, instruments_of(rows), strict=True):

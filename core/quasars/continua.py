@@ -21,6 +21,8 @@ from fiberscope.threads import one_thread
 from fiberscope.transitions import DOUBLETS
 from fiberscope.workspace import Workspace
 
+DECODING = ["MODEL", "FIT_STATE", "QSO_Z"]  # the columns that give a continuum
+
 
 @lru_cache(maxsize=2)
 def _model(folder: Path, name: str) -> Model:
@@ -55,7 +57,7 @@ def describe_quasars(workspace: Workspace, model: str, quasars: Spectra) -> pd.D
 
 def rehearse() -> None:
     """Reach every kernel that a scan needs for quasars, on made-up data, and so compile them."""
-    from fiberscope.quasars.clusters import find_clusters
+    from fiberscope.quasars.communities import find_clusters
 
     find_clusters(np.array([[0, 1], [1, 0]]), np.ones((2, 2)), np.ones((2, 2), bool))
     rest = np.arange(1000, 1700, 0.25)
@@ -77,7 +79,7 @@ def continua(workspace: PathLike | Workspace, rows: pd.DataFrame, std: bool = Tr
     """
     workspace, count = Workspace(workspace), len(rows)
     if "FIT_STATE" not in rows:
-        rows = workspace.lookup(rows)
+        rows = workspace.lookup(rows, DECODING)
     if not count or rows["MODEL"].count() != count:
         raise InputError("Only scanned quasars in their model's range of redshift have a continuum")
     groups = rows.groupby("MODEL").indices

@@ -7,9 +7,6 @@ import numpy as np
 import pandas as pd
 
 from fiberscope.files import PathLike
-from fiberscope.qa.embedding.layout import umap_layout
-from fiberscope.qa.embedding.neighbours import nearest_neighbours
-from fiberscope.quasars.clusters import SMALLEST, find_clusters
 from fiberscope.quasars.observations import quasar_observations
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
@@ -17,6 +14,7 @@ from fiberscope.workspace import Workspace
 NAME = "quasars"
 MAX_FITTED = 10_000  # quasars that shape the map; the rest are placed among them
 _PLACE = ["UMAP_X", "UMAP_Y", "CLUSTER"]
+_FEWEST = 6  # quasars, to lay out
 _NEIGHBOURS = 15
 _VOTERS = 5  # on the cluster of a quasar that is placed
 _LINK = 1.0  # map units, at 10,000 quasars
@@ -31,8 +29,13 @@ def embed_latents(latent: np.ndarray, seed: int = 42) -> tuple[np.ndarray, np.nd
     Returns:
         Positions (N, 2), and clusters (N,) numbered from 0 by falling size; -1 for none.
     """
+    # An export of a map that is up to date should not wait for numba and scipy to be imported.
+    from fiberscope.qa.embedding.layout import umap_layout
+    from fiberscope.qa.embedding.neighbours import nearest_neighbours
+    from fiberscope.quasars.communities import find_clusters
+
     count = len(latent)
-    if count <= SMALLEST + 1:
+    if count < _FEWEST:
         return latent[:, :2].astype("f4"), np.full(count, -1)
     centred = (latent - latent.mean(axis=0)).astype("f4")
     indices, distances = nearest_neighbours(

@@ -1,40 +1,22 @@
 """What is taken out of a forest before it becomes deltas."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from fiberscope.io.masks import Masks
 from fiberscope.spectra import Arm
 from fiberscope.spenderq.absorption.damped_systems import damped_transmission
-from fiberscope.spenderq.absorption.trough_masks import in_ranges, in_troughs
+from fiberscope.spenderq.absorption.trough_masks import (
+    carbon_troughs,
+    in_ranges,
+    in_troughs,
+    listed,
+)
 
 COLUMNS = ["QSO_Z", "BAL_PROBABILITY", "BAL_TYPE", "TROUGHS", "OUTFLOWS", "DLAS"]
 SKY_LINES = [(4357.0, 4362.5), (5459.5, 5465.0), (5570.5, 5586.5)]  # observed Å: Hg, Hg and [O I]
 _WING = 0.8  # of a damped system's transmission: below this a pixel is masked, above it corrected
 _SAME_SYSTEM = 0.005  # of 1 + z: 1,500 km/s
-
-
-def listed(cell: Any) -> list:
-    """A stored list, which is null where there is nothing to list."""
-    return list(cell) if np.ndim(cell) else []
-
-
-def carbon_troughs(row: Mapping[str, Any]) -> list[dict[str, float]]:
-    """A stored quasar's C IV troughs, slowest first: AI's joined with the fitted ones.
-
-    Noise breaks AI's troughs up, and the fit finds only broad ones.
-    """
-    fitted = [trough for trough in listed(row["OUTFLOWS"]) if trough["line"] == "CIV"]
-    joined: list[dict[str, float]] = []
-    for trough in sorted(listed(row["TROUGHS"]) + fitted, key=lambda each: each["v_min"]):
-        if joined and trough["v_min"] <= joined[-1]["v_max"]:
-            joined[-1]["v_max"] = max(joined[-1]["v_max"], trough["v_max"])
-        else:
-            joined.append({name: trough[name] for name in ("v_min", "v_max")})
-    return joined
 
 
 def mask_forests(

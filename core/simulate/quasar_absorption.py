@@ -1,5 +1,6 @@
 """What absorbs a quasar's light: the Lyα forest, damped systems, outflows and metal doublets."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,7 @@ _IRON = [
 BAL_TYPES = {"HiBAL": 0.78, "LoBAL": 0.14, "FeLoBAL": 0.08}
 _CELL = 25.0  # km/s
 _CELLS = 8192
+_SPREAD = 1.9  # of the log of the forest's optical depth
 _OUTFLOW_SPEED = np.arange(-3000.0, 34000, 50)
 
 
@@ -55,22 +57,27 @@ def mean_optical_depth(z: np.ndarray) -> np.ndarray:
     return np.maximum(0.751 * ((1 + z) / 4.5) ** 2.9 - 0.132, 0.01)
 
 
+@cache
+def _forest_tables() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The field's amplitude by mode; logs of effective depths, and of the scales that give them."""
+    k = 2 * np.pi * np.fft.rfftfreq(_CELLS, _CELL)
+    power = np.exp(-((k * 22) ** 2)) / (1 + (k / 0.006) ** 1.1)
+    nodes, weights = np.polynomial.hermite_e.hermegauss(40)
+    scales = np.geomspace(1e-3, 30, 60)
+    mean = np.exp(-np.outer(scales, np.exp(_SPREAD * nodes))) @ weights / weights.sum()
+    return np.sqrt(power / power.mean()), np.log(-np.log(mean)), np.log(scales)
+
+
 def forest(wave: np.ndarray, z: float, rng: np.random.Generator, opacity: float) -> np.ndarray:
     """Transmission of the Lyman series at observed `wave`, from a log-normal density field."""
     velocity = _CELL * np.arange(_CELLS)[::-1]  # from the quasar
     redshift = (1 + z) * np.exp(-velocity / LIGHT_SPEED) - 1
-    k = 2 * np.pi * np.fft.rfftfreq(_CELLS, _CELL)
-    power = np.exp(-((k * 22) ** 2)) / (1 + (k / 0.006) ** 1.1)
-    modes = np.fft.rfft(rng.standard_normal(_CELLS)) * np.sqrt(power / power.mean())
-    field = np.fft.irfft(modes)
+    amplitudes, effective, scales = _forest_tables()
+    field = np.fft.irfft(np.fft.rfft(rng.standard_normal(_CELLS)) * amplitudes)
 
     # Scale the optical depth so that the mean transmission follows the law at each redshift.
-    spread = 1.9
-    nodes, weights = np.polynomial.hermite_e.hermegauss(40)
-    scales = np.geomspace(1e-3, 30, 60)
-    mean = np.exp(-np.outer(scales, np.exp(spread * nodes))) @ weights / weights.sum()
     wanted = np.log(opacity * mean_optical_depth(redshift))
-    depth = np.exp(np.interp(wanted, np.log(-np.log(mean)), np.log(scales)) + spread * field)
+    depth = np.exp(np.interp(wanted, effective, scales) + _SPREAD * field)
     depth /= 1 + (rng.uniform(150, 600) / (velocity + 1)) ** 2  # the quasar ionises its vicinity
 
     total = depth.copy()

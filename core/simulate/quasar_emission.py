@@ -44,17 +44,27 @@ _IRON = np.array([
 ])  # fmt: skip
 
 
-@numba.njit(cache=True, fastmath=True)
 def _gaussians(centres: np.ndarray, areas: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
     """Sum of Gaussians on `REST`, from centres, areas and sigmas in Å."""
-    total = np.zeros(len(REST))
-    for k in range(len(centres)):
-        first = np.searchsorted(REST, centres[k] - 4.5 * sigmas[k])
-        last = np.searchsorted(REST, centres[k] + 4.5 * sigmas[k])
-        height = areas[k] / (np.sqrt(2 * np.pi) * sigmas[k])
-        for i in range(first, last):
-            total[i] += height * np.exp(-0.5 * ((REST[i] - centres[k]) / sigmas[k]) ** 2)
+    total, ends = np.zeros(len(REST)), centres + np.outer([-4.5, 4.5], sigmas)
+    heights = areas / (np.sqrt(2 * np.pi) * sigmas)
+    _add_gaussians(REST, centres, heights, sigmas, np.searchsorted(REST, ends), total)
     return total
+
+
+@numba.njit(cache=True, fastmath=True)
+def _add_gaussians(
+    rest: np.ndarray,
+    centres: np.ndarray,
+    heights: np.ndarray,
+    sigmas: np.ndarray,
+    ends: np.ndarray,
+    total: np.ndarray,
+) -> None:
+    for k in range(len(centres)):
+        for i in range(ends[0, k], ends[1, k]):
+            offset = (rest[i] - centres[k]) / sigmas[k]
+            total[i] += heights[k] * np.exp(-0.5 * offset * offset)
 
 
 def emission_lines(rng: np.random.Generator) -> np.ndarray:

@@ -11,7 +11,7 @@ from fiberscope.errors import InputError
 from fiberscope.spectra import Arm, Spectra
 from fiberscope.spenderq.absorption.bal_types import describe_bals
 from fiberscope.spenderq.absorption.false_troughs import against_damped, against_faults
-from fiberscope.spenderq.fit_quality import judge_fit
+from fiberscope.spenderq.fit_quality import Quality, judge_fit
 from fiberscope.spenderq.inputs import Residuals
 from fiberscope.spenderq.model import Model
 from fiberscope.spenderq.network import Fit, Network
@@ -44,27 +44,31 @@ class Continua:
         return continuum, to_observed(self.rest_wave, self.std, self.z, wave)
 
 
-def _doubt_troughs(network: Network, fit: Fit) -> Fit:
-    """Weigh what else could have made them, before anything is concluded from them."""
-    if not (suspects := fit.outflows.log_odds > 0).any():
-        return fit
+def _judged(network: Network, fit: Fit) -> tuple[Fit, Quality]:
+    """Weigh what else could have made the troughs, before anything is concluded from them."""
+    quality, found = judge_fit(fit), fit.outflows
+    if not (found.log_odds > 0).any():
+        return fit, quality
     usual = network.decode(np.zeros((1, network.code_size), "f4"))[0]
-    usual = np.interp(WAVE, network.rest_wave, usual)
-    outflows = against_faults(fit.outflows, fit.residuals, usual)
+    outflows = against_faults(found, fit.residuals, np.interp(WAVE, network.rest_wave, usual))
+    # That test is rougher than the search, so it does not rank the sound spectra that pass it.
+    sound = outflows.certain() & quality.fitted
+    outflows.log_odds[sound] = found.log_odds[sound]
     # A dip that is no trough counts against the fit.
-    false = (suspects & (outflows.log_odds <= 0))[:, None]
-    if false.any():
-        outflows = outflows._replace(inside=outflows.inside * ~false, depth=outflows.depth * ~false)
+    if (false := ((found.log_odds > 0) & (outflows.log_odds <= 0))[:, None]).any():
+        outflows = outflows._replace(inside=found.inside * ~false, depth=found.depth * ~false)
         parts = (np.where(false, *pair) for pair in zip(fit.residuals, fit.remaining, strict=True))
-        fit = fit._replace(remaining=Residuals(*parts))
+        fit = fit._replace(outflows=outflows, remaining=Residuals(*parts))
+        quality = judge_fit(fit)
     outflows = against_damped(outflows, fit.residuals)
-    return fit._replace(outflows=outflows, bal_state=fit.bal_state * outflows.certain()[:, None])
+    state = fit.bal_state * outflows.certain()[:, None]
+    return fit._replace(outflows=outflows, bal_state=state), quality
 
 
 def _fit(model: Model, arm: Arm, z: np.ndarray) -> Columns:
     lead, *others = model.members
-    inputs, code, *_ = fit = _doubt_troughs(lead, lead.fit(lead.prepare(arm, z)))
-    quality = judge_fit(fit)
+    fit, quality = _judged(lead, lead.fit(lead.prepare(arm, z)))
+    inputs, code = fit.inputs, fit.code
     scale = np.where(inputs.weight.any(axis=1), inputs.scale, np.nan)
     spread, codes = lead.spread(inputs, code), [code, *(m.encode(inputs) for m in others)]
     latent, bal_state = lead.latents(fit), np.full(len(z), None)

@@ -11,7 +11,7 @@ from fiberscope.spectra import Arm, Spectra
 from fiberscope.spenderq.absorption.damped_systems import damped_transmission, find_damped
 from fiberscope.spenderq.absorption.doublets import find_doublets
 from fiberscope.spenderq.absorption.forest import mean_transmission
-from fiberscope.spenderq.absorption.trough_masks import in_troughs
+from fiberscope.spenderq.absorption.trough_masks import in_troughs, listed
 from fiberscope.spenderq.absorption.troughs import measure_troughs
 from fiberscope.spenderq.emission import Emission
 from fiberscope.spenderq.inference import Columns, as_frame, decode_chunks, fit_columns
@@ -38,7 +38,7 @@ def absorption_of(model: Model, row: Mapping[str, Any], wave: np.ndarray) -> Abs
     if np.ndim(row["BAL_STATE"]):
         through = lead.bal_transmission(np.array([row["BAL_STATE"]], "f4"))[0]
         found.bal[:] = np.interp(wave / (1 + row["QSO_Z"]), lead.rest_wave, through, 1, 1)
-    for system in row["DLAS"] if np.ndim(row["DLAS"]) else []:
+    for system in listed(row["DLAS"]):
         if system["probability"] > 0.5:
             found.damped[:] *= damped_transmission(wave, system["z"], system["nhi"])
     return found

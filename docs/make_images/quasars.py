@@ -1,6 +1,6 @@
 """The pictures of guides/quasars.md, methods/spenderq.md and methods/absorption.md, from mocks.
 
-usage: PYTHONPATH=. python docs/make_images/quasars.py [screen]
+usage: PYTHONPATH=. python docs/make_images/quasars.py [screen | NAME...]
 """
 
 import io
@@ -30,6 +30,9 @@ from fiberscope.spenderq.rest_frame import WAVE, rebin
 from fiberscope.transitions import DOUBLETS, LYA
 
 IMAGES = Path(__file__).parent.parent / "images"
+NAMES = (
+    "bins continuum shapes forest outflow fault leftovers map troughs line damped deltas doublet"
+)
 REST, FLUX = "Rest wavelength (Å)", "Flux (10⁻¹⁷ erg/s/cm²/Å)"
 BLUE, ORANGE, GREY = LIGHT.blue, LIGHT.orange, LIGHT.muted
 
@@ -97,7 +100,7 @@ class Pictures:
         left, right = panels(2)
         for z, colour in ((2.5, BLUE), (3.5, ORANGE), (4.5, "k")):
             depth = self.network.forest(np.array([z]))[0][0]
-            left.plot(WAVE[: len(depth)], np.exp(-depth.numpy()), color=colour, label=f"z = {z}")
+            left.plot(WAVE[: len(depth)], np.exp(-depth), color=colour, label=f"z = {z}")
         left.set(xlabel=REST, ylabel="Mean transmission", ylim=(0, 1.05))
         clear = self.rows.query("FAMILY == 'ordinary' and 2.3 < QSO_Z < 2.7").nlargest(
             30, "QSO_SNR"
@@ -133,6 +136,20 @@ class Pictures:
             xlabel=REST,
             ylabel=FLUX,
         )
+
+    def fault(self):
+        families = self.rows.query("2.75 < QSO_Z < 2.85 and QSO_SNR < 15").groupby("FAMILY")
+        for axes, family in zip(panels(2), ("ordinary", "HiBAL"), strict=True):
+            row = families.get_group(family).nlargest(1, "QSO_SNR")
+            spectrum, rest = self.spectra.take(row.index), self.quasar(row)[1]
+            blue = spectrum.arms["B"].flux
+            blue -= 0.45 * np.median(blue[0, -500:])
+            [found] = measure(self.model, spectrum).itertuples()
+            axes.plot(rest, uniform_filter1d(spectrum.merged().flux[0], 9), color="0.5", lw=0.5)
+            axes.axvspan(rest[0], rest[blue.shape[1]], color=BLUE, alpha=0.1, label="Too faint")
+            title = f"{family}: BAL_PROBABILITY {found.BAL_PROBABILITY:.2f}"
+            axes.set(xlim=(1230, 2000), xlabel=REST, ylabel=FLUX, title=title)
+            axes.set_ylim(0, 5 * np.median(spectrum.arms["R"].flux))
 
     def leftovers(self):
         left, right = panels(2)
@@ -279,19 +296,6 @@ if __name__ == "__main__":
         plt.rcParams.update({"font.size": 9, "lines.linewidth": 1.1, "savefig.dpi": 100})
         plt.rcParams.update({"axes.spines.top": False, "axes.spines.right": False})
         pictures = Pictures()
-        for name in [
-            "bins",
-            "continuum",
-            "shapes",
-            "forest",
-            "outflow",
-            "leftovers",
-            "map",
-            "troughs",
-            "line",
-            "damped",
-            "deltas",
-            "doublet",
-        ]:
+        for name in sys.argv[1:] or NAMES.split():
             getattr(pictures, name)()
             save(name)

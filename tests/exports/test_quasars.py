@@ -147,14 +147,12 @@ def test_an_index_is_never_zero_beside_a_likely_bal(fits, mock, tmp_path):
     assert not (bals["AI"] == 0).any() and bals["AI"].isna().any() and (bals["AI"] > 0).any()
 
 
-def test_real_repeats_count_once_and_few_are_bals(real_data, tmp_path):
-    boss = real_data / "boss"
-    assert not fiberscope.scan(boss, tmp_path, redshifts=boss / "quasars.csv").problems
-    listed = pd.read_csv(boss / "quasars.csv")
-    assert len(fiberscope.quasar_catalogue(tmp_path, repeats=True)) == len(listed)
-    assert len(fiberscope.quasar_catalogue(tmp_path)) == listed["thing_id"].nunique()
-    bals = fiberscope.quasar_catalogue(tmp_path, only_bals=True)["TARGETID"].tolist()
-    assert 7102_56666_0964 in bals and len(bals) < 15
+def test_real_repeats_count_once_and_few_are_bals(real_data, scanned_boss):
+    listed = pd.read_csv(real_data / "boss/quasars.csv")
+    assert len(fiberscope.quasar_catalogue(scanned_boss, repeats=True)) == len(listed)
+    assert len(fiberscope.quasar_catalogue(scanned_boss)) == listed["thing_id"].nunique()
+    bals = fiberscope.quasar_catalogue(scanned_boss, only_bals=True)["TARGETID"].tolist()
+    assert {7102_56666_0964, 3655_55240_0110} <= set(bals) and len(bals) < 15
 
 
 def test_a_version_1_workspace_exports_with_nulls_for_the_new_measures(tmp_path):

@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 from sklearn.manifold import trustworthiness
 
-import fiberscope
 from fiberscope.quasars import latent_map
 from fiberscope.quasars.catalogue import describe_clusters
 from fiberscope.quasars.latent_map import embed_latents, update_latent_map
@@ -47,9 +46,8 @@ def test_clusters_are_found_within_one_island():
     assert (leaning == side).mean() > 0.95 and 2 <= cluster.max() + 1 <= 25
 
 
-def test_seventy_real_quasars_have_clusters_that_are_described(real_data, tmp_path):
-    fiberscope.scan(real_data / "boss", tmp_path, redshifts=real_data / "boss/quasars.csv")
-    clusters = describe_clusters(tmp_path).query("CLUSTER >= 0")
+def test_seventy_real_quasars_have_clusters_that_are_described(scanned_boss):
+    clusters = describe_clusters(scanned_boss).query("CLUSTER >= 0")
     assert len(clusters) >= 3 and clusters["SIZE"].max() < 40
     [bals] = clusters.query("BAL_SHARE > 0.5").itertuples()
     assert bals.HIBAL + bals.LOBAL + bals.FELOBAL >= 4 and "km/s" in bals.DESCRIPTION

@@ -51,6 +51,13 @@ def scanned_quasars(bright_quasars, quasar_spectra, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def scanned_boss(real_data, tmp_path_factory):
+    boss, workspace = real_data / "boss", tmp_path_factory.mktemp("boss")
+    assert not fiberscope.scan(boss, workspace, redshifts=boss / "quasars.csv").problems
+    return workspace
+
+
+@pytest.fixture(scope="session")
 def bundled():
     return load_model(BUNDLED_MODEL)
 

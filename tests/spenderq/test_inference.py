@@ -179,6 +179,6 @@ def test_real_quasars(bundled, real_data):
     assert np.median(np.concatenate(red)) == pytest.approx(1, abs=0.01)
     assert np.concatenate(forest).mean() == pytest.approx(0.84, abs=0.05)  # published, at z = 2.3
     strong, wrong_redshift = 7102_56666_0964, 3655_55240_0110
-    assert strong in rows["BAL_PROBABILITY"].nlargest(3).index
+    assert {strong, wrong_redshift} <= set(rows["BAL_PROBABILITY"].nlargest(3).index)
     assert rows["BAL_PROBABILITY"][wrong_redshift] > 0.99
     assert rows["FIT_OK"].mean() > 0.93

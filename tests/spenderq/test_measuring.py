@@ -141,6 +141,13 @@ def test_a_magnesium_trough_is_a_bal_where_carbon_is_out_of_range(bundled):
     assert rows[["BI", "AI"]].isna().all(axis=None)
 
 
+@pytest.fixture(scope="module")
+def usual():
+    rng = np.random.default_rng(2)
+    z = rng.uniform(2.2, 3.2, 200)
+    return z, 6 * quasar_flux(WAVE, z, rng)[0]
+
+
 @pytest.mark.parametrize(
     ("centres", "height", "speeds"),
     [
@@ -150,10 +157,8 @@ def test_a_magnesium_trough_is_a_bal_where_carbon_is_out_of_range(bundled):
     ],
     ids=["nitrogen", "very fast outflow", "inflow"],
 )
-def test_a_family_that_was_never_simulated_gathers_and_stands_out(bundled, centres, height, speeds):
-    rng = np.random.default_rng(2)
-    z = rng.uniform(2.2, 3.2, 200)
-    flux = 6 * quasar_flux(WAVE, z, rng)[0]
+def test_a_family_never_simulated_gathers_and_stands_out(bundled, usual, centres, height, speeds):
+    z, flux = usual[0], usual[1].copy()
     for centre in centres:
         offset = LIGHT_SPEED * np.log(WAVE / (centre * (1 + z[:20, None])))
         offset += np.random.default_rng(0).uniform(*speeds, (20, 1))

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +51,12 @@ def test_saving_loses_nothing(bundled, tmp_path):
     assert copy.info == bundled.info
     first, second = (reconstruct(model, plain_quasar()) for model in (bundled, copy))
     pd.testing.assert_frame_equal(first, second)
+
+
+def test_the_bundled_model_needs_no_torch():
+    code = "import sys, fiberscope.quasars.continua as c; c.rehearse(); "
+    code += "sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_the_bundled_model_is_small():

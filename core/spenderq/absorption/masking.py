@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from fiberscope.transitions import LYA, LYB
@@ -19,32 +18,6 @@ class Thresholds(NamedTuple):
 PAPER_THRESHOLDS = Thresholds()
 
 
-@numba.njit(cache=True, nogil=True)
-def _deficits(
-    wave: np.ndarray, flux: np.ndarray, ivar: np.ndarray, continuum: np.ndarray, z: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    deficit, zone = np.zeros(flux.shape, np.float32), np.zeros(flux.shape, np.uint8)
-    for row in range(len(z)):
-        blue = np.searchsorted(wave, LYA * (1 + z[row]))
-        good = np.flatnonzero(ivar[row, :blue] > 0)
-        snr = np.median(flux[row][good] * np.sqrt(ivar[row][good])) if len(good) else 0.0
-        width = 8 / min(max(snr, 0.5), 2.0)  # 4 to 16 Å
-        first = 0
-        while first < len(wave):
-            end = wave[0] + width * (np.floor((wave[first] - wave[0]) / width + 1e-6) + 1)
-            last, total, lack = first, 0.0, 0.0
-            while last == first or (last < len(wave) and wave[last] < end - 1e-6 * width):
-                if np.isfinite(continuum[row, last]):
-                    total += ivar[row, last]
-                    lack += ivar[row, last] * (continuum[row, last] - flux[row, last])
-                last += 1
-            rest = wave[first] / (1 + z[row])
-            deficit[row, first:last] = lack / np.sqrt(total) if total > 0 else np.nan
-            zone[row, first:last] = (rest >= LYB) + (rest >= LYA)
-            first = last
-    return deficit, zone
-
-
 def deficits(
     wave: np.ndarray, flux: np.ndarray, ivar: np.ndarray, continuum: np.ndarray, z: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -55,9 +28,18 @@ def deficits(
     Returns:
         For each pixel, its bin's value (NaN without data) and its index in `Thresholds`.
     """
-    arrays = (np.require(each, "f4", ["C", "W"]) for each in (flux, ivar, continuum))
-    flux, ivar, continuum = arrays
-    return _deficits(np.array(wave, "f8"), flux, ivar, continuum, np.array(z, "f8"))
+    deficit, zone = np.empty(flux.shape, "f4"), np.empty(flux.shape, "u1")
+    for row, stretch in enumerate(1 + z):
+        good = (ivar[row] > 0) & (wave < LYA * stretch)
+        snr = np.median(flux[row, good] * np.sqrt(ivar[row, good])) if good.any() else 0
+        bins = (wave - wave[0]) * np.clip(snr, 0.5, 2) / 8 + 1e-6
+        _, firsts, bins = np.unique(bins.astype(int), return_index=True, return_inverse=True)
+        weight = ivar[row] * np.isfinite(continuum[row])
+        lack = np.bincount(bins, weight * np.nan_to_num(continuum[row] - flux[row]))
+        with np.errstate(invalid="ignore"):
+            deficit[row] = (lack / np.sqrt(np.bincount(bins, weight)))[bins]
+        zone[row] = np.searchsorted([LYB, LYA], wave[firsts] / stretch, "right")[bins]
+    return deficit, zone
 
 
 def absorption_mask(

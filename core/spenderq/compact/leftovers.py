@@ -56,10 +56,12 @@ class Leftovers(Part):
     @staticmethod
     def _means(excess: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each window's mean excess and its weight, (N, WINDOWS)."""
+        # With the bins along the first axis, sums and picks run over whole rows.
+        sums = np.zeros((excess.shape[1] + 1, 2, len(excess)))
+        sums[1:, 0], sums[1:, 1] = (weight * excess).T, weight.T
+        np.cumsum(sums, axis=0, out=sums)
         first, last = _WINDOWS.clip(max=excess.shape[1]).T
-        sums = np.zeros((2, len(excess), excess.shape[1] + 1))
-        np.cumsum([weight * excess, weight], axis=2, dtype="f8", out=sums[..., 1:])
-        moment, total = (sums.take(last, axis=2) - sums.take(first, axis=2)).astype("f4")
+        moment, total = (sums[last] - sums[first]).astype("f4").transpose(1, 2, 0)
         return moment / total.clip(min=1e-6), total
 
     def __call__(self, excess: np.ndarray, weight: np.ndarray) -> np.ndarray:

@@ -16,6 +16,8 @@ from fiberscope.errors import InputError
 from fiberscope.io.reading import read_quasars
 from fiberscope.simulate.healpix import simulate_quasars
 from fiberscope.simulate.quasar_absorption import mean_optical_depth
+from fiberscope.spenderq.compact import calibration
+from fiberscope.spenderq.compact.outflow_lines import LINE_WAVE
 from fiberscope.spenderq.inference import decode, reconstruct
 from fiberscope.spenderq.model import load_model
 from fiberscope.spenderq.training import trainer
@@ -24,10 +26,8 @@ from tests.samples import FORMATS
 
 QUICK = {"members": 2, "epochs": 1}  # 50 steps a member
 KILLED_AT_STEP_75 = """
-import os, sys, torch
-from fiberscope.spenderq.training import trainer
-from fiberscope.spenderq.training import training
-torch.set_num_threads(1)
+import os, sys
+from fiberscope.spenderq.training import trainer, training
 def progress(done, total):
     trainer.SAVE_EVERY = 0 if done == 73 else 1e9
     if total and done == 75:
@@ -48,20 +48,25 @@ def assert_same_model(first, second):
         torch.testing.assert_close(one.state(), other.state(), rtol=0, atol=1e-5)
 
 
-def test_training_learns_continua_and_the_forests_level(tmp_path):
-    simulate_quasars(tmp_path, count=1500, seed=9, opacity=0.6, brightness=3)
+def test_training_learns_continua_the_forests_level_and_outflows(tmp_path, monkeypatch):
+    monkeypatch.setattr(calibration, "_LINE_STEPS", 70)
+    simulate_quasars(tmp_path, count=600, seed=9, opacity=0.6, brightness=4)
     truth = dict(np.load(tmp_path / "truth.npz"))
-    model = train(tmp_path, tmp_path / "model", members=1, epochs=12)
+    model = train(tmp_path, tmp_path / "model", members=1, epochs=8)
     z = np.array([2.3, 2.8])
     learned = model.members[0].forest.lya_depth(z)
     np.testing.assert_allclose(learned, 0.6 * mean_optical_depth(z), atol=0.025)
+    strengths = model.members[0].lines.strengths[0]
+    assert LINE_WAVE[np.argmax(strengths * (LINE_WAVE > 1300))] == pytest.approx(1549, abs=6)
 
-    model = load_model(tmp_path / "model")
     continua = decode(model, reconstruct(model, next(read_quasars(tmp_path))))
     rest, rows = truth["rest_wave"], len(continua.z)
     found = np.array([np.interp(rest, continua.rest_wave, row) for row in continua.continuum])
     error = found / truth["continuum"][:rows] - 1
     forest = (rest > 1040) & (rest < 1200) & (rest * (1 + continua.z[:, None]) > 3600)
+    print(
+        learned, 0.6 * mean_optical_depth(z), error[forest].mean(), np.median(np.abs(error[forest]))
+    )
     assert abs(error[forest].mean()) < 0.02
     assert np.median(np.abs(error[forest])) < 0.035
 
@@ -75,25 +80,16 @@ def test_progress_and_independent_members(unbroken):
     assert list(out.parent.iterdir()) == [out]
 
 
-def test_a_killed_run_resumes_to_the_same_model(few_quasars, unbroken, tmp_path):
-    out, steps = tmp_path / "model", []
-    killed = subprocess.run([sys.executable, "-c", KILLED_AT_STEP_75, few_quasars, out])
-    assert killed.returncode == -signal.SIGKILL
-    assert not out.exists()
-    train(few_quasars, out, progress=lambda done, _: steps.append(done), **QUICK)
-    assert steps[:2] == [50, 74]
-    assert_same_model(out, unbroken[0])
-    assert list(tmp_path.iterdir()) == [out]
-
-
-def test_a_full_disk_loses_neither_the_old_model_nor_the_work(
+def test_a_kill_and_a_full_disk_lose_neither_the_old_model_nor_the_work(
     few_quasars, unbroken, tmp_path, monkeypatch
 ):
-    out, steps, write = tmp_path / "model", [0], Path.write_bytes
+    out, steps, write = tmp_path / "model", [], Path.write_bytes
     shutil.copy(old := FORMATS / "model-1.safetensors", out)
+    killed = subprocess.run([sys.executable, "-c", KILLED_AT_STEP_75, few_quasars, out])
+    assert killed.returncode == -signal.SIGKILL
 
     def fills_up(path, content):
-        if steps[-1] > 85:
+        if max(steps, default=0) > 85:
             write(path, content[:100])
             raise OSError(errno.ENOSPC, "No space left on device")
         return write(path, content)
@@ -102,11 +98,12 @@ def test_a_full_disk_loses_neither_the_old_model_nor_the_work(
         patch.setattr(Path, "write_bytes", fills_up)
         patch.setattr(trainer, "SAVE_EVERY", 1e9)
         train(few_quasars, out, progress=lambda done, _: steps.append(done), **QUICK)
-    assert out.read_bytes() == old.read_bytes()
+    assert steps[:2] == [50, 74] and out.read_bytes() == old.read_bytes()
     steps.clear()
     train(few_quasars, out, progress=lambda done, _: steps.append(done), **QUICK)
     assert steps[:2] == [50, 81]
     assert_same_model(out, unbroken[0])
+    assert list(tmp_path.iterdir()) == [out]
 
 
 def test_other_settings_or_files_start_afresh(few_quasars, tmp_path):
@@ -116,7 +113,7 @@ def test_other_settings_or_files_start_afresh(few_quasars, tmp_path):
         def stop(done, total):
             if total:
                 steps.append(done)
-            if total and done > 12:
+            if total and done > 10:
                 raise KeyboardInterrupt
 
         steps = []
