@@ -91,6 +91,8 @@ def read_text(path: Path) -> list[Spectrum]:
         order = "wave", "flux", "error"
         columns = dict(zip(order, _bare_numbers(text.splitlines()).T, strict=False))
         return _spectra(columns, dict.fromkeys(columns, Column("", "")), air, {}, path)
+    if "TARGETID" not in found and (plain := _plain_columns(text, found)):
+        return _spectra(plain, found, air, {}, path)
     names = {role: tables.column_name(column.name) for role, column in found.items()}
     table = tables.read_table(path, [names["wave"], names["flux"]])
     columns = {role: _parse(role, table[name]) for role, name in names.items() if name in table}
@@ -99,6 +101,22 @@ def read_text(path: Path) -> list[Spectrum]:
         role: Column(c.name, c.unit or below.get(names[role], "")) for role, c in found.items()
     }
     return _spectra(columns, found, air, {}, path)
+
+
+def _plain_columns(text: str, found: dict[str, Column]) -> dict[str, np.ndarray] | None:
+    """By role, if a program wrote the text: names, then nothing but numbers. Ten times as quick."""
+    above, *body = re.split(r"(?m)^(?= *[-+.\d])", text, maxsplit=1)
+    header = above.rstrip().rpartition("\n")[2].lstrip("# ")
+    separator = "," if "," in header else None
+    names = [name.strip() for name in header.split(separator)]
+    with suppress(ValueError), warnings.catch_warnings(action="ignore"):  # of a file with no rows
+        rows = np.loadtxt("".join(body).splitlines(), delimiter=separator, comments=None, ndmin=2)
+        if rows.shape[1] == len(names) == len(set(names)) and np.isfinite(rows).all():
+            return {
+                role: rows[:, names.index(column.name.strip("# "))]
+                for role, column in found.items()
+            }
+    return None
 
 
 def _parse(role: str, column: pd.Series) -> np.ndarray:

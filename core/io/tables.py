@@ -29,6 +29,7 @@ _LONG_ID = re.compile(r"\s*-?\d{9,}\s*")
 _KNOWN = "TARGETID TILEID FIBERID EXPID TARGET_RA TARGET_DEC Z_BEST Z_VI SPECTYPE_BEST CLASS_PERSON"
 _SPELLINGS = {name.replace("_", ""): name for name in _KNOWN.split()}
 _MISSING = ["", "nan", "n/a", "na", "null", "none", "-", "--"]
+_NUMBERS = re.compile(r"(?:[-+\d.,;|\s]|(?<=[\d.])[eE])*+")
 _RULE = re.compile(r"[-:=\s]*")
 _UNIT = re.compile(
     rf"{_RULE.pattern}|[(\[].*[)\]]|.*\b(deg(rees?)?|[hd]:m:s|arcsec|mag|km/s|[nuµ]m|microns?|AA|Å"
@@ -135,8 +136,10 @@ def _read_text(path: Path, needs: list[tuple[str, ...]]) -> pd.DataFrame:
 
 def _first_lines(text: str) -> Iterator[tuple[str, int, str, list[str]]]:
     """Every reading of the lines that may be a header: separator, number, line and cells."""
+    lines = list(enumerate(islice(io.StringIO(text, None), _HEADER_SEARCH)))
+    lines = [pair for pair in lines if not _NUMBERS.fullmatch(pair[1])] or lines
     for separator in ",;\t| ":
-        for number, line in enumerate(islice(io.StringIO(text, None), _HEADER_SEARCH)):
+        for number, line in lines:
             with suppress(csv.Error):  # a line too long to be one
                 reader = csv.reader([line], delimiter=separator, skipinitialspace=True)
                 yield separator, number, line, next(reader)

@@ -66,6 +66,7 @@ SAVED = {
     "jansky.csv": text({"lambda [Å]": WAVE, "flux [Jy]": FLUX * JANSKY, "err": ERROR * JANSKY}),
     "bare.dat": text(np.c_[AIR, FLUX, ERROR][::-1], "# air wavelengths\n", sep=" ", header=False),
     "comma.txt": text(np.c_[WAVE, FLUX, ERROR], sep="\t", decimal=",", header=False),
+    "savetxt.dat": lambda path: np.savetxt(path, np.c_[WAVE, FLUX, ERROR], header="wave flux err"),
     "bare.csv": text(np.c_[WAVE, FLUX, ERROR], header=False),
     "row of units.csv": text(
         np.c_[WAVE / 10, FLUX * JANSKY, ERROR * JANSKY], "wave,flux,err\nnm,Jy,Jy\n", header=False
