@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from fiberscope.labels.campaign import Campaign
 from fiberscope.labels.estimates import Share, Unit, weighted_share
 from fiberscope.labels.label import ANOMALY, AVERAGE, TIED
-from fiberscope.labels.seen import Seen, count_by, group_by, total
+from fiberscope.labels.seen import Seen, count_by, group_by, spectra_as_units, total
 from fiberscope.labels.tally import plain
 
 
@@ -55,7 +55,7 @@ def units_of(campaign: Campaign, seen: list[Seen], hit: str = "") -> list[Unit]:
     """The tiles, or else the spectra, that have a class; with how many are of the class `hit`."""
     decided = [each for each in seen if each.decided]
     if not campaign.design.whole_tiles:
-        return [Unit(s.stratum, 1, 1, s.verdict == hit, s.spectra) for s in decided]
+        return spectra_as_units(decided, "verdict", hit)
     return [
         Unit(tile[0].stratum, total(tile), total(tile), count_by(tile, "verdict")[hit])
         for tile in group_by(decided, "tile").values()

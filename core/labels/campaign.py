@@ -147,7 +147,11 @@ class Campaign:
 
     def member(self, person: str) -> str | None:
         """The person's name as this campaign spells it, or None if they do not inspect in it."""
-        return next((name for name in self.team if same_person(name, person)), None)
+        return self._spellings.get(person.casefold())
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {name.casefold(): name for name in reversed(self.team)}
 
     def require_member(self, person: str) -> str:
         if (name := self.member(person)) is None:

@@ -163,6 +163,7 @@ class Database:
             _create_file(Path(self.name))
         else:
             options = {"connect_timeout": 5, "tcp_user_timeout": WAIT_SECONDS * 1000}
+            options["prepare_threshold"] = None  # or a plan made for ten labels serves 100,000
         self._engine = sa.create_engine(
             url, connect_args=options, pool_pre_ping=not self.is_sqlite, hide_parameters=True
         )
@@ -217,6 +218,7 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
                 connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'")
+                connection.exec_driver_sql("SET LOCAL jit = off")  # it takes longer than the query
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
             yield connection
             connection.commit()

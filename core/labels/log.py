@@ -25,9 +25,9 @@ from fiberscope.labels.database import (
 )
 from fiberscope.labels.frames import SAMPLE_TYPES, packed, unpacked
 from fiberscope.labels.label import Entry, clean_name, observations_of
-from fiberscope.labels.ledger import Ledger
+from fiberscope.labels.ledger import BulkTag, Ledger
 from fiberscope.labels.schemes import DEFAULT, Scheme
-from fiberscope.labels.standing import RESTATE, to_row
+from fiberscope.labels.standing import RESTATE, in_parts, to_row
 from fiberscope.spectra import Observation
 from fiberscope.workspace import Workspace
 
@@ -40,6 +40,7 @@ class Writer:
 
     def __init__(self, connection: sa.Connection, last: int) -> None:
         self.connection, self.last = connection, last
+        self._touched: set[int] = set()
 
     def event(
         self, action: str, inspector: str, campaign: str, details: Any, spectra: bytes | None = None
@@ -54,14 +55,21 @@ class Writer:
         if entries:
             rows = list(map(to_row, entries, count(self.last + 1), repeat(timestamp())))
             insert_rows(self.connection, labels, rows)
+        self._touched.update(entry.observation.targetid for entry in entries)
         self.last += len(entries)
         return self.last
 
-    def undo(self, number: int, inspector: str, campaign: str) -> None:
-        """Take back a label or a bulk tag."""
-        now = self.event("undo", inspector, campaign, {"event": number})
-        undone = labels.update().where(labels.c.id == number).values(undone=True, changed=now)
-        self.connection.execute(undone)
+    def undo(self, deed: Entry | BulkTag, inspector: str, campaign: str) -> None:
+        now = self.event("undo", inspector, campaign, {"event": deed.id})
+        if isinstance(deed, Entry):
+            self.connection.execute(
+                labels.update().filter_by(id=deed.id).values(undone=True, changed=now)
+            )
+            self._touched.add(deed.observation.targetid)
+
+    def finish(self) -> None:
+        for part in in_parts(self._touched):
+            self.connection.execute(RESTATE, part | {"now": self.last})
 
 
 class EventLog:
@@ -198,11 +206,10 @@ class EventLog:
             ownership.refuse_moved(connection)
             with self._lock:
                 self._catch_up(connection)
-                writer = Writer(connection, before := self._ledger.last)
+                writer = Writer(connection, self._ledger.last)
             self._writing_thread = threading.get_ident()
             try:
                 yield writer
             finally:
                 self._writing_thread = None
-            if writer.last > before:
-                connection.execute(RESTATE, {"since": before, "now": writer.last})
+            writer.finish()

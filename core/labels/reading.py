@@ -16,11 +16,16 @@ from fiberscope.labels.label import BLANK, Entry, Label
 from fiberscope.labels.ledger import BulkTag
 from fiberscope.labels.log import EventLog
 from fiberscope.labels.schemes import EVERY
-from fiberscope.labels.standing import ENTRIES, StandingLabels, place, to_entry
+from fiberscope.labels.standing import (
+    ENTRIES,
+    OF_TARGETS,
+    StandingLabels,
+    in_parts,
+    place,
+    to_entry,
+)
 from fiberscope.spectra import KEY, Observation
 from fiberscope.workspace import Workspace
-
-_TARGETS_A_QUERY = 900  # an old SQLite takes 999 values
 
 
 class LabelReader(EventLog):
@@ -139,11 +144,11 @@ class LabelReader(EventLog):
         with self.database.read() as connection:
             if on is None:
                 return list(map(to_entry, connection.execute(query.order_by("id")).all()))
-            wanted, targets = set(on), sorted({key.targetid for key in on})
-            found: list[Entry] = []
-            for start in range(0, len(targets), _TARGETS_A_QUERY):
-                some = labels.c.targetid.in_(targets[start : start + _TARGETS_A_QUERY])
-                found += map(to_entry, connection.execute(query.where(some)).all())
+            query, parts = query.where(OF_TARGETS), in_parts(key.targetid for key in on)
+            found = [
+                to_entry(row) for part in parts for row in connection.execute(query, part).all()
+            ]
+        wanted = set(on)
         return sorted((e for e in found if e.observation in wanted), key=lambda entry: entry.id)
 
     def _bulk(self) -> list[BulkTag]:

@@ -10,6 +10,7 @@ import pandas as pd
 from fiberscope.labels.campaign import Campaign
 from fiberscope.labels.consensus import Voting
 from fiberscope.labels.context import UNKNOWN, in_context
+from fiberscope.labels.estimates import Unit
 from fiberscope.labels.frames import first_rows, numbered, rows_in
 from fiberscope.labels.label import TIED, UNSURE
 from fiberscope.labels.store import LabelStore
@@ -67,3 +68,11 @@ def group_by(seen: Iterable[Seen], by: str) -> dict[str, list[Seen]]:
         groups[getattr(each, by)].append(each)
     order = sorted(groups, key=lambda v: (v == UNKNOWN, v.zfill(20) if v.isdigit() else v))
     return {value: groups[value] for value in order}
+
+
+def spectra_as_units(seen: Iterable[Seen], by: str, value: str) -> list[Unit]:
+    """Spectra that were drawn one by one, of which those with this value of a field are hits."""
+    counts: Counter[tuple[str, bool]] = Counter()
+    for each in seen:
+        counts[each.stratum, getattr(each, by) == value] += each.spectra
+    return [Unit(stratum, 1, 1, hit, times) for (stratum, hit), times in sorted(counts.items())]

@@ -1,6 +1,7 @@
 """Which labels stand: the rule that the database keeps, and a table of them in memory."""
 
 import threading
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -17,6 +18,7 @@ SNAPSHOT_AFTER = 2000  # changes; reading so many row by row takes about 10 ms
 
 _ABOUT = Entry._fields[2:-1]  # from the inspector to the group
 ENTRIES = sa.select(*labels.c[(*Observation._fields, *vars(BLANK), *_ABOUT)])
+OF_TARGETS = labels.c.targetid.in_(sa.bindparam("targets", expanding=True))
 
 _RENAMED = {"LABEL": "verdict", "CORRECTED_Z": "z", "CORRECTED_SPECTYPE": "spectype"}
 _TYPES = LABEL_TYPES | {"ID": "int64"}
@@ -33,7 +35,7 @@ def place(entry: Entry) -> tuple[Observation, str, str, str, str]:
 
 def _restating() -> sa.Update:
     """A label stands if it says something, and is the last in its `place` that is not undone."""
-    own, later, fresh = labels.c, labels.alias().c, labels.alias().c
+    own, later = labels.c, labels.alias().c
     replaced = sa.exists().where(
         *(later[n] == own[n] for n in (*Observation._fields, "campaign", "scheme", "action")),
         (later.person == own.person) | (own.action == "settle"),
@@ -42,14 +44,18 @@ def _restating() -> sa.Update:
     )
     notes = (own[name].is_not(None) for name in ("verdict", "z", "spectype", "quality"))
     stands = sa.and_(sa.or_(*notes, own.tags != "", own.comment != ""), ~own.undone, ~replaced)
-    touched = sa.select(fresh.targetid).where(fresh.changed > sa.bindparam("since"))
-    wrong = labels.update().where(own.targetid.in_(touched), own.stands != stands)
+    wrong = labels.update().where(OF_TARGETS, own.stands != stands)
     return wrong.values(stands=~own.stands, changed=sa.bindparam("now"))
 
 
-RESTATE = (
-    _restating()
-)  # ends each write, from version `since` to `now`, that adds or undoes a label
+# Ends each write, for the targets whose labels it added or undid. `now` is its last id.
+RESTATE = _restating()
+
+
+def in_parts(targetids: Iterable[int]) -> Iterator[dict[str, list[int]]]:
+    """Values for `OF_TARGETS`, as an old SQLite takes only 999 at a time."""
+    ids = sorted(set(targetids))
+    return ({"targets": ids[start : start + 900]} for start in range(0, len(ids), 900))
 
 
 def to_row(entry: Entry, number: int, now: str) -> tuple:

@@ -179,7 +179,7 @@ class LabelStore(LabelReader):
         with self._writing() as writer:
             step = self._last_step(inspector, name, scheme, action, event)
             for deed in step:
-                writer.undo(deed.id, inspector, name)
+                writer.undo(deed, inspector, name)
         if not (entries := tuple(deed for deed in step if isinstance(deed, Entry))):
             return step[0] if step else None
         if entries[0].group:

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -16,7 +17,15 @@ from fiberscope.labels.estimates import Share, Unit, weighted_share
 from fiberscope.labels.frames import people, tags_of
 from fiberscope.labels.label import ANOMALY, AVERAGE, TIED, UNSURE
 from fiberscope.labels.schemes import Scheme
-from fiberscope.labels.seen import Seen, count_by, gather, group_by, seen_spectra, total
+from fiberscope.labels.seen import (
+    Seen,
+    count_by,
+    gather,
+    group_by,
+    seen_spectra,
+    spectra_as_units,
+    total,
+)
 from fiberscope.labels.store import LabelStore
 
 
@@ -212,6 +221,11 @@ def _share(
     """
     if sizes is None:
         return Share.of(count_by(group, by)[value], total(group))
-    units = [Unit(s.stratum, 1, 1, getattr(s, by) == value, s.spectra) for s in group]
     outside = sample - count_by(group, "stratum")
-    return weighted_share(units + [Unit(name, 1, 0, 0, outside[name]) for name in outside], sizes)
+    units = spectra_as_units(group, by, value) + [Unit(s, 1, 0, 0, outside[s]) for s in outside]
+    return _weighted_share(tuple(units), tuple(sizes.items()))
+
+
+@lru_cache(maxsize=4096)  # thousands of tiles have a few different counts between them
+def _weighted_share(units: tuple[Unit, ...], sizes: tuple[tuple[str, int], ...]) -> Share:
+    return weighted_share(units, dict(sizes))
