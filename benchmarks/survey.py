@@ -24,8 +24,13 @@ PARTS = ["visits", "clicks", "samples"]
 VISITS = {"first": {}, "again": {}, "other_selection": {"selection": "fof"}}
 CLICKS = {"fiber": {"fiber": 1234}, "petal": {"petal": 3, "program": "bright"}}
 SAMPLES = {"random": "--random 400", "stratified": "--random 400 --stratify program"}
-_FOUR_DRAWN = "document.querySelectorAll('.plot[data-drawn]').length >= 4"
-_ALL_DRAWN = "!document.querySelector('.plot:not([data-drawn])')"
+# A locator would be polled too seldom, and a plain selector does not look into Panel's components.
+_DRAWN = """most => {
+    const within = (root) => [...root.querySelectorAll("*")].flatMap((each) =>
+        each.matches(".plot") ? [each] : each.shadowRoot ? within(each.shadowRoot) : [])
+    const plots = within(document).slice(0, most)
+    return plots.length >= 4 && plots.every((plot) => "drawn" in plot.dataset)
+}"""
 _QUEUED = r"""[...document.querySelectorAll("[data-slot]")]
     .some((slot) => /\b1\s+of\s+[\d,]{3,}/.test(slot.textContent))"""
 
@@ -46,9 +51,9 @@ def visits(page: Page, served: Served, server: psutil.Process, figures: dict) ->
         with timing(figures, f"{visit}_all_plots", server):
             started = time.perf_counter()
             page.goto(served.link("survey", **query))
-            page.wait_for_function(_FOUR_DRAWN)
+            page.wait_for_function(_DRAWN, arg=4, polling=50)
             figures[f"{visit}_four_plots_s"] = round(time.perf_counter() - started, 2)
-            page.wait_for_function(_ALL_DRAWN)
+            page.wait_for_function(_DRAWN, arg=99, polling=50)
 
 
 def clicks(page: Page, served: Served, server: psutil.Process, figures: dict) -> None:

@@ -40,7 +40,9 @@ def write_report(survey: Survey, out: PathLike) -> None:
         + asset("shell/controls.css")
         + asset("survey/survey.css"),
         library=Markup("".join(f"<script>{code}</script>" for code in library)),
-        board=overview.html({int(number): place for number, place in places.items()}),
+        lists=overview.lists(),
+        cards=overview.cards,
+        places=places,
         script=script,
     )
     with atomic(out) as partial:

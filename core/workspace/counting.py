@@ -40,8 +40,12 @@ class Counted(NamedTuple):
     @property
     def note(self) -> str:
         """A sentence on what was left out; empty if nothing was."""
-        counts = self.left_out["REASON"].value_counts(sort=False).items()
-        parts = [f"{n:,} batch{'es' * (n > 1)} {_REASONS[str(reason)]}" for reason, n in counts]
+        parts = []
+        for reason, names in self.left_out.groupby("REASON", sort=False)["BATCH"]:
+            named = f" ({names.iloc[0]})" * (reason == "incomplete" and len(names) == 1)
+            parts += [
+                f"{len(names):,} batch{'es' * (len(names) > 1)} {_REASONS[str(reason)]}{named}"
+            ]
         partial = self.left_out["REASON"].isin(["listed", "quasars", "preview"]).any()
         why = "of the counts" if partial else "so that no spectrum counts twice"
         return f"Left out{' ' if partial else ', '}{why}: {'; '.join(parts)}." * bool(parts)

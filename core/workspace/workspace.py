@@ -119,7 +119,10 @@ class Workspace:
         asked = {"tile": tile, "night": night, "production": production}
         batches = self.batches(tile=tile, night=night, production=production)
         if batches.empty and (named := [f"{k} {v}" for k, v in asked.items() if v is not None]):
-            raise InputError(f"Nothing of {', '.join(named)[:200]} was scanned into {self.path}")
+            nights = self.batches(tile=tile, production=production)["NIGHT"].dropna()
+            hint = f"; its latest night is {nights.max()}" if len(nights) else ""
+            asked_for = ", ".join(named)[:200]
+            raise InputError(f"Nothing of {asked_for} was scanned into {self.path}{hint}")
         if everything:
             return Counted(batches, batches[:0].assign(REASON=""))
         return count_once(batches, parts=parts)

@@ -106,7 +106,7 @@ class Marks:
         figure = hv.Rectangles(boxes, [x, counted, "x1", "y1"], "PROGRAM")
         ticks = [(count, f"{count:,}") for count in (1, 3, 10, 30, 100, 300, 1000, 3000, 10000)]
         top = 1.3 * max(box[3] for box in boxes)
-        axis = {"logy": True, "ylim": (0.5, top), "yticks": ticks}
+        axis = {"logy": True, "xlim": (0, edges[-1]), "ylim": (0.5, top), "yticks": ticks}
         look = {"color": "PROGRAM", "cmap": colours, "alpha": 0.45, "line_color": None}
         return styled(figure, self.theme, **axis, **look, **ZOOM)
 

@@ -1,6 +1,6 @@
 """What the Survey screen and the report both show: headline figures, worklists and plots."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -110,16 +110,12 @@ class Overview:
             arguments["where"] = f"instrument == {self.survey.instrument.name!r}"
         return self.query(**arguments)
 
-    def html(self, places: Mapping[int, str] | None = None) -> Markup:
-        """The totals, worklists and cards. `places` has any HTML to hold a card's plot."""
-        cards = render(asset("survey/cards.html"), cards=self.cards, places=places or {})
-        return self._lists() + cards
-
     @cached_property
     def cards(self) -> list[Card]:
-        return [*self.charts(), *self._audit()]
+        return [*self._charts(), *self._audit()]
 
-    def _lists(self) -> Markup:
+    def lists(self) -> Markup:
+        """The totals and worklists, as HTML."""
         survey = self.survey
         shares = survey.zwarn.set_index("ZWARN")["SHARE"].dropna()
         return render(
@@ -134,10 +130,12 @@ class Overview:
             statuses=STATUSES,
         )
 
-    def charts(self) -> Iterator[Card]:
+    def _charts(self) -> Iterator[Card]:
         for chart in charts_of(self.survey).values():
             if self.blinding and "FIBER" in chart.picks:
                 continue  # with few tiles, a fiber is one spectrum
+            if chart.table == "tiles" and len(self.survey.tiles) == 1:
+                continue  # one point, or one bar
             yield Card(
                 chart.title,
                 chart.width,

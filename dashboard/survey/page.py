@@ -1,52 +1,54 @@
-"""The Survey screen: where the candidates are, across everything scanned.
+"""The Survey screen: where the candidates are, across everything scanned."""
 
-Its plots need no server, so each is drawn once, and sent to every visitor as JSON.
-"""
-
-import json
+import asyncio
 import logging
-import re
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache, partial
-from itertools import islice
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 import panel as pn
-from bokeh.embed import json_item
 from markupsafe import Markup
 
 from fiberscope.auditing.results import AUDIT_FILE
-from fiberscope.dashboard.plot.saving import figure_file
-from fiberscope.dashboard.runtime.bridge import Bridge, Update
-from fiberscope.dashboard.runtime.downloads import FIGURE_FORMATS
-from fiberscope.dashboard.runtime.markup import notice, render
+from fiberscope.dashboard.runtime.markup import asset, html, notice, render
 from fiberscope.dashboard.runtime.session import Session
-from fiberscope.dashboard.runtime.shell import Layout
-from fiberscope.dashboard.runtime.theme import LIGHT, Theme
 from fiberscope.dashboard.survey.overview import SELECTION_NAMES, Card, Overview
+from fiberscope.dashboard.survey.saver import FigureSaver
+from fiberscope.dashboard.survey.shared_plot import SharedPlot, plot_json
 from fiberscope.errors import InputError
 from fiberscope.survey.comparison import comparison_path
 from fiberscope.survey.rates import Survey
 
 _log = logging.getLogger(__name__)
-_DRAWING = ThreadPoolExecutor(1, "survey")  # in turn, so that nothing is worked out twice
-_HEAD_START = 4  # plots, drawn while the browser loads its scripts
+_REFRESH = 5000  # ms between looks for newly scanned tiles
+_FIRST_CARDS = 4  # a first screenful, drawn before the browser is ready for it
+_DRAWING = ThreadPoolExecutor(1, "survey")  # in turn, so that no table is worked out twice
+_STYLES = [str(asset("survey/survey.css"))]
+_STRETCHED: dict[str, Any] = {"sizing_mode": "stretch_width", "margin": 0}
+# By its name in the URL: a menu's title, its width, and its fixed entries, the default first.
+_MENUS = {
+    "production": ("Production", 120, {"": "All"}),
+    "night": ("Night", 110, {"": "All"}),
+    "everything": ("Count", 135, {"": "Each tile once", "1": "Every batch"}),
+    "selection": ("Selection", 290, SELECTION_NAMES),
+}
+_KEEP_IN_URL = """
+const url = new URL(location)
+if (cb_obj.value) url.searchParams.set(name, cb_obj.value)
+else url.searchParams.delete(name)
+history.replaceState(null, "", url)
+"""
 
 
-class _Choices(NamedTuple):
-    """The menus' values, under their names in the URL."""
-
-    production: str
-    night: str
-    everything: str
-    selection: str
-
-    @classmethod
-    def of(cls, query: Mapping[str, Any]) -> "_Choices":
-        return cls(*(str(query.get(name, "")) for name in cls._fields))
+@dataclass
+class _Drawing:
+    batches: pd.DataFrame
+    survey: Survey | None = None
+    lists: Markup = field(default_factory=Markup)
+    cards: list[Card] = field(default_factory=list)
 
 
 class SurveyScreen:
@@ -54,116 +56,133 @@ class SurveyScreen:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._state: Any = None
-        self._cards: list[Card] = []
-        self._saver = Markup()
-        self.bridge = Bridge(pn.state.curdoc, partial(_DRAWING.submit, self._handle))
-        _DRAWING.submit(self._prepare, _Choices.of(session.arguments))
+        self._menus = {name: _menu(name, session.arguments.get(name, "")) for name in _MENUS}
+        for menu in self._menus.values():
+            menu.param.watch(self._refresh, "value")
+        self._title = html("<h1>Survey</h1>").clone(align="end", margin=5)
+        header = pn.Row(self._title, *self._menus.values(), **_classed("choices"))
+        waiting = notice("Counting", "The first look at a large workspace takes some seconds.")
+        self._grid = pn.Column(_text(waiting), **_classed("grid"), margin=5)
+        self._saver = FigureSaver(**_classed("choices", "saver"))
+        self.layout = pn.Column(header, self._grid, self._saver.layout, sizing_mode="stretch_width")
+        self._drawn: Any = None
+        self._shown: _Drawing | None = None
+        self._head_start = _DRAWING.submit(self._draw)  # while the browser loads its scripts
+        pn.state.onload(self._start)
 
-    def _prepare(self, choices: _Choices) -> None:
-        """What fails here fails again when the page asks, and is then explained."""
-        for card in islice(self._overview(choices).charts(), _HEAD_START):
-            _plot(card, self._session.theme)
+    async def _start(self) -> None:
+        # Only now: what changes before the browser has the document may never reach it.
+        pn.state.add_periodic_callback(self._refresh, _REFRESH)  # type: ignore[arg-type]
+        await self._show(self._head_start)
 
-    def _handle(self, message: dict[str, Any]) -> None:
-        try:
-            if "save" in message:
-                self._save(message["save"]["figure"], message["save"]["format"])
-            else:
-                self._look(_Choices.of(message["look"]))
-        except Exception:
-            _log.exception("Survey could not be drawn")
-            self._state = None
-            failure = notice("Something went wrong", "See the server's log.")
-            self.bridge.send(Update({"board": failure}))
+    async def _refresh(self, *_events: Any) -> None:
+        await self._show(_DRAWING.submit(self._draw))
 
-    def _look(self, choices: _Choices) -> None:
-        """Draw the page anew, if anything that it shows has changed."""
+    def _draw(self) -> _Drawing | None:
+        """What to show, if that has changed. Not on the event loop, as others may be labelling."""
         workspace = self._session.workspace
+        batches, choices = workspace.batches(), [each.value for each in self._menus.values()]
+        scans = hash(tuple(batches["STAMP"].tolist()))
         files = comparison_path(workspace), workspace.path / AUDIT_FILE
         times = [file.exists() and file.stat().st_mtime_ns for file in files]
-        state = self._scans(), choices, times, self._session.store.campaigns()
-        if state == self._state:
-            return
-        self._state, survey = state, None
+        state = scans, choices, times, self._session.store.campaigns()
+        if state == self._drawn:
+            return None
+        drawing = _Drawing(batches)
         try:
-            overview = self._overview(choices)
-            survey, board, self._cards = overview.survey, overview.html(), overview.cards
+            drawing.survey = _survey(workspace.path, scans, *choices)
+            if drawing.survey.tiles.empty:
+                raise InputError(
+                    "No tile is scored yet: run `fiberscope scan`; this page will follow"
+                )
+            overview = Overview(drawing.survey, self._session)
+            drawing.lists, drawing.cards = overview.lists(), overview.cards
+            for card in drawing.cards[:_FIRST_CARDS]:
+                if card.draw:
+                    _DRAWING.submit(plot_json, card, self._session.theme)
         except InputError as error:
-            board, self._cards = notice("Nothing to show", str(error)), []
-        title = f"Survey: {survey.title}" if survey else "Survey"
-        menus = _menus(workspace.batches(), choices, repeats=bool(survey and survey.note))
-        html = {"menus": _part("menus", title, menus), "board": board}
-        figures = {card.title: card.title for card in self._cards if card.draw}
-        if (saver := _part("saver", figures, FIGURE_FORMATS)) != self._saver:  # keep its choices
-            html["saver"] = self._saver = saver
-        self.bridge.send(Update(dict(html)))
-        for number, card in enumerate(self._cards):
-            if card.draw:
-                self.bridge.send(Update({f"plot-{number}": _plot(card, self._session.theme)}))
+            drawing.lists = notice("Nothing to show", str(error))
+        self._drawn = state
+        return drawing
 
-    def _scans(self) -> int:
-        return hash(tuple(self._session.workspace.batches()["STAMP"].tolist()))
+    async def _show(self, pending: Future) -> None:
+        try:
+            if drawing := await asyncio.wrap_future(pending):
+                await self._fill(drawing)
+        except Exception:
+            _log.exception("Survey could not be drawn")
+            self._drawn = None
+            self._grid[:] = [_text(notice("Something went wrong", "See the server's log."))]
 
-    def _overview(self, choices: _Choices) -> Overview:
-        survey = _survey(self._session.workspace.path, self._scans(), choices)
-        if survey.tiles.empty:
-            raise InputError("No tile is scored yet: run `fiberscope scan`; this page will follow")
-        return Overview(survey, self._session)
+    async def _fill(self, drawing: _Drawing) -> None:
+        self._shown, survey = drawing, drawing.survey
+        cards = [(card, SharedPlot(**_STRETCHED) if card.draw else None) for card in drawing.cards]
+        with pn.io.hold():
+            self._offer(drawing)
+            title = f"Survey: {survey.title}" if survey else "Survey"
+            self._title.object = str(render("<h1>{{ title }}</h1>", title=title))
+            self._grid[:] = [_text(drawing.lists), *(_card(*each) for each in cards)]
+            self._saver.offer(drawing.cards)
+        for card, place in cards:
+            if place and self._shown is drawing:  # one by one, so that a menu need not wait for all
+                plot = _DRAWING.submit(plot_json, card, self._session.theme)
+                place.item = await asyncio.wrap_future(plot)
 
-    def _save(self, title: str, suffix: str) -> None:
-        for card in self._cards:
-            if card.title == title and card.draw:
-                name = "-".join(re.findall(r"[a-z0-9]+", title.lower()))
-                content = figure_file(card.draw, LIGHT, suffix=suffix)
-                self.bridge.send(Update(download=(f"{name}.{suffix}", content)))
+    def _offer(self, drawing: _Drawing) -> None:
+        """Fill the menus from what is scanned, and show those that offer a choice."""
+        productions = sorted(set(drawing.batches["PRODUCTION"].unique()) - {""})
+        nights = sorted(drawing.batches["NIGHT"].dropna().unique().tolist(), reverse=True)
+        for name, values in {"production": productions, "night": nights}.items():
+            menu = self._menus[name]
+            menu.options = {str(each) or "All": str(each) for each in ["", *values, menu.value]}
+        repeats = bool(drawing.survey and drawing.survey.note)
+        useful = {"production": len(productions) > 1, "night": bool(nights), "everything": repeats}
+        for name, menu in self._menus.items():
+            menu.visible = useful.get(name, True) or menu.value != ""
 
 
 @lru_cache(maxsize=8)
-def _survey(folder: Path, scans: int, choices: _Choices) -> Survey:
+def _survey(
+    folder: Path, scans: int, production: str, night: str, everything: str, selection: str
+) -> Survey:
     """Shared by all visitors, so that its tables are worked out once."""
-    production, night, everything, selection = choices
     if night and not night.isdecimal():
         raise InputError(f"Write the night as YYYYMMDD, not {night[:40]!r}")
     return Survey(
         folder,
-        selection or "candidates",
+        selection,
         night=int(night[:18]) if night else None,
         production=production or None,
         everything=everything == "1",
     )
 
 
-@lru_cache(maxsize=64)
-def _plot(card: Card, theme: Theme) -> str:
-    return json.dumps(json_item(card.plot(theme)))
+def _menu(name: str, value: str) -> pn.widgets.Select:
+    """A menu that holds the URL's value even if that is wrong, so that the page can say so."""
+    title, width, names = _MENUS[name]
+    value = value or next(iter(names))
+    options = {names.get(key, key): key for key in [*names, value]}
+    menu = pn.widgets.Select(label=title, options=options, value=value, width=width, visible=False)
+    menu.jscallback(args={"name": name}, value=_KEEP_IN_URL)
+    return menu
 
 
-def _menus(batches: pd.DataFrame, choices: _Choices, *, repeats: bool) -> Iterator[tuple]:
-    """Name, title, entries and value of each menu that offers a choice, or that the URL has set."""
-    productions = sorted(set(batches["PRODUCTION"].unique()) - {""})
-    nights = sorted(map(str, batches["NIGHT"].dropna().unique()), reverse=True)
-    menus = [
-        ("Production", {"": "All"} | {name: name for name in productions}, len(productions) > 1),
-        ("Night", {"": "All"} | {night: night for night in nights}, bool(nights)),
-        ("Count", {"": "Each tile once", "1": "Every batch"}, repeats),
-        ("Selection", SELECTION_NAMES, True),
+def _classed(*names: str) -> dict[str, Any]:
+    return {"css_classes": list(names), "stylesheets": _STYLES, "sizing_mode": "stretch_width"}
+
+
+def _text(text: Markup) -> pn.pane.HTML:
+    return html("{{ text }}", text=text).clone(stylesheets=_STYLES)
+
+
+def _card(card: Card, plot: SharedPlot | None) -> pn.Column:
+    parts = [
+        html("<h2>{{ title }}</h2>", title=card.title),
+        plot,
+        card.text and _text(card.text),
     ]
-    for (name, value), (title, entries, useful) in zip(
-        choices._asdict().items(), menus, strict=True
-    ):
-        if value:  # even a wrong one is listed, so that another can be chosen
-            yield name, title, entries | {value: entries.get(value, value[:40])}, value
-        elif useful:
-            yield name, title, entries, value
+    return pn.Column(*filter(None, parts), name=card.title, **_classed("box", f"span-{card.width}"))
 
 
-def _part(macro: str, *arguments: Any) -> Markup:
-    template = '{% import "survey/screen.html" as parts %}{{ parts[macro](*arguments) }}'
-    return render(template, macro=macro, arguments=arguments)
-
-
-def page(session: Session) -> Layout:
-    waiting = notice("Counting", "The first look at a large workspace takes some seconds.")
-    roots: dict[str, Any] = {"bridge": SurveyScreen(session).bridge.model}
-    return Layout(_part("body", waiting), roots, ("survey/survey.css", "survey/survey.js"))
+def page(session: Session) -> pn.viewable.Viewable:
+    return SurveyScreen(session).layout

@@ -52,6 +52,11 @@ def test_a_night_needs_every_petal_of_the_night_before(petals, expected):
     assert counted(*names, petals=dict(zip(names, petals, strict=True))) == [names[expected]]
 
 
+def test_the_note_names_the_night_that_is_still_arriving():
+    table = batches("7-thru20220101", "7-thru20220102", petals={"7-thru20220102": [3]})
+    assert count_once(table).note.endswith("a night that lacks petals (7-thru20220102).")
+
+
 def test_a_part_of_a_batch_bends_no_rate():
     table = batches("7-thru20220101", "7-thru20220102", "8-thru20220101", "9-thru20220101")
 

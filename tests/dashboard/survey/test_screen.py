@@ -17,8 +17,9 @@ from fiberscope.dashboard.report import write_report
 from fiberscope.dashboard.runtime.session import Session
 from fiberscope.dashboard.runtime.theme import LIGHT
 from fiberscope.dashboard.survey.overview import Overview
+from tests.dashboard.forked import serving
 from tests.samples import quick_workspace, store_rows, write_tile
-from tests.serving import PATIENCE, serving
+from tests.serving import PATIENCE
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
 PLOTS = "[...Bokeh.index.all_views()].filter((view) => view.frame)"
@@ -76,12 +77,9 @@ def test_every_control_of_the_screen(workspace, page):
         flagged, spectra = Survey(workspace, **choices).total[["FLAGGED", "SPECTRA"]].iloc[0]
         expect(totals).to_contain_text(re.compile(rf"Scanned\s*{spectra}\D.*\D{flagged} spe", re.S))
 
-    def open_survey(**query):
-        page.goto(server.link("survey", **query))
-        page.wait_for_function(DRAWN, arg=12)  # no focal plane; one of the audit
-
     with serving(workspace) as server:
-        open_survey()
+        page.goto(server.link("survey"))
+        page.wait_for_function(DRAWN, arg=12)  # no focal plane; one of the audit
         shows()
         expect(totals).to_contain_text("1 batch of an earlier night")
         fixed = 40 - workspace.batches(night=20220103)["CANDIDATES"].item()
@@ -119,24 +117,22 @@ def test_every_control_of_the_screen(workspace, page):
         shows(everything=True, selection="fof", night=20220101)
         chosen = {"everything": "1", "selection": "fof", "night": "20220101"}
         assert dict(parse_qsl(urlsplit(page.url).query)) == chosen
-        page.reload()
-        shows(everything=True, selection="fof", night=20220101)
 
-        page.goto(server.link("survey"))
+        store_rows(workspace, "later", workspace.table()[:5], production="other")
+        page.get_by_label("Production").select_option("other")  # the menu appears by itself
+        shows(production="other", everything=True, selection="fof", night=20220101)
+        page.wait_for_function(DRAWN, arg=8)  # of one batch, there is no spread of batches
+        assert not re.search("Traceback|WARNING", server.log.read_text())
+        assert not errors
+
+        page.reload()
+        shows(production="other", everything=True, selection="fof", night=20220101)
+        page.goto(server.link("survey", night="19990101"))
+        expect(page.get_by_text("Nothing of night 19990101")).to_contain_text("night is 20220103")
+        page.get_by_label("Night").select_option("20220102")
         page.get_by_label("Worklist").get_by_role("link", name="1001-thru20220102").click()
         worst = workspace.table(workspace.batches(tile=1001)).nlargest(1, "SCORE")
         expect(page.locator("body")).to_contain_text(str(worst["TARGETID"].item()))
-
-        page.goto(server.link("survey", night="19990101"))
-        expect(page.get_by_text("Nothing of night 19990101")).to_be_visible()
-        page.get_by_label("Night").select_option("All")
-        shows()
-        store_rows(workspace, "later", workspace.table()[:5], production="other")
-        expect(totals).to_contain_text("in 3 batches")
-        page.get_by_label("Production").select_option("other")
-        shows(production="other")
-        assert not re.search("Traceback|WARNING", server.log.read_text())
-        assert not errors
         clicks_open_what_was_counted_beside_another_instrument(workspace, page, server)
 
 
@@ -170,7 +166,7 @@ def test_a_blind_inspector_sees_nothing_of_single_spectra_and_purity_waits(works
     def seen_by(name):
         session = name and Session(workspace, store, name, False, {}, LIGHT)
         overview = Overview(Survey(workspace), session)
-        return overview.html()
+        return overview.lists() + " ".join(card.title for card in overview.cards)
 
     lead, inspector, report = seen_by("lea"), seen_by("ana"), seen_by(None)
     target = str(workspace.table(workspace.batches(night=20220103))["TARGETID"].iloc[0])
