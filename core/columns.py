@@ -23,6 +23,7 @@ class Column(NamedTuple):
         hidden: Whether it tells what the scan thought, and so is kept from blind inspectors.
         pool: What a map's pixel shows of its points: their "mean"; the "highest", lest a rare bad
             one be lost; or, for a "class", the rarest. None if it cannot colour a map.
+        choices: All the values that it can have, so that a filter refuses a misspelt one.
     """
 
     name: str
@@ -33,6 +34,7 @@ class Column(NamedTuple):
     exports: tuple[str, ...] = ()
     hidden: bool = False
     pool: Literal["mean", "highest", "class"] | None = "mean"
+    choices: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:
@@ -170,7 +172,7 @@ FROM_QUASARS = [
            exports=_QUASARS),
     Column("BAL_TYPE", _TEXT, "BAL type",
            "HiBAL, LoBAL or FeLoBAL; null unless BAL_PROBABILITY is above one half",
-           exports=_QUASARS, hidden=True, pool="class"),
+           exports=_QUASARS, hidden=True, pool="class", choices=("HiBAL", "LoBAL", "FeLoBAL")),
     Column("BAL_LINE", _TEXT, "BAL line",
            "Where the troughs were measured: CIV or, if that is out of range, MgII",
            exports=_QUASARS, hidden=True, pool="class"),

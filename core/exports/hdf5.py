@@ -11,10 +11,9 @@ import numpy as np
 import pandas as pd
 
 from fiberscope.columns import SPECTRA_COLUMNS
-from fiberscope.exports.tables import provenance
+from fiberscope.exports.tables import Export
 from fiberscope.files import PathLike, atomic
 from fiberscope.io.desi_writer import FLUX_UNIT
-from fiberscope.selecting.where import Where
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
 
@@ -42,33 +41,24 @@ def write_columns(group: h5py.Group, table: pd.DataFrame) -> None:
         group[str(name).lower()] = values
 
 
-def export_tiles(
-    workspace: PathLike | Workspace,
-    out: PathLike,
-    *,
-    where: str | None = None,
-    scheme: str | None = None,
-    **which: Any,
-) -> int:
+def export_tiles(workspace: PathLike | Workspace, out: PathLike, **choices: Any) -> int:
     """A group for each batch that `Workspace.counted` picks, with its spectra and their columns.
 
     Flux, ivar and mask are (N, n), the arms side by side as they were embedded; `arm_start` says
-    where each begins. The keywords are those of `export_spectra`.
+    where each begins. The `choices` are those of `export_spectra`.
     """
-    workspace, count = Workspace(workspace), 0
-    workspace.check_output(out)
-    counted, chosen = workspace.counted(**which), Where(workspace, where, scheme=scheme)
-    batches = counted.batches
+    export, count = Export(workspace, out, **choices), 0
+    batches = export.counted.batches
     several = batches["PRODUCTION"].nunique() > 1
-    with created(out, provenance(workspace, counted, "tiles", where=where, **which)) as file:
+    with created(out, export.about("tiles")) as file:
         for number in np.flatnonzero(batches["SPECTRA"]):
-            [rows] = chosen.chunks(batches.iloc[[number]], SPECTRA_COLUMNS)
+            [rows] = export.where.chunks(batches.iloc[[number]], SPECTRA_COLUMNS)
             if rows.empty:
                 continue
             production, batch = rows[KEY[:2]].iloc[0]
             group = file.create_group(f"{batch}@{quote(production, '')}" if several else batch)
             write_columns(group, rows)
-            arms = workspace.load(rows).arms
+            arms = export.workspace.load(rows).arms
             for part in ("wave", "flux", "ivar", "mask"):
                 values = np.hstack([getattr(arm, part) for arm in arms.values()])
                 # Nearly all of a mask is zero, so gzip's fastest level is enough.

@@ -15,6 +15,8 @@ from fiberscope.workspace import Workspace
 from fiberscope.workspace.counting import Counted
 from fiberscope.workspace.lists import Lists
 
+_CANDIDATES: dict[str, Any] = {"where": "CANDIDATE", "flagged": True}
+
 
 def provenance(workspace: Workspace, counted: Counted, what: str, **choices: Any) -> dict[str, Any]:
     """What was exported and what left out, and the settings and versions of its latest scan."""
@@ -29,83 +31,82 @@ def provenance(workspace: Workspace, counted: Counted, what: str, **choices: Any
     return about | {name: value for name, value in choices.items() if value is not None}
 
 
+class Export:
+    """What every export of batches begins with: the guard, the filter and what counts.
+
+    Args:
+        where: Only the spectra that pass this filter.
+        scheme: The one that the filter's `label` and `labelled` speak of.
+        **which: As for `Workspace.counted`.
+    """
+
+    def __init__(
+        self,
+        workspace: PathLike | Workspace,
+        out: PathLike,
+        *,
+        where: str | None = None,
+        scheme: str | None = None,
+        **which: Any,
+    ) -> None:
+        self.workspace = Workspace(workspace)
+        self.workspace.check_output(out)
+        self.where = Where(self.workspace, where, scheme=scheme)
+        self.counted = self.workspace.counted(**which)
+        self._choices = {"where": where} | which
+
+    def about(self, what: str) -> dict[str, Any]:
+        return provenance(self.workspace, self.counted, what, **self._choices)
+
+
 def export_spectra(
     workspace: PathLike | Workspace,
     out: PathLike,
     *,
     only: pd.DataFrame | None = None,
     hidden: Collection[int] = (),
-    where: str | None = None,
-    scheme: str | None = None,
-    **which: Any,
+    **choices: Any,
 ) -> int:
     """Every spectrum that passed the cuts, with its lists' columns.
-
-    `Workspace.counted` takes the other keywords.
 
     Args:
         workspace: What was scanned.
         out: The table to write.
         only: Just the observations in its `KEY` columns, whether or not they count.
         hidden: TARGETIDs whose scores are kept from the reader.
-        where: Only those that pass this filter.
-        scheme: The one that the filter's `label` and `labelled` speak of.
+        **choices: `where`, a filter; `scheme`, that of its `label` and `labelled`; and those of
+            `Workspace.counted`.
     """
-    workspace = Workspace(workspace)
-    workspace.check_output(out)
-    chosen = Where(workspace, where, scheme=scheme)
+    export = Export(workspace, out, **choices)
     if only is None:
-        counted = workspace.counted(**which)
-        chunks = chosen.chunks(counted.batches, SPECTRA_COLUMNS)
+        chunks = export.where.chunks(export.counted.batches, SPECTRA_COLUMNS)
     else:
-        counted = workspace.counted(everything=True).among(only)
+        export.counted = export.workspace.counted(everything=True).among(only)
         columns = [*SPECTRA_COLUMNS, "CUT"]
-        chunks = iter([chosen.keep(workspace.lookup(only, columns)[columns])])
-    what = "spectra" if only is None else "selection"
-    about = provenance(workspace, counted, what, where=where, **which)
-    lists = Lists(workspace)
+        chunks = iter([export.where.keep(export.workspace.lookup(only, columns)[columns])])
+    lists, about = Lists(workspace), export.about("spectra" if only is None else "selection")
     return write_table((withhold(lists.joined(rows), hidden) for rows in chunks), out, about)
 
 
-def export_candidates(
-    workspace: PathLike | Workspace,
-    out: PathLike,
-    *,
-    where: str | None = None,
-    scheme: str | None = None,
-    **which: Any,
-) -> int:
-    """The spectra with CANDIDATE set. The keywords are those of `export_spectra`."""
-    workspace = Workspace(workspace)
-    workspace.check_output(out)
-    counted, chosen = workspace.counted(**which), Where(workspace, where, scheme=scheme)
-    rows = chosen.chunks(counted.batches, SPECTRA_COLUMNS, where="CANDIDATE", flagged=True)
-    about = provenance(workspace, counted, "candidates", where=where, **which)
-    return write_table(map(Lists(workspace).joined, rows), out, about)
+def export_candidates(workspace: PathLike | Workspace, out: PathLike, **choices: Any) -> int:
+    """The spectra with CANDIDATE set. The `choices` are those of `export_spectra`."""
+    export = Export(workspace, out, **choices)
+    rows = export.where.chunks(export.counted.batches, SPECTRA_COLUMNS, **_CANDIDATES)
+    return write_table(map(Lists(workspace).joined, rows), out, export.about("candidates"))
 
 
-def export_findings(
-    workspace: PathLike | Workspace,
-    out: PathLike,
-    *,
-    where: str | None = None,
-    scheme: str | None = None,
-    **which: Any,
-) -> int:
-    """The faults shared by a petal or a run of fibers. The keywords are `export_spectra`'s.
+def export_findings(workspace: PathLike | Workspace, out: PathLike, **choices: Any) -> int:
+    """The faults shared by a petal or a run of fibers. The `choices` are `export_spectra`'s.
 
     A finding passes `where` if any of its candidates does.
     """
-    workspace = Workspace(workspace)
-    workspace.check_output(out)
-    counted, chosen = workspace.counted(**which), Where(workspace, where, scheme=scheme)
-    findings = workspace.findings(counted.batches)
-    if chosen:
+    export = Export(workspace, out, **choices)
+    findings = export.workspace.findings(export.counted.batches)
+    if export.where:
         passing = np.zeros(len(findings), bool)
-        for rows in chosen.chunks(findings, [*KEY[:2], "FIBER"], where="CANDIDATE", flagged=True):
+        for rows in export.where.chunks(findings, [*KEY[:2], "FIBER"], **_CANDIDATES):
             pairs = findings.astype(dict.fromkeys(KEY[:2], "str")).reset_index().merge(rows)
             inside = pairs["FIBER"].between(pairs["FIBER_MIN"], pairs["FIBER_MAX"])
             passing[pairs["index"][inside.fillna(False)]] = True
         findings = findings[passing]
-    about = provenance(workspace, counted, "findings", where=where, **which)
-    return write_table(findings, out, about)
+    return write_table(findings, out, export.about("findings"))

@@ -1,5 +1,7 @@
 """Writing tables of any length as CSV, Parquet, FITS or xlsx, with exact IDs and inert text."""
 
+import csv
+import io
 import json
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
@@ -83,7 +85,10 @@ def _plain(kind: pa.DataType) -> pa.DataType:
 
 def _write_csv(tables: Iterable[pa.Table], schema: pa.Schema, path: Path, about: dict) -> None:
     with path.open("wb") as file:
-        file.write(f"{','.join(schema.names)}\n".encode())
+        heading = io.StringIO()  # a list's own columns can be named anything
+        names = _csv_column(pa.array(schema.names, pa.string())).to_pylist()
+        csv.writer(heading, lineterminator="\n").writerow(names)
+        file.write(heading.getvalue().encode())
         for table in tables:
             columns = [_csv_column(column) for column in table.columns]
             options = pyarrow.csv.WriteOptions(include_header=False)
@@ -184,7 +189,7 @@ def _write_sheet(tables: Iterable[pa.Table], schema: pa.Schema, path: Path, abou
             raise InputError(f"a sheet holds {MAX_SHEET_ROWS:,} rows: use .parquet, .fits or .csv")
     book = Workbook(write_only=True)
     sheet, notes = book.create_sheet("fiberscope"), book.create_sheet("provenance")
-    sheet.append(schema.names)
+    sheet.append([cell(sheet, name) for name in schema.names])
     for table in held:
         for row in table.to_pylist():
             sheet.append([cell(sheet, value) for value in row.values()])

@@ -208,7 +208,13 @@ def _kind(stored: pa.DataType) -> Kind:
 
 
 _STORED = [
-    Field(name, Kind.ID if name == "TARGETID" else _kind(each.type), each.label, None, each.hidden)
+    Field(
+        name,
+        Kind.ID if name == "TARGETID" else _kind(each.type),
+        each.label,
+        hidden=each.hidden,
+        choices=each.choices,
+    )
     for name, each in COLUMNS.items()
     if name not in _LATENT_MAP and each.type != pa.binary()
 ]

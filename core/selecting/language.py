@@ -6,6 +6,7 @@ exactly the spectra that the plain test leaves.
 
 import ast
 import operator
+import re
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from functools import reduce
@@ -92,13 +93,17 @@ class Filter:
         return Term(field.kind, lambda columns: columns[field.name], choices=field.choices)
 
     def _unknown(self, name: str) -> str:
-        known = [field.name.lower() for field in self._fields.all()]
-        near = [each for each in known if len(name) > 2 and each.startswith(name.lower())]
+        fields = self._fields.all()
+        known = [field.name.lower() for field in fields]
+        near = [f.name.lower() for f in fields if f.label.lower() == name.lower()]
+        near = near or [each for each in known if len(name) > 2 and each.startswith(name.lower())]
         near = near[:3] or get_close_matches(name.lower(), known, 2, 0.7)
         if name.startswith("@"):
             kept = ", ".join(written(each) for each in known if each.startswith("@"))
             return f"No selection is named {name[1:41]} (there are: {kept[:200] or 'none'})"
         hint = f"did you mean {' or '.join(map(written, near))}?" if near else "text needs quotes"
+        if near and re.search(rf"=\s*{re.escape(name)}", self._tree.text):
+            hint = f"text needs quotes; or {hint}"
         return f"No column is named {name[:40]} ({hint})"
 
     def _read_boolop(self, node: ast.BoolOp) -> Term:
@@ -201,7 +206,7 @@ class Filter:
         if whole.kind == Kind.TEXT:
             return lambda columns: _folded(whole, columns).str.contains(word, regex=False)
         return lambda columns: whole.get(columns).map(
-            lambda words: word in map(str.lower, words), na_action="ignore"
+            lambda words: word in map(_fold, words), na_action="ignore"
         )
 
     def _match(self, term: Term, other: Term, node: ast.expr) -> None:
@@ -220,7 +225,7 @@ class Filter:
         if len(kinds) > 1 and not kinds <= set(_NUMBERS):
             reason = f"This is {other.holds}, and cannot be compared with {term.holds}"
             raise self._tree.error(node, reason)
-        allowed = [choice.lower() for choice in term.choices]
+        allowed = [_fold(choice) for choice in term.choices]
         if allowed and other.constant and _folded(other, {}) not in allowed:
             raise self._tree.error(node, f"This is none of {', '.join(term.choices)}")
 
@@ -236,9 +241,16 @@ def _real(values: Any) -> Any:
     return values.astype("f8") if isinstance(values, pd.Series) else np.float64(values)
 
 
+def _fold(text: str) -> str:
+    """The screens write "arm step" for the stored arm_step."""
+    return text.lower().replace("_", " ")
+
+
 def _folded(term: Term, columns: Columns) -> Any:
-    """A term's values; text in lower case."""
+    """A term's values; text as `_fold` makes it."""
     values = term.get(columns)
     if term.kind != Kind.TEXT:
         return values
-    return values.lower() if term.constant else values.astype("str").str.lower()
+    return (
+        _fold(values) if term.constant else values.astype("str").str.lower().str.replace("_", " ")
+    )

@@ -28,6 +28,7 @@ _SPELLINGS = {
     **{"&&": "and", "||": "or", "!": "not", "=": "==", "<>": "!=", "≠": "!="},
     **{"≤": "<=", "≥": ">=", "−": "-"},
 }
+_INSTEAD = {"between": "2 <= z <= 3", "like": '"step" in reason'}
 _CONSTANTS = {"true": True, "false": False, "null": None, "none": None, "nan": None}
 
 
@@ -122,7 +123,9 @@ class Tree:
             return self._error("This bracket is not closed", start, start + 1)
         if not 0 <= start <= self._starts[-1]:
             return FilterError("More must follow", self.text, *self._tokens[-1].span())
-        return self._error("This cannot be read", start, (error.end_offset or 0) - 1)
+        words = {token[0].lower() for token in self._tokens}
+        hint = "".join(f". Write {form}" for word, form in _INSTEAD.items() if word in words)
+        return self._error(f"This cannot be read{hint}", start, (error.end_offset or 0) - 1)
 
     def _covered(self, start: int, end: int) -> tuple[int, int]:
         first = bisect_right(self._starts, start) - 1

@@ -11,6 +11,7 @@ from fiberscope.dashboard.plot.style import styled, theme_named
 from fiberscope.dashboard.runtime.theme import Theme
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
+from fiberscope.selecting.fields import Fields
 from fiberscope.spectra import KEY
 from fiberscope.viewing.points import Points
 from fiberscope.workspace import Workspace
@@ -33,7 +34,8 @@ def embedding(
 
     Args:
         workspace: What was scanned; or a table, such as `quasar_catalogue`'s or `selection`.
-        colour: Any column; "" for none. By default SCORE, or BAL_PROBABILITY for the quasars.
+        colour: Any name that a filter takes; "" for none. By default SCORE, or BAL_PROBABILITY
+            for the quasars.
         mark: A column of flags whose spectra get a ring, such as CANDIDATE or FOF_CANDIDATE.
         x, y: Any columns of numbers.
         theme: "light" or "dark".
@@ -50,9 +52,11 @@ def embedding(
     if isinstance(workspace, pd.DataFrame):
         table = workspace
     else:
-        points = _points(Workspace(workspace), which)
-        x, y, colour, mark = (n if points.has(n) else n.upper() for n in (x, y, colour, mark))
-        table = table_of(points, x, y, colour, mark)
+        fields = Fields(workspace)
+        rows = _rows(fields.workspace, which)
+        x, y, colour, mark = (_named(n, rows, fields) for n in (x, y, colour, mark))
+        lacking = [fields[name] for name in {x, y, colour, mark} if name and name not in rows]
+        table = rows.assign(**fields.values(lacking, rows))
     if absent := [name for name in (x, y, colour, mark) if name and name not in table]:
         raise InputError(f"The table has no column named {absent[0]}")
     if wordy := [name for name in (x, y) if not pd.api.types.is_numeric_dtype(table[name])]:
@@ -109,22 +113,28 @@ def draw_map(
     return hv.Overlay(layers)
 
 
-def _points(workspace: Workspace, which: dict[str, Any]) -> Points:
+def _rows(workspace: Workspace, which: dict[str, Any]) -> pd.DataFrame:
     if "map" in which:
-        return Points(workspace, workspace.map(which["map"]))
+        return workspace.map(which["map"])
     if "list" in which:
         lists, name = Lists(workspace), which["list"]
         rows = lists.rows(name)
         if lists.map_name(name) in workspace.maps():
             rows = rows.merge(workspace.map(lists.map_name(name))[[*KEY, "UMAP_X", "UMAP_Y"]])
-        return Points(workspace, rows)
+        return rows
     asked = {name: which.get(name) for name in ("tile", "production")}
     batches = workspace.counted(everything="batch" in which, parts=True, **asked).batches
     batches = batches[batches["BATCH"] == which["batch"]] if "batch" in which else batches
     if batches.empty:
         raise InputError(f"No such batch has been scanned into {workspace.path}")
     latest = batches.sort_values(["NIGHT", "CANDIDATES"], na_position="first")[-1:]
-    return Points(workspace, workspace.table(latest, columns=KEY))
+    return workspace.table(latest, columns=KEY)
+
+
+def _named(name: str, rows: pd.DataFrame, fields: Fields) -> str:
+    """As the column spells it. A map's own come before the stored ones."""
+    own = (column for column in rows if column.casefold() == name.casefold())
+    return name and (next(own, None) or fields[name].name)
 
 
 def _dimension(name: str) -> hv.Dimension:

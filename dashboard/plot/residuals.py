@@ -6,7 +6,7 @@ import holoviews as hv
 import numpy as np
 import pandas as pd
 
-from fiberscope.dashboard.plot.spectra import FLUX, REST
+from fiberscope.dashboard.plot.spectra import REST
 from fiberscope.dashboard.plot.style import styled, theme_named
 from fiberscope.dashboard.runtime.theme import Theme
 from fiberscope.errors import InputError
@@ -16,6 +16,7 @@ from fiberscope.smoothing import in_pixels, smooth
 _EXAMPLES, _PIXEL_QUASARS = 4, 200
 _FEWEST = 5  # quasars at a wavelength, for its percentiles to be drawn
 _FOREST = 912, 1300  # rest Å
+_FLUX = hv.Dimension("flux", label="Flux (10⁻¹⁷ cgs)")  # the panels are too low for more
 _RESIDUAL = hv.Dimension("residual", label="Estimate / reference − 1")
 
 
@@ -145,12 +146,12 @@ def _spectra(comparison: ContinuumComparison, theme: Theme) -> Any:
             "picca (mean flux)": (one.picca, theme.orange),
         }
         for limits in ((wave[0], min(wave[-1], one.rest_wave[-1])), (1020, 1260)):
-            shown = {"axis": FLUX, "show_legend": not panels}
+            shown = {"axis": _FLUX, "show_legend": not panels}
             layers = [_curve(wave[::2], flux[::2], "Flux", theme.faint, line_width=0.8, **shown)]
             for label, (values, colour) in curves.items():
                 if values is not None:
                     layers.append(_curve(one.rest_wave, values[0], label, colour, **shown))
-            top = 1.3 * float(np.nanmax(one.ours))
+            top = 1.3 * float(np.nanmax([v for v in (one.ours, one.truth) if v is not None]))
             frame = {"xlim": limits, "ylim": (-0.08 * top, top), "height": 170}
             panels.append(_framed(layers, theme, title=_title(one), **frame))
     return _layout(panels, 2)

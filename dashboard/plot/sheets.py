@@ -8,7 +8,7 @@ import pandas as pd
 
 from fiberscope.dashboard.plot import spectra
 from fiberscope.dashboard.plot.curves import FLUX_LABEL
-from fiberscope.dashboard.plot.saving import PAGE_WIDTH, draw_page, journal_style
+from fiberscope.dashboard.plot.saving import PAGE_WIDTH, journal_style
 from fiberscope.dashboard.plot.style import DRAWING
 from fiberscope.dashboard.runtime.spectrum_cache import LoadedSpectrum, SpectrumCache
 from fiberscope.dashboard.runtime.theme import LIGHT
@@ -86,21 +86,30 @@ def write_sheet(
 
 
 def _page(loaded: list[LoadedSpectrum], rest: bool, smoothing: float) -> Any:
-    panels = []
-    for one in loaded:
+    """In plain matplotlib, with fixed margins: HoloViews and a solved layout take twice as long."""
+    from matplotlib.figure import Figure
+
+    rows = -(-len(loaded) // COLUMNS)
+    height = 0.3 + rows * _ROW_HEIGHT
+    page = Figure((PAGE_WIDTH, height))
+    margins = {"left": 0.08, "right": 0.99, "bottom": 0.4 / height, "top": 1 - 0.16 / height}
+    grid = page.add_gridspec(rows, COLUMNS, wspace=0.18, hspace=0.42, **margins)
+    for number, one in enumerate(loaded):
+        axes = page.add_subplot(grid[divmod(number, COLUMNS)])
         drawn = spectra.picture_of(one, LIGHT, "flux", _LAYERS, smoothing)
-        stretch = spectra.stretch_of(one, rest and one.get("Z") is not None)
-        panels.append(spectra.draw_spectrum(drawn, None, LIGHT, stretch, spectra.title_of(one)))
-    rows = -(-len(panels) // COLUMNS)
-    page = draw_page(panels, (rows, COLUMNS), (PAGE_WIDTH, 0.3 + rows * _ROW_HEIGHT))
-    for axes, one in zip(page.axes, loaded, strict=True):
-        axes.set(xlabel="", ylabel="")
-        axes.set_title(axes.get_title(), size=6, pad=2)
-        axes.tick_params(labelsize=6, length=2)
+        stretch = spectra.stretch_of(one, rest and one.get("Z") is not None) or 1
+        for curve in drawn.curves:
+            look = {"color": curve.colour, "linewidth": 0.6 * curve.width}
+            axes.plot(curve.wave / stretch, curve.values, **look)
         if one.get("WAVE_MIN") is not None:
-            stretch = 1 + one.redshift() * rest
             ends = one.get("WAVE_MIN") / stretch, one.get("WAVE_MAX") / stretch
             axes.axvspan(*ends, color=LIGHT.anomaly, alpha=0.12, linewidth=0.5)
-    page.supxlabel((spectra.REST if rest else spectra.OBSERVED).pprint_label, size=8)
-    page.supylabel(FLUX_LABEL if rows > 1 else "Flux", size=8)
+        first, last = drawn.span()
+        axes.set(xlim=(first / stretch, last / stretch), ylim=drawn.limits(first, last))
+        axes.set_title(spectra.title_of(one), size=6, pad=2, y=1)
+        axes.tick_params(labelsize=6, length=2, pad=2)
+        axes.locator_params(nbins=4)
+    label = (spectra.REST if rest else spectra.OBSERVED).pprint_label
+    page.supxlabel(label, size=8, y=0.05 / height)
+    page.supylabel(FLUX_LABEL if rows > 1 else "Flux", size=8, x=0.005)
     return page

@@ -113,7 +113,7 @@ def stretch_of(one: LoadedSpectrum, rest: bool) -> float | None:
 
 
 def title_of(one: LoadedSpectrum) -> str:
-    redshift = None if one.get("Z") is None else f"z = {one.get('Z'):.3f}"
+    redshift = None if one.get("Z") is None else f"z = {one.get('Z'):z.3f}"
     name = one.get("NAME") or str(one.observation.targetid)
     return ", ".join(filter(None, [name, one.get("SPECTYPE"), redshift]))
 

@@ -11,10 +11,12 @@ from fiberscope.dashboard.plot.style import overlayable, styled, theme_named
 from fiberscope.dashboard.runtime.theme import Theme
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
+from fiberscope.spectra import KEY
 from fiberscope.spectral_lines import lines
 from fiberscope.viewing.stacking import REST_WAVE, Stack, stack_quasars
 from fiberscope.workspace import Workspace
 
+MAX_STACKED = 5000  # all are held in memory
 _SHOWN = 1020.0, 2050.0  # rest Å, which most of these quasars cover
 _FLOOR = 0.55
 _LOOKS: dict[str, dict] = {"flux": {"line_width": 1.3}, "continuum": {"line_dash": "dashed"}}
@@ -33,20 +35,25 @@ def stack(
     Args:
         workspace: What was scanned.
         quasars: Stored rows, or several sets of them by name. Rows with no continuum are passed
-            over. By default, every quasar that counts.
+            over. By default, every quasar that counts. Of over 5,000 rows, a random 5,000.
         factor: How many times higher to draw each stack than the one before.
         theme: "light" or "dark".
     """
     workspace, colours = Workspace(workspace), theme_named(theme)
     if quasars is None:
         counted = workspace.counted(parts=True)
-        quasars = workspace.table(counted.batches, where="FIT_OK", uncut=True)
+        batches = counted.batches[counted.batches["QUASARS"] > 0]
+        quasars = workspace.table(batches, columns=KEY, where="FIT_OK", uncut=True)
     groups = quasars if isinstance(quasars, Mapping) else {"Stack": quasars}
-    stacks = {str(name): stack_quasars(workspace, rows) for name, rows in groups.items()}
+    stacks = {str(name): stack_quasars(workspace, _some(rows)) for name, rows in groups.items()}
     if not any(each.size for each in stacks.values()):
         raise InputError("Nothing to stack: none of these spectra has a quasar's continuum")
     figure = draw_stacks(stacks, colours.categories, factor, colours)
     return overlayable(figure.opts(backend="bokeh", height=320))
+
+
+def _some(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.sample(MAX_STACKED, random_state=0) if len(rows) > MAX_STACKED else rows
 
 
 def draw_stacks(

@@ -126,7 +126,7 @@ class SurveyScreen:
         for card, place in cards:
             if place and self._shown is drawing:  # one by one, so that a menu need not wait for all
                 plot = _DRAWING.submit(plot_json, card, self._session.theme)
-                place.item = await asyncio.wrap_future(plot)
+                place.item = [await asyncio.wrap_future(plot)]
 
     def _offer(self, drawing: _Drawing) -> None:
         """Fill the menus from what is scanned, and show those that offer a choice."""

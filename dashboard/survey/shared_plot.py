@@ -12,9 +12,9 @@ from fiberscope.dashboard.runtime.theme import Theme
 from fiberscope.dashboard.survey.overview import Card
 
 _DRAW = """
-if (!data.item || state.views) return
+if (!data.item.length || state.views) return
 state.views = new Promise((later) => setTimeout(later))  // the page paints between two plots
-  .then(() => Bokeh.embed.embed_item(JSON.parse(data.item), place))
+  .then(() => Bokeh.embed.embed_item(JSON.parse(data.item[0]), place))
   .then((views) => ((place.dataset.drawn = ""), [...views]))
   .catch((error) => (place.isConnected && console.error(error), []))
 """
@@ -28,9 +28,9 @@ state.views?.then((views) => views.forEach((view) => {
 
 
 class SharedPlot(ReactiveHTML):
-    """Empty until `item` is set, once, to a `plot_json`."""
+    """Empty until `item` is set, once, to `[plot_json(...)]`."""
 
-    item = param.Parameter("")  # not a String, which Panel would clean as if it were HTML
+    item = param.List()  # in a list, as Panel would clean bare text as if it were HTML
     _template = '<div id="place" class="plot" style="min-height: 230px"></div>'
     _scripts: ClassVar = {"render": _DRAW, "item": _DRAW, "remove": _REMOVE}
 

@@ -66,3 +66,11 @@ def test_vectors_are_written_in_every_format(tmp_path):
     assert pq.read_table(tmp_path / "v.parquet")["V"].to_pylist() == [[1.5, 2], [3, -1]]
     assert pd.read_csv(tmp_path / "v.csv")["V"].tolist() == ["1.5 2", "3 -1"]
     assert pd.read_excel(tmp_path / "v.xlsx")["V"].tolist() == ["1.5 2", "3 -1"]
+
+
+def test_a_heading_of_the_users_stays_one_heading_and_no_formula(tmp_path):
+    table = pd.DataFrame({'a, "b"': [1], "=1+1": [2]})
+    for suffix in ("csv", "xlsx"):
+        write_table(table, tmp_path / f"t.{suffix}", {})
+    assert list(pd.read_csv(tmp_path / "t.csv")) == ['a, "b"', "'=1+1"]
+    assert list(pd.read_excel(tmp_path / "t.xlsx")) == list(table)

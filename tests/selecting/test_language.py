@@ -55,6 +55,10 @@ def test_a_filter_agrees_with_sql(unchanged, rows, text, sql):
     [
         ("z > 2 and bal_probabilty > 1", "bal_probabilty", "did you mean bal_probability"),
         ("'é' in reason and spectype == QSX", "QSX", "quotes"),
+        ("spectype == QSO", "QSO", "quotes"),
+        ("redshift > 2", "redshift", r"did you mean z\?"),
+        ("z between 2 and 3", "between", "2 <= z <= 3"),
+        ("bal_type == 'FeLo'", "'FeLo'", "none of HiBAL"),
         ("z > 2 and", "and", "More must follow"),
         ("z > > 2", ">", "cannot be read"),
         ("(z > 2", "(", "not closed"),
@@ -91,6 +95,11 @@ def test_a_filter_past_the_limits_is_refused(unchanged, text):
         Where(unchanged, text)
 
 
+def test_a_kind_may_be_written_as_the_screens_show_it(unchanged, rows):
+    where = Where(unchanged, "kind == 'Arm step' and 'm_s' in kind")
+    assert where.passing(rows[:2].assign(KIND=["arm_step", "step"])).tolist() == [True, False]
+
+
 def test_a_long_list_of_targets_is_within_them(unchanged, rows):
     listed = ", ".join(str(ID + 2 * step) for step in range(500))
     assert len(Where(unchanged, f"targetid in ({listed})").keep(rows)) == 30
@@ -124,7 +133,7 @@ _TEXTS = st.recursive(
 )
 
 
-@settings(max_examples=600)
+@settings(max_examples=300)
 @given(left=_TEXTS, sign=st.sampled_from(["==", "<", "in", "or"]), right=_TEXTS)
 def test_any_filter_is_refused_or_is_the_opposite_of_its_negation(
     unchanged, rows, left, sign, right

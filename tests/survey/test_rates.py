@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from fiberscope import InputError, Survey, Workspace, clopper_pearson, compare
+from fiberscope.survey import fiber_counts
 from tests.samples import store_rows
 
 
@@ -19,12 +22,18 @@ def tile_rows(tile, night=20220101, bad_fiber=7):
     return pd.DataFrame(columns | flags)
 
 
-@pytest.fixture
-def workspace(tmp_path):
-    workspace = Workspace(tmp_path, create=True)
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    workspace = Workspace(tmp_path_factory.mktemp("rates"), create=True)
     for tile in range(70):  # enough to use the cache
         store_rows(workspace, f"{tile}-thru20220101", tile_rows(tile))
     return workspace
+
+
+@pytest.fixture
+def workspace(original, tmp_path, monkeypatch):
+    monkeypatch.setattr(fiber_counts, "_SHARD_SPECTRA", 20_000)  # so there are four
+    return Workspace(shutil.copytree(original.path, tmp_path / "w"))
 
 
 @given(st.integers(1, 2000).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n))))

@@ -89,6 +89,16 @@ def test_a_maps_data_are_the_stored_ones_with_exact_ids(workspace, tmp_path):
     plot.save(figure, tmp_path / "map.pdf")  # one's own files may be replaced
 
 
+def test_a_map_is_coloured_by_labels(tmp_path):
+    write_tile(tmp_path / "data")
+    workspace = quick_workspace(tmp_path / "w", tmp_path / "data")
+    first = fiberscope.Observation.of(workspace.table().to_dict("records")[0])
+    fiberscope.LabelStore(workspace).add(first, "Anomaly", inspector="ana")
+    grey, labelled = plot.embedding(workspace, colour="label")
+    assert (len(grey), labelled.label) == (11, "Anomaly")
+    assert labelled["TARGETID"].tolist() == [str(first.targetid)]
+
+
 def test_a_table_is_mapped_by_class_and_a_long_one_sampled(monkeypatch):
     monkeypatch.setattr(maps, "MAX_DRAWN", 90)
     table = pd.DataFrame({"a": range(100), "b": range(100), "kind": list("abcdefghij") * 10})

@@ -121,7 +121,7 @@ def test_every_control_of_the_screen(workspace, page):
         store_rows(workspace, "later", workspace.table()[:5], production="other")
         page.get_by_label("Production").select_option("other")  # the menu appears by itself
         shows(production="other", everything=True, selection="fof", night=20220101)
-        page.wait_for_function(DRAWN, arg=8)  # of one batch, there is no spread of batches
+        page.wait_for_function(DRAWN, arg=7)  # one batch has no spread; nothing is flagged
         assert not re.search("Traceback|WARNING", server.log.read_text())
         assert not errors
 
