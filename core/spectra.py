@@ -89,10 +89,11 @@ class Arm:
     mask: np.ndarray
 
     @classmethod
-    def blank(cls, wave: np.ndarray, count: int) -> "Arm":
-        """`count` spectra with no good pixel."""
+    def blank(cls, wave: np.ndarray, count: int, masks: bool = True) -> "Arm":
+        """`count` spectra with no good pixel. Without `masks`, their bits are zero for good."""
         shape = (count, len(wave))
-        return cls(wave, np.zeros(shape, "f4"), np.zeros(shape, "f4"), np.zeros(shape, "u4"))
+        mask = np.zeros(shape, "u4") if masks else np.broadcast_to(np.uint32(0), shape)
+        return cls(wave, np.zeros(shape, "f4"), np.zeros(shape, "f4"), mask)
 
     def usable(self) -> np.ndarray:
         """(N,) which have a good pixel."""
@@ -118,9 +119,8 @@ class Arm:
             self.flux[rows], self.ivar[rows] = resample(part.wave, part.flux, part.ivar, self.wave)
             return
         self.flux[rows, pixels], self.ivar[rows, pixels] = part.flux, part.ivar
-        # Most rows have no masked pixel, and memory that is never written costs nothing.
-        masked = np.flatnonzero(part.mask.max(axis=1))
-        self.mask[rows[masked], pixels] = part.mask[masked]
+        if self.mask.flags.writeable:
+            self.mask[rows, pixels] = part.mask
 
 
 @dataclass(frozen=True)

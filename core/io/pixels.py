@@ -17,13 +17,18 @@ from fiberscope.spectra import Arm
 
 
 def read_checked(
-    files: Sequence[Path], numbers: ArrayLike, rows: ArrayLike, grids: Grids | None = None
+    files: Sequence[Path],
+    numbers: ArrayLike,
+    rows: ArrayLike,
+    grids: Grids | None = None,
+    masks: bool = True,
 ) -> tuple[dict[str, Arm], np.ndarray]:
     """Spectrum i is row `rows[i]` of `files[numbers[i]]`.
 
     Args:
         files, numbers, rows: Where the spectra are.
         grids: To put them on. By default, the common ones of the files that are read.
+        masks: Whether to keep the pipeline's bits, which are a third of the memory.
 
     Returns:
         The arms, and (N,) int64 checksums of the flux as the files store it.
@@ -32,14 +37,14 @@ def read_checked(
     wanted = np.unique(file_of)
     if grids is None:
         grids = common_grids([_grids(files[n]) for n in wanted] if len(wanted) > 1 else [])
-    arms = {name: Arm.blank(wave, len(row_of)) for name, wave in grids.items()}
+    arms = {name: Arm.blank(wave, len(row_of), masks) for name, wave in grids.items()}
     checksums = np.zeros(len(row_of), "i8")
     for number in wanted:
         path, here = files[number], np.flatnonzero(file_of == number)
         with reader_of(path).opened(path) as hdus:
             for name, wave in reader_of(path).read_grids(hdus, path).items():
                 if name not in arms:
-                    arms[name] = Arm.blank(wave, len(row_of))
+                    arms[name] = Arm.blank(wave, len(row_of), masks)
                 part, sums = _read_arm(hdus, path, name, wave, row_of[here])
                 arms[name].place(part, here)
                 checksums[here] += sums

@@ -62,6 +62,7 @@ def read_batches(
     keep: Collection[tuple[int, int]] = (),
     listed: Collection[int] = (),
     only: Sequence[Collection[int]] | None = None,
+    masks: bool = True,
     problems: list[Problem] | None = None,
     account: Account | None = None,
 ) -> Spectra:
@@ -75,6 +76,7 @@ def read_batches(
         keep: (TARGETID, SLOT) of more spectra to keep.
         listed: TARGETIDs of more to keep.
         only: For each batch, the TARGETIDs to keep; no others are read.
+        masks: Whether to keep the pipeline's bits. A masked pixel has no weight either way.
         problems: If given, an unreadable file is noted here and the batch goes on without it.
         account: If given, what was read, cut and not matched is counted here.
 
@@ -112,7 +114,7 @@ def read_batches(
         raise InputError(f"{where}: {len(targets):,} spectra; a batch may hold {MAX_BATCH:,}")
 
     sources = targets.pop("SOURCE").to_numpy()
-    arms, targets["CHECKSUM"] = read_checked(files, sources, targets["ROW"], grids)
+    arms, targets["CHECKSUM"] = read_checked(files, sources, targets["ROW"], grids, masks)
     spectra = Spectra(arms, targets)
     blank = int((~spectra.usable()).sum())
     if blank == len(targets) > 0 and only is None:

@@ -95,6 +95,7 @@ def read_for_scan(
         all_quasars=True,
         keep=keep,
         listed=job.listed,
+        masks=False,
         problems=problems,
         account=account,
     )

@@ -1,5 +1,6 @@
 """What a scan did, in numbers and in words."""
 
+import json
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -10,6 +11,7 @@ from fiberscope.io.account import Account, sentences
 from fiberscope.io.batches import Problem
 from fiberscope.workspace import Workspace
 
+_FEW = 5
 _PLURALS = {"batch": "batches", "spectrum": "spectra", "quasar continuum": "quasar continua"}
 
 
@@ -53,8 +55,8 @@ class ScanReport:
         """All but the problems, with what the workspace holds now."""
         skipped = f"; {self.skipped:,} already done" if self.skipped else ""
         lines = [f"Scanned {counted(self.scanned, 'batch')} {when}{skipped}."]
-        lines += [f"  {note}" for note in self.notes]
         opened = Workspace(workspace)
+        lines += [f"  {note}" for note in [*self._by_batch(opened), *self.notes]]
         chosen = opened.counted()
         total = chosen.batches[["SPECTRA", "CANDIDATES"]].sum()
         quasars = opened.counted(parts=True).batches["QUASARS"].sum()
@@ -67,6 +69,17 @@ class ScanReport:
                 f"{counted(quasars, 'quasar continuum')}."
             )
         return [*lines, *filter(None, [chosen.note, self.latent_map])]
+
+    def _by_batch(self, workspace: Workspace) -> list[str]:
+        """What each holds, if they are few, as they are when a night's tiles arrive one by one."""
+        if not self.scanned or len(self.batches) > _FEW:
+            return []
+        whole = workspace.batches().merge(self.batches).query("PART.isna()")
+        return [
+            f"{batch.BATCH}: {counted(batch.CANDIDATES, 'candidate')} in {batch.SPECTRA:,}."
+            + "".join(f" {each['reason']}" for each in json.loads(batch.FINDINGS)[:_FEW])
+            for batch in whole.itertuples()
+        ]
 
 
 def counted(count: int, thing: str) -> str:

@@ -77,6 +77,7 @@ def test_bad_pixels_lose_their_weight(tmp_path):
     found = read(write_petal(tmp_path, spectra)).arms["B"]
     assert found.ivar[0, :5].tolist() == [0, 0, 0, 0, 4]
     assert np.isfinite(found.flux).all() and found.mask[0, 3] == 4
+    np.testing.assert_array_equal(read(tmp_path, masks=False).arms["B"].ivar, found.ivar)
 
 
 def test_an_arm_that_one_petal_lacks_has_no_weight_there(tmp_path):

@@ -116,10 +116,11 @@ def test_quasars_only_remembers_a_batch_with_none(data, tmp_path):
 
 def test_a_bad_file_fails_the_command_each_time_but_stops_nothing(data, tmp_path):
     next(data.rglob("coadd-1-1000*")).write_bytes(b"")
-    for _ in range(2):
+    for first in (True, False):
         result = CliRunner().invoke(app, ["scan", str(data), "-w", str(tmp_path / "w")])
         assert result.exit_code == 1
         [line] = result.stderr.splitlines()
+        assert ("1000-thru20220101: 0 candidates in 6." in result.stdout) == first
         assert line.endswith("coadd-1-1000-thru20220101.fits: the file is empty")
     assert Workspace(tmp_path / "w").batches()["SPECTRA"].tolist() == [6, 12]
 

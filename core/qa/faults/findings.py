@@ -62,7 +62,7 @@ def shared_faults(
                 low, high = np.median([suspects[row][1:3] for row in members], axis=0).tolist()
                 reason = (
                     f"{len(members)} of the {len(inside)} spectra of {place} show "
-                    f"{kind} at {low:.0f}–{high:.0f} Å."
+                    f"{kind.replace('_', ' ')} at {low:.0f}–{high:.0f} Å."
                 )
                 yield Finding(kind, petal, *ends, len(members), low, high, reason), members, place
 
