@@ -56,7 +56,7 @@ class ScanReport:
         skipped = f"; {self.skipped:,} already done" if self.skipped else ""
         lines = [f"Scanned {counted(self.scanned, 'batch')} {when}{skipped}."]
         opened = Workspace(workspace)
-        lines += [f"  {note}" for note in [*self._by_batch(opened), *self.notes]]
+        lines += [f"  {note}" for note in [*self.notes, *self._by_batch(opened)]]
         chosen = opened.counted()
         total = chosen.batches[["SPECTRA", "CANDIDATES"]].sum()
         quasars = opened.counted(parts=True).batches["QUASARS"].sum()

@@ -30,6 +30,8 @@ _LARGEST, _LANE_NORM = 90, 181
 _PANEL, _PAIR = 6, 2  # rows that are multiplied at once: sums and factors fill the 16 registers
 _STRIP = 32 * _PANEL  # rows that stay in the second-level cache
 
+_kernel = numba.njit(cache=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)  # type: ignore[call-overload]
+
 
 class Piece(NamedTuple):
     """The detail of N spectra in G groups of 32 pixels. N is padded to P panels of 6."""
@@ -52,16 +54,12 @@ def encode(parts: Sequence[np.ndarray]) -> Coded:
         whole = part.shape[1] // _WIDTH
         edges = np.linspace(0, whole, -(-whole // _GROUPS) + 1).astype(int).tolist()
         for first, stop in pairwise(edges):
-            means, detail = (
-                np.empty((count, stop - first), "f4"),
-                np.empty((stop - first, _WIDTH), "f4"),
-            )
+            means = np.empty((count, stop - first), "f4")
             codes = _aligned((panels, stop - first, _PANEL, _WIDTH))
-            scale, sums = (
-                np.zeros(panels * _PANEL, "f4"),
-                np.zeros((panels * _PANEL, _WIDTH), "i4"),
-            )
-            _round(part, first, means, codes, scale, sums, detail.ravel(), np.empty(_WIDTH, "f4"))
+            scale = np.zeros(panels * _PANEL, "f4")
+            sums = np.zeros((len(scale), _WIDTH), "i4")
+            scratch = np.empty((stop - first) * _WIDTH, "f4"), np.empty(_WIDTH, "f4")
+            _round(part, first, means, codes, scale, sums, *scratch)
             start = -_LARGEST * (sums[:, ::2] + sums[:, 1::2])
             pieces.append(Piece(codes, scale, start.astype("i2")))  # it may wrap, as lanes do
             exact.append(means * np.float32(np.sqrt(_WIDTH)))
@@ -87,7 +85,7 @@ def _aligned(shape: tuple[int, ...]) -> np.ndarray:
     return room[-room.ctypes.data % _WIDTH :][: np.prod(shape)].reshape(shape)
 
 
-@numba.njit(cache=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)
+@_kernel
 def _round(
     flux: np.ndarray,
     first: int,
@@ -117,8 +115,8 @@ def _round(
                 detail[j] = left = pixels[j] - mean
                 squares[k] += left * left
         top, widest = np.int32(0), np.float32(0)
-        for j in range(len(bits)):  # as only an integer's maximum is vectorised
-            size = np.int32(bits[j] & np.int32(0x7FFFFFFF))
+        for i in range(len(bits)):  # as only an integer's maximum is vectorised
+            size = np.int32(bits[i] & np.int32(0x7FFFFFFF))
             top = size if size > top else top
         for k in range(0, _WIDTH, 2):
             both = squares[k] + squares[k + 1]
@@ -129,13 +127,12 @@ def _round(
         for group in range(groups):
             for k in range(_WIDTH):
                 j = np.uint64(group * _WIDTH + k)
-                codes[np.uint64(panel), group, place, k] = code = np.int32(
-                    np.rint(detail[j] * per_step)
-                )
+                code = np.int32(np.rint(detail[j] * per_step))
+                codes[np.uint64(panel), group, place, k] = code
                 sums[row, k] += code
 
 
-@numba.njit(cache=True, fastmath=True, no_cfunc_wrapper=True)
+@_kernel
 def _add_products(
     gram: np.ndarray,
     codes: np.ndarray,
@@ -152,7 +149,7 @@ def _add_products(
         for i in range(0, stop if upper else len(scale), _PANEL):
             first = max(strip, i) if upper else strip
             for j in range(first, stop, _PAIR):
-                found = _multiply(codes, start, i, unsigned, j)
+                found: Any = _multiply(codes, start, i, unsigned, j)  # type: ignore[call-arg]
                 for r in range(_PANEL):
                     for c in range(_PAIR):
                         sums[r, np.uint64(j - first + c)] = found[r * _PAIR + c]
@@ -179,9 +176,8 @@ def _multiply(_: Any, codes: Any, start: Any, i: Any, unsigned: Any, j: Any) -> 
 
         def load(array: Any, register: ir.Value, offset: int, kind: ir.Type) -> ir.Value:
             place = code.add(register, register.type(offset))
-            return code.load(
-                code.gep(code.bitcast(array.data, kind.as_pointer()), [place]), align=1
-            )
+            registers = code.bitcast(array.data, kind.as_pointer())
+            return code.load(code.gep(registers, [place]), align=1)
 
         own, starts, others = (
             context.make_array(signature.args[n])(context, code, values[n]) for n in (0, 1, 3)

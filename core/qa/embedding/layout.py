@@ -112,7 +112,7 @@ def _force_tables(min_dist: float) -> tuple[np.ndarray, np.ndarray]:
     return np.minimum(pull, limit).astype("f4"), np.minimum(push, limit).astype("f4")
 
 
-@numba.njit(cache=True, no_cfunc_wrapper=True)
+@numba.njit(cache=True)
 def _descend(
     xy: np.ndarray,
     ends: np.ndarray,

@@ -92,7 +92,7 @@ def _absolute_sums(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return sums
 
 
-@numba.njit(cache=True, no_cfunc_wrapper=True)
+@numba.njit(cache=True)
 def _keep_nearest(
     gram: np.ndarray,
     top: int,

@@ -78,10 +78,8 @@ def _details(
     """The fields of `Binned` from `clear` on."""
     (count, blocks), room = continuum.shape, sky.shape[1] + BLOCK
     rough, boxes = np.empty((count, 2, blocks), "f4"), np.empty((count, 4, blocks), "f4")
-    whole, settings = (
-        np.empty((count, 6), "f4"),
-        np.array([CONSTANTS.sky_line, CONSTANTS.outlier], "f4"),
-    )
+    whole, levels = np.empty((count, 6), "f4"), np.arange(BOXES)
+    settings = np.array([CONSTANTS.sky_line, CONSTANTS.outlier], "f4")
     pixels, bends = np.zeros((4, min(count, _AT_ONCE), room), "f4"), np.empty(room, "f4")
     sums, keys = np.zeros((BOXES + 1, 2, room), "f4"), np.empty(room, "i4")
     for start in range(0, count, _AT_ONCE):
@@ -89,12 +87,8 @@ def _details(
         loops.surroundings(flux[rows], ivar[rows], continuum[rows], BLOCK, pixels)
         loops.roughness(pixels, sky, settings, BLOCK, bends, rough[rows], whole[rows])
         doubt = CONSTANTS.sky_line + CONSTANTS.ringing * (np.maximum(whole[rows, 5], 1) ** 2 - 1)
-        loops.best_boxes(
-            pixels, doubt, CONSTANTS.peak**2, BLOCK, np.arange(BOXES), sums, keys, boxes[rows]
-        )
-    by_block = [
-        np.ascontiguousarray(each) for part in (rough, boxes) for each in part.swapaxes(0, 1)
-    ]
+        loops.best_boxes(pixels, doubt, CONSTANTS.peak**2, BLOCK, levels, sums, keys, boxes[rows])
+    by_block = [each.copy() for part in (rough, boxes) for each in part.swapaxes(0, 1)]
     return [*by_block, whole[:, 4], whole[:, :4].reshape(count, 2, 2)]
 
 

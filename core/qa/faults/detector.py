@@ -69,7 +69,7 @@ def detect(spectra: Spectra) -> Assessment:
     columns: dict[str, Any] = {"SCORE": score, "CANDIDATE": candidate}
     for field, (name, kind) in enumerate(_DESCRIBED.items()):
         values = np.full(len(score), None)
-        values[candidate] = [suspects[row][field] for row in np.flatnonzero(candidate)]
+        values[candidate] = [suspects[row][field] for row in np.flatnonzero(candidate).tolist()]
         columns[name] = pd.array(values, "str") if kind == "str" else values.astype(kind)
     columns |= {"NOVELTY": np.full_like(score, np.nan), "SNR": np.zeros_like(score)}
     if evidence.arms:

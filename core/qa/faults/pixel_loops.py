@@ -14,7 +14,7 @@ BOXES = 6  # peaks are sought with boxes of 1, 2, 4 ... 32 pixels
 TINY = np.float32(1e-12)
 HUGE = np.float32(1e6)  # flux and ivar are cut off here, so that no square overflows
 
-_kernel = numba.njit(cache=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)
+_kernel = numba.njit(cache=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)  # type: ignore[call-overload]
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 
 
@@ -86,10 +86,8 @@ def roughness(
         line = line_norm = slope = slope_norm = _ZERO
         for i in range(sky.shape[1]):
             j, k = np.uint64(i + 1), np.uint64(i + 2)
-            weight = ivar[i] * ivar[j] * ivar[k]
-            weight /= (
-                ivar[j] * (ivar[i] + ivar[k]) + np.float32(4) * ivar[i] * ivar[k] + TINY * TINY
-            )
+            pairs = ivar[j] * (ivar[i] + ivar[k]) + np.float32(4) * ivar[i] * ivar[k]
+            weight = ivar[i] * ivar[j] * ivar[k] / (pairs + TINY * TINY)
             bends[i] = (flux[i] - flux[j] - flux[j] + flux[k]) * np.sqrt(weight * normal)
             limit = outlier * np.sqrt(ivar[i])  # so that one line does not pass for all
             excess = min(max((flux[i] - continuum[i]) * ivar[i], -limit), limit)
@@ -115,12 +113,8 @@ def roughness(
                 count += _ONE if near[j] < sky_line else _ZERO
                 total += bends[j]
             out[row, 0, block], out[row, 1, block] = count, total
-        whole[row, 0], whole[row, 1], whole[row, 2], whole[row, 3] = (
-            line,
-            line_norm,
-            slope,
-            slope_norm,
-        )
+        whole[row, 0], whole[row, 1] = line, line_norm
+        whole[row, 2], whole[row, 3] = slope, slope_norm
         whole[row, 4], whole[row, 5] = signed / (squares + TINY), on_lines / line_pixels
 
 
@@ -138,8 +132,8 @@ def best_boxes(
     """From `surroundings`, fill `out` (R, 4, B) with the fields of `Binned` from `height` to `box`.
 
     `doubt` (R,) lowers the weight of sky lines. Only a box whose χ² is above `worth` is placed to
-    the pixel. `levels` counts the BOXES.
-    `sums` (BOXES + 1, 2, m) is scratch for each length's excess and weight.
+    the pixel. `levels` counts the BOXES. `sums` (BOXES + 1, 2, m) is scratch for the excess and
+    the weight in boxes of each length.
     """
     length = out.shape[2] * size
     for row in range(len(out)):
@@ -168,7 +162,7 @@ def best_boxes(
                 top = max(top, np.int32(keys[np.uint64(start + offset)] | size - 1 - offset))
             level, chi2 = BOXES - (top >> 5 & 7), np.int32(top & -256).view(np.float32)
             if chi2 > worth:
-                place = start + size - 1 - (top & 31)
+                place = start + size - 1 - int(top & 31)
                 variance = _ONE / sums[level + 1, 1, place]
             else:
                 place, variance = start, np.float32(size >> level) / (sums[BOXES, 1, start] + TINY)
