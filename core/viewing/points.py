@@ -183,7 +183,11 @@ class Points:
 
     def keys(self, rows: np.ndarray) -> pd.DataFrame:
         """The `KEY` columns of some rows."""
-        return self._keys.take(rows).astype(KEY_TYPES).reset_index(drop=True)
+        return self.compact_keys(rows).astype(KEY_TYPES)
+
+    def compact_keys(self, rows: np.ndarray) -> pd.DataFrame:
+        """`keys` for millions of rows: PRODUCTION and BATCH are categories."""
+        return self._keys.take(rows).reset_index(drop=True)
 
     def observations(self, rows: Iterable[int]) -> list[Observation]:
         places = np.fromiter(rows, int)

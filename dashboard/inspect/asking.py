@@ -40,4 +40,4 @@ def _values(
     stored = [field.name for field in wanted if not field.read]
     points.fetch(*stored)
     columns = {name: points.column(name).array.take(rows) for name in stored}
-    return fields.values(wanted, points.keys(rows).assign(**columns))
+    return fields.values(wanted, points.compact_keys(rows).assign(**columns))

@@ -249,7 +249,8 @@ class Navigator:
             options[option] = ",".join(field.name for field in fields)
             wanted += fields
         if lacking := [field for field in wanted if field.read and not points.has(field.name)]:
-            points = points.adding(known.values(lacking, points.keys(np.arange(len(points)))))
+            keys = points.compact_keys(np.arange(len(points)))
+            points = points.adding(known.values(lacking, keys))
         return state.but(options=options, points=points)
 
     def visit(self, state: State, **source: str) -> State:

@@ -46,14 +46,15 @@ class Screen:
     def __init__(self, navigator: Navigator, views: Sequence[type[View]]) -> None:
         self._navigator = navigator
         self._labelling = Labelling(navigator)
-        self._views = [view(navigator) for view in views]
         self._state = navigator.blank()
         self._actor = ThreadPoolExecutor(1, "screen")
+        self._actor.submit(self._open)  # while the page is built, and the browser loads it
+        self._views = [view(navigator) for view in views]
         assert pn.state.curdoc is not None
         self._bridge = Bridge(pn.state.curdoc, lambda sent: self._actor.submit(self._handle, sent))
         self._drawing = Drawing(self._views, self._bridge)
         pn.state.on_session_destroyed(self._close)
-        self._actor.submit(self._open)  # while the browser loads its scripts
+        self._actor.submit(lambda: self._drawing.prepare(self._state))
 
     def layout(self) -> Layout:
         frames = {view: render(view.frame, name=view.name) for view in self._views}
@@ -73,7 +74,6 @@ class Screen:
             self._state = self._labelling.on_poll(self._state, None)
         except Exception as error:
             self._state = self._state.but(obstacle=explain(error))
-        self._drawing.prepare(self._state)
 
     def _handle(self, message: dict[str, Any]) -> None:
         before, reply = self._state, Update(answers=message["number"])

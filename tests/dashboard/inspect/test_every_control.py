@@ -10,13 +10,19 @@ from fiberscope.campaigns.samples import random_sample
 
 # The controls are worked from inside the page, which is many times quicker than by pointer.
 _SCRIPT = """
+const UPDATE = "fiberscope:update";
+
 // Links to the archives are pressed, but not followed.
 addEventListener("click", (event) => event.target.target && event.preventDefault());
 
 window.complaints = async () => {
     const busy = () => document.body.dataset.pending !== "0"
         || document.querySelector(".view:not([hidden]) [aria-busy=true]");
-    do await new Promise((done) => setTimeout(done, 5)); while (busy());
+    await new Promise((done) => setTimeout(done, 5));
+    while (busy()) {
+        await new Promise((done) => document.addEventListener(UPDATE, done, { once: true }));
+        await new Promise((done) => setTimeout(done));
+    }
     const harmless = /^(None to compare|These spectra have no)|scan its batch again/;
     const texts = [...document.querySelectorAll(".problem, .empty")].map((e) => e.textContent);
     return texts.filter((text) => !harmless.test(text.trim()));
@@ -26,6 +32,7 @@ window.workAll = async (within, texts) => {
     // Controls that differ only in their spectrum, cluster or column are one control.
     const name = (each) => {
         const { spectrum, overlay, cluster, sort, column, row, ...data } = each.dataset;
+        if (data.action === "sort") data.by = data.by.startsWith("-");
         const place = each.closest("[popover], .view, .card");
         const opens = each.getAttribute("popovertarget");
         return JSON.stringify([place.id || place.ariaLabel, each.type, each.name, opens, data]);
@@ -46,7 +53,8 @@ window.workAll = async (within, texts) => {
         if (each.options) {
             const values = [...each.options].map((option) => option.value);
             // A long list holds columns, which are all alike.
-            for (const value of [...new Set([...values.slice(0, 4), values.at(-1)]), each.value]) {
+            const tried = values.length > 6 ? [values[0], values[1], values.at(-1)] : values;
+            for (const value of [...tried.filter((one) => one !== each.value), each.value]) {
                 each.value = value;
                 tell(each, "input", "change");
                 await check(each);

@@ -61,6 +61,7 @@ def fibers(state):
         ("tile=8&kind=Arm step", [32, 24, 16, 8, 0]),
         ("tile=8&lasso=1.5,0.5,7.5,0.5,7.5,2,1.5,2", [7, 5, 3]),
         ("fiber=9", [9, 9]),
+        ("fiber=8-9&where=batch == '8-thru20220101' and not labelled&sort=fiber", [8, 9]),
         ("fiber=9&production=test", [9, 9]),
         ("fiber=9&everything=1", [9, 9, 9]),
         ("night=2022-01-01&fiber=9", [9, 9]),
