@@ -13,7 +13,7 @@ from playwright.sync_api import sync_playwright
 from fiberscope.scanning.scanner import scan
 from fiberscope.simulate.tiles import simulate_tiles
 from tests.browsers import find_browser
-from tests.dashboard.inspect.driver import Screen
+from tests.dashboard.inspect.driver import PATIENCE, Screen
 from tests.serving import serving
 
 OUT = Path(__file__).parents[1] / "images/inspect.png"
@@ -24,6 +24,7 @@ if __name__ == "__main__":
         scan(Path(folder, "data"), Path(folder, "workspace"), workers=1)
         browser = playwright.chromium.launch(executable_path=find_browser(), args=["--disable-gpu"])
         page = browser.new_page(viewport={"width": 1366, "height": 650})
+        page.set_default_timeout(PATIENCE)
         with serving(Path(folder, "workspace")) as served:
             screen = Screen(page).sign("vera").open(served.link())
             screen.press("a", "a", "s", "a")

@@ -1,5 +1,7 @@
 """Queues by likeness: more like this, from the whole workspace, and re-ranking for a class."""
 
+from collections import Counter
+
 from fiberscope.dashboard.inspect import options as url
 from fiberscope.dashboard.inspect.kept_orders import keep
 from fiberscope.dashboard.inspect.state import State
@@ -39,10 +41,12 @@ class Alike(View):
             state = navigator.visit(state, like=name)
         return state.but(status=f"The most like {like}, nearest first. {note}".strip())
 
-    def on_rerank(self, state: State, by: str) -> State:
-        """Order the queue by likeness to a class."""
-        classes = self.navigator.scheme.names
-        if not any(label.verdict in classes for label in state.labels.of.values()):
+    def on_rerank(self, state: State, by: str = "") -> State:
+        """Order the queue by likeness to a class: by default the last asked for, or most given."""
+        scheme = self.navigator.scheme
+        given = Counter(label.verdict for label in state.labels.of.values())
+        by = by or state.options.get("class") or max(scheme.quoted, key=given.__getitem__)
+        if not any(given[name] for name in scheme.names):
             raise InputError(f"Label a few spectra first, {by} or not: they set the new order")
         asked = {"order": "labels", "class": by, "ranking": "", "sort": ""}
         return self.navigator.requeue(state.but(options=url.tidy({**state.options, **asked})))

@@ -37,9 +37,10 @@ _ORDER = """
   {% for name in classes %}
   <button role="menuitem" data-action="rerank" data-by="{{ name }}"
     aria-pressed="{{ (order == 'labels' and name == wanted) | lower }}"
-    {% if name == wanted %}data-key="g" {% endif %}title="Re-rank by your labels so far">
+    title="Re-rank by your labels so far">
     Re-rank <small>like my {{ name }} labels</small></button>
   {% endfor %}
+  <button hidden data-action="rerank" data-key="g" title="Re-rank by your labels so far"></button>
   <button role="menuitem" data-action="alike" data-key="~"
     title="More like this, from the whole workspace">More like this spectrum</button>
 </div>
@@ -141,6 +142,7 @@ class QueueView(View):
         z, bal = spectrum.get("Z"), spectrum.get("BAL_PROBABILITY")
         redshift = "" if z is None else f"z {z:z.2f}"
         if self.navigator.kind == "quasars" and bal is not None:
-            return f"{redshift} " + (f"BAL {bal:.0%}" if spectrum.get("FIT_OK") else "not fitted")
+            found = spectrum.get("BAL_TYPE") or f"BAL {bal:.0%}"
+            return f"{redshift} {found if spectrum.get('FIT_OK') else 'not fitted'}"
         kind = spectrum.get("KIND")
         return kind.replace("_", " ") if kind else f"{spectrum.get('SPECTYPE') or ''} {redshift}"

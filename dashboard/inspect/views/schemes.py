@@ -43,7 +43,7 @@ class Schemes(View):
 
     def on_scheme(self, state: State, name: str) -> Update:
         """A page has one scheme, so that no key changes its meaning under the user's hand."""
-        query = state.but(options=url.tidy({**state.options, "scheme": name})).query
+        query = state.but(options=url.tidy({**state.options, "scheme": name, "class": ""})).query
         return Update(visit=f"{self.navigator.kind}?{query}")
 
     def on_new_scheme(self, state: State, name: str, classes: str, **more: str) -> Update:

@@ -1,5 +1,7 @@
 """Campaigns as their inspectors and leads see them on Inspect and Quasars."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -86,13 +88,15 @@ def test_hidden_quasars_leave_the_map_the_clusters_and_the_download(screen, serv
     bals = store.workspace.lookup(latent).query("BAL_PROBABILITY > 0.5")
     page = screen.open(served.link("quasars")).page
     shown = screen.targetid
-    expect(page.get_by_role("list", name="Queue")).to_contain_text("BAL 100%")
+    expect(page.get_by_role("list", name="Queue")).to_contain_text("HiBAL")
     sample = selection_sample(bals)
     team = {"lead": "lea", "inspectors": [screen.inspector]}
     campaigns.create_campaign(store, "troughs", sample, hide_score=True, **team)
     assert screen.poll().targetid == shown
     expect(page.get_by_role("region", name="Viewer")).not_to_contain_text("BAL")
-    expect(page.get_by_role("list", name="Queue")).not_to_contain_text("BAL 100%")
+    expect(page.get_by_role("list", name="Queue")).not_to_contain_text(
+        re.compile("(Hi|Lo)BAL|BAL 100%")
+    )
     clusters = page.locator("#cluster-list button").all_text_contents()
     assert clusters and all("· 0% BAL" in text and "km/s" not in text for text in clusters)
     assert 2 in screen.column("spectrum", "width", "values")  # the continuum is no score

@@ -10,6 +10,7 @@ import pytest
 from fiberscope.dashboard.inspect import options
 from fiberscope.dashboard.inspect.navigator import Navigator
 from fiberscope.dashboard.inspect.state import Labels
+from fiberscope.dashboard.inspect.views.alike import Alike
 from fiberscope.dashboard.inspect.views.map_controls import MapControls
 from fiberscope.dashboard.runtime.session import Session
 from fiberscope.dashboard.runtime.theme import LIGHT
@@ -188,6 +189,13 @@ def test_reranking_brings_forward_the_kind_called_anomaly_on_another_tile(worksp
     state = navigator.step(state, 6)
     _, again = opened(workspace, state.query, {state.current: Label("Average")})
     assert (fibers(again), again.position) == (fibers(state), 6)
+
+
+def test_the_key_reranks_for_the_class_given_most(workspace):
+    taught = observations_of(workspace.table(workspace.batches(tile=8))[:3])
+    labels = dict(zip(taught, map(Label, ["HiBAL", "FeLoBAL", "FeLoBAL"]), strict=True))
+    navigator, state = opened(workspace, "tile=8&scheme=bal-type", labels)
+    assert Alike(navigator).on_rerank(state)["class"] == "FeLoBAL"
 
 
 def test_a_long_lasso_fits_a_url_and_keeps_its_shape():
