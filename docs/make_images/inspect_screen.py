@@ -20,7 +20,9 @@ OUT = Path(__file__).parents[1] / "images/inspect.png"
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        simulate_tiles(Path(folder, "data"), count=1, fibers_per_petal=100, fault_rate=0.06, models=True)
+        simulate_tiles(
+            Path(folder, "data"), count=1, fibers_per_petal=100, fault_rate=0.06, models=True
+        )
         scan(Path(folder, "data"), Path(folder, "workspace"), workers=1)
         browser = playwright.chromium.launch(executable_path=find_browser(), args=["--disable-gpu"])
         page = browser.new_page(viewport={"width": 1366, "height": 650})
