@@ -15,7 +15,7 @@ from playwright.sync_api import sync_playwright
 from fiberscope.io.desi_writer import write_coadd, write_redrock
 from fiberscope.simulate.tiles import simulate_tiles
 from fiberscope.spectra import Spectra
-from tests.browsers import find_browser
+from tests.browsers import FLAGS, find_browser
 from tests.samples import make_spectra
 from tests.serving import FIBERSCOPE, serving
 
@@ -50,7 +50,9 @@ def first_spectrum(browser, arguments: list) -> float:
         started = time.perf_counter()
         with serving(workspace, command=command) as server:
             page.goto(server.url, wait_until="commit")
-            page.locator("#targetid").wait_for(timeout=120_000)
+            # The plot comes with its name. A locator would look only twice a second.
+            page.wait_for_function("document.getElementById('targetid')", timeout=120_000)
+            page.evaluate("new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)))")
             return time.perf_counter() - started
 
 
@@ -59,9 +61,7 @@ if __name__ == "__main__":
     parser.add_argument("workdir", type=Path)
     cases = make_inputs(parser.parse_args().workdir / "opening")
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(
-            executable_path=find_browser(), args=["--disable-gpu"]
-        )
+        chromium = playwright.chromium.launch(executable_path=find_browser(), args=FLAGS)
         seconds = {
             name: sorted(round(first_spectrum(chromium, arguments), 2) for _ in range(REPEATS))
             for name, arguments in cases.items()

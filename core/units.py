@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -48,14 +49,21 @@ def air_to_vacuum(wave: np.ndarray) -> np.ndarray:
 def _convert(values: np.ndarray, unit: str, ours: str, source: object, wave: Any = None) -> Any:
     from astropy import units
 
-    spelled = unit.translate(str.maketrans("²³", "23"))
-    for pattern, name in _SPELLINGS.items():
-        spelled = re.sub(rf"(?i)(?<![^\W\d])({pattern})(?![^\W\d])", name, spelled)
     known = units.spectral() if wave is None else units.spectral_density(wave * units.AA)
     try:
-        with warnings.catch_warnings(action="ignore", category=units.UnitsWarning):
-            return units.Unit(spelled).to(ours, values, known)
+        return _parsed(unit).to(_parsed(ours), values, known)
     except ValueError as error:
         raise InputError(
             f"{source}: its unit {unit[:60]!r} cannot be turned into {ours}; correct the unit"
         ) from error
+
+
+@lru_cache(maxsize=64)
+def _parsed(unit: str) -> Any:
+    from astropy import units
+
+    spelled = unit.translate(str.maketrans("²³", "23"))
+    for pattern, name in _SPELLINGS.items():
+        spelled = re.sub(rf"(?i)(?<![^\W\d])({pattern})(?![^\W\d])", name, spelled)
+    with warnings.catch_warnings(action="ignore", category=units.UnitsWarning):
+        return units.Unit(spelled)

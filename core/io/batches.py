@@ -212,18 +212,16 @@ def _production(files: list[Path]) -> str | list[Problem]:
     failures = []
     for file in sorted(files):
         try:
-            return (
-                fits.production(file) if reader_of(file) is not loose and fits.is_fits(file) else ""
-            )
+            of_a_survey = reader_of(file) is not loose and fits.is_fits(file)
+            return fits.production(file) if of_a_survey else ""
         except InputError as error:
             failures.append(str(error))
     return failures
 
 
 def _may_hold_spectra(name: str) -> bool:
-    return bool(fits.SUFFIX.search(name) or loose.SUFFIX.search(name)) and not _NOT_SPECTRA.match(
-        name
-    )
+    suffix = fits.SUFFIX.search(name) or loose.SUFFIX.search(name)
+    return bool(suffix) and not _NOT_SPECTRA.match(name)
 
 
 class _Walk:

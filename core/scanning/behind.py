@@ -22,7 +22,7 @@ _SCANS: list["ScanBehind"] = []  # all that this process has begun
 
 
 class ScanBehind:
-    """A process that is ready to run `scans`, with these arguments, and to print its reports.
+    """A process that, from `start` on, runs `scans` with these arguments and prints its reports.
 
     Attributes:
         previews: Whether it first stores some spectra unscored, for `first_view`.
@@ -122,22 +122,24 @@ def _main(parent: Connection) -> None:
         sys.stderr.writelines(f"error: {problem}\n" for problem in problems)
         parent.send(problems)
 
-    view: dict[str, str] = {}
+    gathered = None  # the list that `first_view` made of the batches
     if previews:
         try:
             once = {name: value for name, value in options.items() if name != "interval"}
-            parent.send(view := first_view(Scanner(folder, **once), paths))
+            view = first_view(scanner := Scanner(folder, **once), paths)
         except (InputError, OSError) as error:
             parent.send(error)
             return
-    parent.recv()
+        gathered = view.get("list") if scanner.targets is None else None
+        parent.send(view)
+    parent.recv()  # `start`
     os.nice(10)  # the page comes first
     try:
         for report, when in scans(paths, folder, **options):
             tell(report.problems)
             sys.stdout.writelines(f"{line}\n" for line in report.summary(folder, when))
-            if "list" in view and options.get("targets") is None:
-                gather(Workspace(folder), view["list"], report.batches)
+            if gathered:
+                gather(Workspace(folder), gathered, report.batches)
     except (InputError, OSError) as error:
         tell([str(error)])
 

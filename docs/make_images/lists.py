@@ -13,7 +13,7 @@ from playwright.sync_api import sync_playwright
 
 from fiberscope.scanning.scanner import scan
 from fiberscope.simulate.tiles import simulate_tiles
-from tests.browsers import find_browser
+from tests.browsers import FLAGS, find_browser
 from tests.dashboard.inspect.driver import Screen
 from tests.serving import serving
 
@@ -28,7 +28,7 @@ if __name__ == "__main__":
             listed, index=False
         )
         scan(data, workspace, targets=listed)
-        browser = playwright.chromium.launch(executable_path=find_browser(), args=["--disable-gpu"])
+        browser = playwright.chromium.launch(executable_path=find_browser(), args=FLAGS)
         page = browser.new_page(viewport={"width": 1366, "height": 720})
         with serving(workspace) as served:
             screen = Screen(page).sign("vera").open(served.link(list="from-ana"))

@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 
 import fiberscope
 from fiberscope import plot
-from tests.browsers import find_browser
+from tests.browsers import FLAGS, find_browser
 from tests.dashboard.inspect.driver import Screen
 from tests.dashboard.notebook.lab import Notebook, jupyterlab
 
@@ -40,7 +40,7 @@ if __name__ == "__main__":
         for name, figure in figures.items():
             keep(plot.save(figure, folder / name)[0], name)
 
-        browser = playwright.chromium.launch(executable_path=find_browser(), args=["--disable-gpu"])
+        browser = playwright.chromium.launch(executable_path=find_browser(), args=FLAGS)
         page = browser.new_page(viewport={"width": 1366, "height": 900})
         with jupyterlab(folder) as lab:
             notebook = Notebook(page, lab, folder / "quasars.ipynb")
