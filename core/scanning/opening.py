@@ -8,8 +8,6 @@ import zlib
 from itertools import count
 from pathlib import Path
 
-import pandas as pd
-
 from fiberscope.errors import InputError
 from fiberscope.io import fits
 from fiberscope.io.batches import find_batches
@@ -18,7 +16,6 @@ from fiberscope.io.target_lists import read_targets
 from fiberscope.scanning.behind import refuse_if_busy, scan_behind, scans_of
 from fiberscope.scanning.keeping import keep_spectra
 from fiberscope.scanning.scanner import Scanner
-from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
 from fiberscope.workspace.lists import Lists
 
@@ -26,8 +23,8 @@ MAX_FILE_BYTES, MAX_LIST_BYTES = 20 * 2**20, 5 * 2**20
 _MAX_UNPACKED = 10 * MAX_FILE_BYTES
 
 
-def add_file(workspace: Workspace, filename: str, content: bytes) -> pd.DataFrame:
-    """Keep the spectra of a dropped file, and scan them behind; return their `KEY` columns.
+def add_file(workspace: Workspace, filename: str, content: bytes) -> dict[str, str]:
+    """Keep the spectra of a dropped file, and scan them behind; return the URL options for them.
 
     They become a batch of their own, whatever the file's name, and so replace nothing.
     """
@@ -47,8 +44,7 @@ def add_file(workspace: Workspace, filename: str, content: bytes) -> pd.DataFram
     files = keep_spectra([spectra], workspace, f"dropped-{prefix}")[0]
     shown = Scanner(workspace).preview(files)
     scan_behind(files, workspace.path)
-    batch = pd.DataFrame({"PRODUCTION": [shown["production"]], "BATCH": [shown["batch"]]})
-    return workspace.table(batch, columns=KEY)
+    return shown
 
 
 def add_list(workspace: Workspace, name: str, content: str | bytes, filename: str = "") -> str:

@@ -29,7 +29,7 @@ def _run(command, log, env):
     output = os.open(log, os.O_WRONLY | os.O_APPEND)
     for stream in (1, 2):
         os.dup2(output, stream)
-    sys.argv = command
+    sys.argv = list(map(str, command))
     main()
 
 

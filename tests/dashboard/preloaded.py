@@ -1,5 +1,7 @@
 """What `forked` does once for all its servers. None of it starts a thread."""
 
+import gc
+
 import pyarrow.dataset  # noqa: F401
 import pytest  # noqa: F401 (each fork imports the main script again)
 
@@ -9,3 +11,4 @@ from fiberscope.processes import collect_seldom
 
 collect_seldom()
 app.load_libraries()
+gc.freeze()  # or a fork's first collection copies all of this memory

@@ -19,9 +19,10 @@ from fiberscope.scanning.progress import read_progress
 from fiberscope.sky import healpix
 from fiberscope.spectra import KEY
 from fiberscope.workspace.lists import Lists, find_targets
+from tests.dashboard.forked import serving
 from tests.dashboard.inspect.driver import Screen
 from tests.samples import make_spectra, write_petal
-from tests.serving import FIBERSCOPE, serving, wait_until
+from tests.serving import FIBERSCOPE, wait_until
 
 TILES = 1, 2, 3
 
@@ -156,9 +157,9 @@ def test_a_dropped_file_replaces_nothing(production, tmp_path, behind, monkeypat
         write_petal(tmp_path, make_spectra(2, tile=1, seed=5)),
     )
     before = workspace.table()
-    rows = opening.add_file(workspace, f"../../{other.name}", other.read_bytes())
+    shown = opening.add_file(workspace, f"../../{other.name}", other.read_bytes())
     behind[0]()
-    assert workspace.lookup(rows)["SCORE"].count() == 2
+    assert workspace.result(shown["production"], shown["batch"]).to_pandas()["SCORE"].count() == 2
     assert workspace.lookup(before)["CHECKSUM"].equals(before["CHECKSUM"])
     monkeypatch.setattr(opening, "_MAX_UNPACKED", 2**20)
     fitsio.write(packed := tmp_path / "packed.fits", np.zeros((600, 600), "i4"), compress="RICE")

@@ -34,7 +34,7 @@ class Opening(View):
         """`content` is in base64. A table can be a spectrum or a list, so both are tried."""
         workspace, data = self.navigator.workspace, b64decode(content)
         try:
-            first = add_file(workspace, name, data).iloc[0]
+            batch = add_file(workspace, name, data)
         except InputError as not_spectra:
             try:
                 listed = add_list(workspace, "", data, name)
@@ -42,7 +42,7 @@ class Opening(View):
                 reasons = dict.fromkeys(map(str, [not_spectra, not_a_list]))
                 raise InputError(". As a list of targets: ".join(reasons)) from not_a_list
             return self._show(state, list=listed)
-        return self._show(state, production=first["PRODUCTION"], batch=first["BATCH"])
+        return self._show(state, **batch)
 
     def _show(self, state: State, **source: str) -> State:
         return self.navigator.follow(self.navigator.visit(state, **source))
