@@ -53,7 +53,9 @@ def first_spectrum(browser, arguments: list) -> float:
             # The plot comes with its name. A locator would look only twice a second.
             page.wait_for_function("document.getElementById('targetid')", timeout=120_000)
             page.evaluate("new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)))")
-            return time.perf_counter() - started
+            seconds = time.perf_counter() - started
+            server.kill()  # or it would first finish the map
+            return seconds
 
 
 if __name__ == "__main__":
@@ -62,8 +64,6 @@ if __name__ == "__main__":
     cases = make_inputs(parser.parse_args().workdir / "opening")
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=find_browser(), args=FLAGS)
-        seconds = {
-            name: sorted(round(first_spectrum(chromium, arguments), 2) for _ in range(REPEATS))
-            for name, arguments in cases.items()
-        }
-    print(json.dumps(seconds, indent=1))
+        for name, arguments in cases.items():
+            seconds = [round(first_spectrum(chromium, arguments), 2) for _ in range(REPEATS)]
+            print(json.dumps({name: sorted(seconds)}), flush=True)
