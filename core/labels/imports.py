@@ -64,9 +64,8 @@ def import_labels(
     try:
         rows = read_entries(table, path, inspector or unnamed, chosen)
     except InputError as error:
-        raise InputError(
-            f"{error}{'' if campaign else _scheme_hint(store, table, chosen)}"
-        ) from None
+        hint = "" if campaign else _scheme_hint(store, table, chosen)
+        raise InputError(f"{error}{hint}") from None
     designs = _designs(table, path)
     matches = match(store.workspace, table.loc[list(rows)], _expected(store, rows))
     report = ImportReport(blank=len(table) - len(rows), refused=matches.refused)
@@ -95,9 +94,9 @@ def _scheme_hint(store: LabelStore, table: pd.DataFrame, chosen: Scheme) -> str:
         return ""
     if fitting:
         return f". They fit --scheme {shlex.quote(fitting[-1].name)}"
-    return ". For classes of your own, see `fiberscope scheme add`" * (
-        len(said) > 1 and said.isdisjoint(map(str.casefold, chosen.names))
-    )
+    if len(said) > 1 and said.isdisjoint(map(str.casefold, chosen.names)):
+        return ". For classes of your own, see `fiberscope scheme add`"
+    return ""
 
 
 def _name_for(store: LabelStore, source: Path) -> str:

@@ -11,14 +11,12 @@ import pandas as pd
 
 from fiberscope.columns import KEY_TYPES
 from fiberscope.errors import InputError
-from fiberscope.io.prospect import ISSUES
 from fiberscope.spectra import KEY, Observation, exact_ids
 
 ANOMALY, AVERAGE, UNSURE = VERDICTS = ("Anomaly", "Average", "Unsure")
 TIED = "Tied"
 DEFAULT_SCHEME = "anomaly"
 CLASSES = ("STAR", "GALAXY", "QSO")
-WRONG_REDSHIFT = ISSUES["R"]
 
 MAX_COMMENT = 10_000
 MAX_NAME = 100

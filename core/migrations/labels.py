@@ -45,24 +45,16 @@ def _to_version_2(connection: sa.Connection) -> sa.Connection:
 def _tables_2(connection: sa.Connection) -> tuple[sa.Table, sa.Table]:
     """Make version 2's new tables, and return those of events and labels."""
     schema, text, flag = sa.MetaData(), sa.Text, sa.Boolean
-    optional, indexed = (
-        ["spectra", "verdict", "z", "spectype", "quality"],
-        ("person", "targetid", "changed"),
-    )
+    optional = {"spectra", "verdict", "z", "spectype", "quality"}
+    indexed = {"person", "targetid", "changed"}
+
+    def column(name: str, kind: Any) -> sa.Column:
+        if name == "id":
+            return sa.Column(name, kind, primary_key=True, autoincrement=False)
+        return sa.Column(name, kind, nullable=name in optional, index=name in indexed)
 
     def table(name: str, **kinds: Any) -> sa.Table:
-        columns = (
-            sa.Column(
-                n,
-                kind,
-                primary_key=n == "id",
-                autoincrement=False,
-                nullable=n in optional,
-                index=n in indexed,
-            )
-            for n, kind in kinds.items()
-        )
-        return sa.Table(f"fiberscope_{name}", schema, *columns)
+        return sa.Table(f"fiberscope_{name}", schema, *map(column, kinds, kinds.values()))
 
     deed = {"id": sa.Integer} | dict.fromkeys(("time", "inspector", "campaign", "action"), text)
     events = table("events", **deed, details=sa.JSON, spectra=sa.LargeBinary)

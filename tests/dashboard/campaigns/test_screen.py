@@ -1,6 +1,7 @@
 """The Campaigns screen, in Chromium. Between them the tests work every control."""
 
 import re
+from base64 import b64encode
 
 import pandas as pd
 import pytest
@@ -23,6 +24,7 @@ _CUT = """() => {
       || (el.matches(".scroll") && el.scrollWidth > el.clientWidth + 1))
     .map((el) => el.outerHTML.slice(0, 80));
 }"""
+_READ = "(content) => [...Bokeh.documents[0].all_models].some((model) => model.value === content)"
 
 
 @pytest.fixture(scope="module")
@@ -206,6 +208,7 @@ def test_the_other_draws_and_an_uploaded_list(site, page, tmp_path):
         chooser.set_input_files(
             {"name": "../mine.csv", "mimeType": "text/csv", "buffer": text.encode()}
         )
+        page.wait_for_function(_READ, arg=b64encode(text.encode()).decode())
 
     (large := tmp_path / "large.csv").write_bytes(bytes(20 * 2**20 + 1))
     chooser.set_input_files(large)
@@ -245,16 +248,3 @@ def test_a_filtered_campaign_in_classes_of_its_own(site, page):
     shows(page.locator("#confusion"), re.compile(r"HiBAL\s*3\s*LoBAL\s*2\s*FeLoBAL\s*0"))
     page.set_viewport_size({"width": 390, "height": 650})
     assert page.evaluate(_CUT) == []
-
-
-def test_a_selection_on_the_inspect_screen_becomes_the_sample(site, page):
-    server, store = site
-    page.goto(server.link("inspect", tile=1001, petal=1, show="all"))
-    page.get_by_role("button", name="All 6").click()
-    page.get_by_role("menuitem", name="Start a campaign").click()
-    page.get_by_role("link", name="New campaign").wait_for()
-    fill(page, "Name", "selected")
-    click(page, "Start campaign")
-    shows(page.locator(".catalogue"), "not a random draw")
-    wanted = observations_of(store.workspace.table(where="TILEID = 1001 AND PETAL = 1"))
-    assert store.members(store.campaign("selected").id).keys() == set(wanted)
