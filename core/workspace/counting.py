@@ -118,7 +118,9 @@ def _plates_twice(batches: pd.DataFrame, parts: bool) -> Iterator[Any]:
     Only the spec files have redshifts: they win a tie, and with `parts` they always stay.
     """
     names = batches["BATCH"]
-    wholes = names[names.str.startswith(_WHOLE_PLATE)].str.removeprefix(_WHOLE_PLATE)
+    if not (is_whole := names.str.startswith(_WHOLE_PLATE)).any():
+        return
+    wholes = names[is_whole].str.removeprefix(_WHOLE_PLATE)
     own = {name: at for at, name in names[names.isin(wholes)].items()}
     for whole, name in wholes[wholes.isin(own)].items():
         if batches.at[own[name], "SPECTRA"] >= batches.at[whole, "SPECTRA"]:

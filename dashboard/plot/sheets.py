@@ -99,8 +99,7 @@ def _page(loaded: list[LoadedSpectrum], rest: bool, smoothing: float) -> Any:
         drawn = spectra.picture_of(one, LIGHT, "flux", _LAYERS, smoothing)
         stretch = spectra.stretch_of(one, rest and one.get("Z") is not None) or 1
         for curve in drawn.curves:
-            look = {"color": curve.colour, "linewidth": 0.6 * curve.width}
-            axes.plot(curve.wave / stretch, curve.values, **look)
+            axes.plot(curve.wave / stretch, curve.values, c=curve.colour, lw=0.6 * curve.width)
         if one.get("WAVE_MIN") is not None:
             ends = one.get("WAVE_MIN") / stretch, one.get("WAVE_MAX") / stretch
             axes.axvspan(*ends, color=LIGHT.anomaly, alpha=0.12, linewidth=0.5)

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from PIL import Image
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 import fiberscope
 from fiberscope.dashboard.report import write_report
@@ -39,6 +39,7 @@ def main(folder):
         give_name(page, "ana")
         page.goto(server.link("survey"))
         last = page.locator(".box", has_text="What the selections miss")
+        expect(page.locator(".plot[data-drawn]")).to_have_count(13, timeout=PATIENCE * 1000)
         last.scroll_into_view_if_needed()
         page.wait_for_timeout(3000)
         box = last.bounding_box()

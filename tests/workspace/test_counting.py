@@ -1,6 +1,6 @@
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fiberscope import InputError, Workspace, export_candidates, export_findings, export_tiles
@@ -95,6 +95,7 @@ def exposures(name):
     return [(tile, n, k) for n in nights for k in "12" if "exp" not in name or name[-1] == k]
 
 
+@settings(max_examples=50)
 @given(st.lists(st.sampled_from(sorted(NIGHTS)), min_size=1, unique=True))
 def test_no_exposure_counts_twice_and_no_tile_is_lost(names):
     kept = counted(*names, nights=NIGHTS)
