@@ -32,7 +32,7 @@ TAGS = ["arm step", "z emission", "negative blue", "BAL", "DLA", "wrong redshift
 _PAGE = """{% extends base %}{% block contents %}
 <button onclick="fiberscope.send('next')">Next</button><i id="waiting"></i>
 <div data-slot="heading"></div><div data-slot="queue"></div><div data-slot="form"></div>
-{{ embed(roots.plot) }}{{ embed(roots.bridge) }}
+{{ embed(roots.plot) }}{{ embed(roots.channel) }}
 <script>window.fiberscope = {}; {{ scripts | safe }}</script>{% endblock %}"""
 
 # From the click to the end of the frame that has the new heading, thumbnails and curves; and
@@ -140,7 +140,7 @@ def bridge_page(spectra):
 
     bridge = Bridge(pn.state.curdoc, answer)
     page = pn.Template(
-        _PAGE, items={"plot": pn.pane.Bokeh(plot), "bridge": pn.pane.Bokeh(bridge.model)}
+        _PAGE, items={"plot": pn.pane.Bokeh(plot), "channel": pn.pane.Bokeh(bridge.model)}
     )
     page.add_variable("scripts", asset("inspect/morph.js") + asset("inspect/bridge.js"))
     return page

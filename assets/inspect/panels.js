@@ -36,7 +36,7 @@
       wholeWindow(false);
       fold(compare, false);
     }
-    const card = target.closest("[data-fold]")?.closest(".card");
+    const card = target.closest("[data-fold], #tally h2")?.closest(".card");
     if (!card) return;
     fold(card, (chosen[card.dataset.area] = !card.classList.contains("folded")));
     localStorage.fiberscopeFolds = JSON.stringify(chosen);

@@ -3,7 +3,7 @@
 import threading
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -122,10 +122,12 @@ def rasterise(
         every, codes = codes, np.full(len(x), _NO_COLOUR, "u1")
         codes[chosen] = every[chosen]
     warm_up()
-    image, count, mean = _binned(x, y, codes, window, size)
+    image = np.nan_to_num(_binned(x, y, codes, window, size)["highest"].to_numpy()).astype("u1")
     if colouring.codes is None or not colouring.highest:
         if not (coloured := codes != _NO_COLOUR).all():
-            _, count, mean = _binned(x[coloured], y[coloured], codes[coloured], window, size)
+            x, y, codes = x[coloured], y[coloured], codes[coloured]
+        found = _binned(x, y, codes, window, size, mean=True)
+        count, mean = found["points"].to_numpy(), found["level"].to_numpy()
         filled = count > 0
         if colouring.codes is None:
             scale = (_SHADES - 1) / np.log(max(count.max(), 2))
@@ -138,23 +140,30 @@ def rasterise(
 
 
 def _binned(
-    x: np.ndarray, y: np.ndarray, codes: np.ndarray, window: Window, size: tuple[int, int]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each pixel's highest code, its number of points and their mean code.
+    x: np.ndarray,
+    y: np.ndarray,
+    codes: np.ndarray,
+    window: Window,
+    size: tuple[int, int],
+    *,
+    mean: bool = False,
+) -> Any:
+    """Each pixel's `highest` code, or else its `points` and their `level`, the mean code.
 
-    Every colouring takes this one reduction, as Datashader compiles each afresh in each process.
+    Datashader compiles each reduction afresh in each process, so there are only these two.
     """
     import datashader as ds  # takes a second to import
 
+    if mean:
+        reduction = ds.summary(points=ds.count("code"), level=ds.mean("code"))
+    else:
+        reduction = ds.summary(highest=ds.max("code"))
     frame = pd.DataFrame({"x": x, "y": y, "code": codes}, copy=False)
-    reduction = ds.summary(highest=ds.max("code"), points=ds.count("code"), mean=ds.mean("code"))
-    found = ds.Canvas(*size, window[:2], window[2:]).points(frame, "x", "y", reduction)
-    highest, points, mean = (found[name].to_numpy() for name in ("highest", "points", "mean"))
-    return np.nan_to_num(highest).astype("u1"), points, mean
+    return ds.Canvas(*size, window[:2], window[2:]).points(frame, "x", "y", reduction)
 
 
 def warm_up() -> None:
-    """Have Datashader compile its kernel, once, or wait for the thread that is doing so."""
+    """Have Datashader compile the usual kernel, once, or wait for the thread that is doing so."""
     with _compiling:
         _compile()
 

@@ -66,13 +66,13 @@ class Bridge:
     """Messages to and from `bridge.js`, over Bokeh's websocket.
 
     Args:
-        document: The page's. `model` must become one of its roots, named "bridge".
+        document: The page's. `model` must be put in it.
         receive: Takes each message from the page, on the server's event loop.
     """
 
     def __init__(self, document: Document, receive: Callable[[dict[str, Any]], object]) -> None:
         self._document, self._receive = document, receive
-        self.model = Spacer(width=0, height=0)
+        self.model = Spacer(name="bridge", width=0, height=0)
         self.model.on_change("tags", self._arrived)
 
     def send(self, update: Update) -> None:
