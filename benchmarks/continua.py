@@ -2,8 +2,8 @@
 
 usage: python -m benchmarks.continua WORKDIR [--yardstick DIR] [--data DIR] [--parts NAME...]
 Parts: real, real_trained and hand (need both folders); bundled, trained, zoo, zoo_trained, opacity
-and memory (need the independent mocks); speed. By default real, bundled, trained and speed, where
-they can run.
+and memory (need the independent mocks); faults and speed. By default real, bundled, trained and
+speed, where they can run.
 """
 
 import argparse
@@ -19,7 +19,7 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from benchmarks.continua_networks import inference_speed, mocks
+from benchmarks.continua_faults import false_bals
 from fiberscope.transitions import DOUBLETS
 
 _SAME_ABSORBER = 200 / 299_792.458
@@ -135,7 +135,12 @@ class Bench:
         runs = {"20000": once, "200000": tenfold}
         return {count: fiberscope("train", folder, *options) for count, folder in runs.items()}
 
+    def faults(self) -> dict:
+        return false_bals(600)
+
     def speed(self) -> dict:
+        from benchmarks.continua_networks import inference_speed, mocks
+
         own = self.yardstick is None
         return inference_speed(
             mocks(self.workdir / "own-5000", 5000, 1) if own else self._quasars()

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -44,13 +46,19 @@ class Continua:
         return continuum, to_observed(self.rest_wave, self.std, self.z, wave)
 
 
-def _judged(network: Network, fit: Fit) -> tuple[Fit, Quality]:
+@lru_cache(maxsize=2)
+def _usual(network: Network) -> np.ndarray:
+    """On `WAVE`, the continuum of a code of zeros, then those with one number at 1."""
+    continua = network.decode(np.eye(network.code_size + 1, network.code_size, -1, dtype="f4"))
+    return np.array([np.interp(WAVE, network.rest_wave, each) for each in continua]).clip(1e-3)
+
+
+def _judged(network: Network, fit: Fit, joins: np.ndarray) -> tuple[Fit, Quality]:
     """Weigh what else could have made the troughs, before anything is concluded from them."""
     quality, found = judge_fit(fit), fit.outflows
     if not (found.log_odds > 0).any():
         return fit, quality
-    usual = network.decode(np.zeros((1, network.code_size), "f4"))[0]
-    outflows = against_faults(found, fit.residuals, np.interp(WAVE, network.rest_wave, usual))
+    outflows = against_faults(found, fit.residuals, _usual(network), joins)
     # That test is rougher than the search, so it does not rank the sound spectra that pass it.
     sound = outflows.certain() & quality.fitted
     outflows.log_odds[sound] = found.log_odds[sound]
@@ -65,9 +73,9 @@ def _judged(network: Network, fit: Fit) -> tuple[Fit, Quality]:
     return fit._replace(outflows=outflows, bal_state=state), quality
 
 
-def _fit(model: Model, arm: Arm, z: np.ndarray) -> Columns:
+def _fit(model: Model, arm: Arm, z: np.ndarray, joins: np.ndarray) -> Columns:
     lead, *others = model.members
-    fit, quality = _judged(lead, lead.fit(lead.prepare(arm, z)))
+    fit, quality = _judged(lead, lead.fit(lead.prepare(arm, z)), joins / (1 + z[:, None]))
     inputs, code = fit.inputs, fit.code
     scale = np.where(inputs.weight.any(axis=1), inputs.scale, np.nan)
     spread, codes = lead.spread(inputs, code), [code, *(m.encode(inputs) for m in others)]
@@ -127,8 +135,8 @@ def as_frame(columns: Columns) -> pd.DataFrame:
     )
 
 
-def fit_columns(model: Model, spectra: Spectra) -> Columns:
-    """`reconstruct`, as arrays."""
+def fit_columns(model: Model, spectra: Spectra, merged: Arm | None = None) -> Columns:
+    """`reconstruct`, as arrays. A caller that has `merged` the arms can spare it that."""
     z = np.full(len(spectra), np.nan)
     if "Z" in spectra.targets:
         z = spectra.targets["Z"].to_numpy("f8", na_value=np.nan)
@@ -138,12 +146,14 @@ def fit_columns(model: Model, spectra: Spectra) -> Columns:
             f"This model needs a redshift Z between {low} and {high} for every spectrum, and "
             f"{'one has none' if np.isnan(outside[0]) else f'one is at {outside[0]:g}'}"
         )
+    bands = pairwise(spectra.instrument.arms.values())
+    joins = np.array([(blue.wave[1] + red.wave[0]) / 2 for blue, red in bands])
     parts, chunk = [], model.members[0].chunk
     for first in range(0, len(z), chunk):
         rows = slice(first, first + chunk)
-        arm = (spectra if len(z) <= chunk else spectra.take(rows)).merged()
+        arm = merged.take(rows) if merged else spectra.take(rows).merged()
         with np.errstate(over="ignore"):
-            parts.append(_fit(model, arm, z[rows]))
+            parts.append(_fit(model, arm, z[rows], joins))
     if not parts:
         names = "LATENT BAL_PROBABILITY FIT_OK FIT_CHI2 FIT_STATE QSO_SNR LATENT_OUTLIER QSO_Z"
         return {name: [] for name in names.split()}

@@ -52,7 +52,7 @@ def measure(model: Model, quasars: Spectra) -> pd.DataFrame:
 def measure_columns(model: Model, quasars: Spectra) -> Columns:
     """`measure`, as arrays."""
     arm = quasars.merged()
-    fits = fit_columns(model, Spectra({"merged": arm}, quasars.targets))
+    fits = fit_columns(model, quasars, arm)
     z, fitted = fits["QSO_Z"], fits["FIT_OK"]
     at_rest = np.vstack([each for each, _ in decode_chunks(model, fits["FIT_STATE"], False)])
     continuum = to_observed(model.members[0].rest_wave, at_rest, z, arm.wave)

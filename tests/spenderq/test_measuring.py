@@ -176,18 +176,24 @@ def test_a_damped_profile_is_voigts():
     np.testing.assert_allclose(damped_transmission(wave, 2.5, 20.7), np.exp(-depth), atol=0.002)
 
 
-def spoiled(fault, count, bal_fraction):
+def spoiled(fault, count, bal_fraction, redshifts=(1.6, 3.4)):
     rng = np.random.default_rng(8)
-    z = rng.uniform(1.6, 3.4, count)
+    z = rng.uniform(*redshifts, count)
     flux, truth = quasar_flux(WAVE, z, rng, bal_fraction=bal_fraction)
     spectra = observed(flux := 2 * flux, z)
     for row in range(count):
-        arms = spectra.arms.items()
-        pixels = [
-            {name: (arm.flux[row], arm.ivar[row] ** -0.5)[k] for name, arm in arms} for k in (0, 1)
-        ]
-        fault(Victim(*pixels, {name: flux[row, at] for name, at in ARMS.items()}, rng))
+        seen = {name: arm.flux[row] for name, arm in spectra.arms.items()}
+        sigma = {name: arm.ivar[row] ** -0.5 for name, arm in spectra.arms.items()}
+        fault(Victim(seen, sigma, {name: flux[row, at] for name, at in ARMS.items()}, rng))
     return spectra, truth
+
+
+def test_a_faint_blue_arm_that_ends_at_carbon_is_seldom_a_bal(bundled):
+    def faint(victim):
+        victim.flux["B"] -= 0.4 * np.median(victim.true["B"][-500:])
+
+    rows = measure(bundled, spoiled(faint, 40, 0, (2.72, 3.0))[0])
+    assert rows["BAL_TYPE"].count() <= 5  # the search for troughs alone takes most for BALs
 
 
 @pytest.mark.parametrize("fault", [arm_step, negative_blue])

@@ -19,6 +19,7 @@ BELOW_ZERO = 0.15  # of the continuum: flux that sinks further was not absorbed,
 _BLOCK = 4  # bins, in which the explanations are compared
 _SCATTER = 0.04  # of a block about a good model
 _APART = 0.12  # in the log of the wavelength, between a baseline's knots: more than a trough spans
+_AT_JOIN = 0.015  # likewise, between a step and a join of two arms
 _STEPS = 2  # one at each end of an arm
 # What an explanation must gain in log likelihood, for its rarity and for the noise that it fits.
 _FAULT_COST, _BAL_COST = 20.0, 5.0
@@ -53,7 +54,9 @@ def against_damped(outflows: Outflows, residuals: Residuals) -> Outflows:
     return outflows._replace(log_odds=log_odds)
 
 
-def against_faults(outflows: Outflows, residuals: Residuals, usual: np.ndarray) -> Outflows:
+def against_faults(
+    outflows: Outflows, residuals: Residuals, usual: np.ndarray, joins: np.ndarray
+) -> Outflows:
     """Lower the odds where a wrong baseline explains the troughs as well, or nothing fits.
 
     The spectrum is fitted with and without its troughs, each with and without such a baseline: a
@@ -63,13 +66,15 @@ def against_faults(outflows: Outflows, residuals: Residuals, usual: np.ndarray) 
     Args:
         outflows: As they were found.
         residuals: Against continua that a fault may have bent.
-        usual: (len(WAVE),) the mean quasar's continuum, which may stand in for theirs.
+        usual: (1 + k, len(WAVE)) the mean quasar's continuum, which may stand in for theirs, and
+            k others that show how lines vary.
+        joins: (N, J) rest Å at which one arm gives way to the next.
     """
     rows, log_odds = outflows.log_odds > 0, outflows.log_odds.copy()
     if not rows.any():
         return outflows
     found, residuals = outflows.take(rows), residuals.take(rows)
-    (bare, bal), (fault, both), blocks = _misfits(found, residuals, usual)
+    (bare, bal), (fault, both), blocks = _misfits(found, residuals, usual, joins[rows])
     scale = -0.5 / (1 + _SHARED * (np.minimum(bal, both) / blocks - 1).clip(0))
     cost = _CELL_COST * found.inside.sum(axis=1)
     with_bal = np.logaddexp(scale * bal - cost, scale * both - 2 * cost - _FAULT_COST) - _BAL_COST
@@ -80,7 +85,9 @@ def against_faults(outflows: Outflows, residuals: Residuals, usual: np.ndarray) 
     return outflows._replace(log_odds=log_odds)
 
 
-def _misfits(outflows: Outflows, residuals: Residuals, usual: np.ndarray) -> list[np.ndarray]:
+def _misfits(
+    outflows: Outflows, residuals: Residuals, usual: np.ndarray, joins: np.ndarray
+) -> list[np.ndarray]:
     """Chi-squared (2, N) without and with the troughs; that on a wrong baseline; (N,) its terms."""
     end = np.flatnonzero(residuals.weight.any(axis=0)).max(initial=0)
     bins = max(FIRST_BINS, end // _BLOCK * _BLOCK)
@@ -95,11 +102,19 @@ def _misfits(outflows: Outflows, residuals: Residuals, usual: np.ndarray) -> lis
     depth = (depth @ _FOOTPRINTS).reshape(len(flux), len(_GROUPS), -1).clip(max=1)
     troughs = np.zeros((len(flux), len(_GROUPS), len(x)))
     troughs[..., : FIRST_BINS // _BLOCK] = _blocks(depth * model[:, None, :FIRST_BINS])
-    mean = np.broadcast_to(_blocks(usual[:bins]), level.shape)
+    usual = _blocks(usual[:, :bins])
+    mean = np.broadcast_to(usual[0], level.shape)
     sound = np.stack([level, level * x, level * x**2, mean], axis=1)
+    faulty, steps = _with_baseline(sound, flux, weight)
+    # A step bends the lines of the continuum that was fitted over it. Where it lies at a join, and
+    # so is no trough's edge, they may spring back.
+    at_join = (np.abs(steps[..., None] - np.log(joins[:, None] / 1700)) < _AT_JOIN).any(axis=(1, 2))
+    if at_join.any():
+        lines = (level * at_join[:, None])[:, None] * (usual[1:] / usual[0] - 1)
+        faulty = np.hstack([faulty, lines])
 
     misfits = []
-    for basis in (sound, _with_baseline(sound, flux, weight)):
+    for basis in (sound, faulty):
         # The last row of the Cholesky factor says what each term explains beyond those before.
         terms = np.hstack([basis, troughs, flux[:, None]])
         left = np.linalg.cholesky(_normal(terms * weight[:, None], terms))[:, -1] ** 2
@@ -112,12 +127,14 @@ def _normal(weighted: np.ndarray, terms: np.ndarray) -> np.ndarray:
     return normal + np.eye(terms.shape[1]) * (1e-8 * normal + 1e-8)
 
 
-def _with_baseline(basis: np.ndarray, flux: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """`basis` (N, k, blocks), the baseline's broad curves, and its steps where they fit best."""
+def _with_baseline(
+    basis: np.ndarray, flux: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`basis` (N, k, blocks) with a baseline's curves and best steps; (N, _STEPS) their places."""
     hats, places = _HATS[:, : flux.shape[1]], _LOG_WAVE[: flux.shape[1]]
     hats = hats[hats @ weight.sum(axis=0) > 0]
     basis = np.hstack([basis, np.broadcast_to(hats, (len(basis), *hats.shape))])
-    allowed = np.ones(flux.shape, bool)
+    allowed, ends = np.ones(flux.shape, bool), []
     for _ in range(_STEPS):
         # What a step up to each block would gain, with all else fitted again.
         weighted = basis * weight[:, None]
@@ -129,4 +146,5 @@ def _with_baseline(basis: np.ndarray, flux: np.ndarray, weight: np.ndarray) -> n
         end = places[(gain * allowed).argmax(axis=1), None]
         allowed &= np.abs(places - end) > _APART
         basis = np.hstack([basis, (places <= end)[:, None]])
-    return basis
+        ends.append(end)
+    return basis, np.hstack(ends)

@@ -23,7 +23,7 @@ class Part:
                 yield from [] if name.startswith("_") else [(name, value)]
 
     def state(self) -> dict[str, Any]:
-        state = {}
+        state: dict[str, Any] = {}
         for name, value in self._stored():
             if isinstance(value, Part):
                 state |= {f"{name}.{inner}": array for inner, array in value.state().items()}

@@ -64,9 +64,6 @@ def test_training_learns_continua_the_forests_level_and_outflows(tmp_path, monke
     found = np.array([np.interp(rest, continua.rest_wave, row) for row in continua.continuum])
     error = found / truth["continuum"][:rows] - 1
     forest = (rest > 1040) & (rest < 1200) & (rest * (1 + continua.z[:, None]) > 3600)
-    print(
-        learned, 0.6 * mean_optical_depth(z), error[forest].mean(), np.median(np.abs(error[forest]))
-    )
     assert abs(error[forest].mean()) < 0.02
     assert np.median(np.abs(error[forest])) < 0.035
 
