@@ -16,7 +16,7 @@ from fiberscope.workspace import Workspace
 UNKNOWN, FLAGGED = "unknown", "≠ 0"
 
 _FILE = "cache/labelled.parquet"
-_WORTH_A_FILE = 2000  # spectra looked up at once
+_WORTH_A_FILE = 100  # spectra looked up at once
 _REMEMBERED = 500_000
 _STORED = ["PROGRAM", "TILEID", "ZWARN", "CANDIDATE", "FOF_CANDIDATE"]
 _CONTEXT = dict.fromkeys(("PROGRAM", "TILE", "ZWARN"), "str")

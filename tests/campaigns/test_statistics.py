@@ -20,6 +20,7 @@ from fiberscope.labels.estimates import Share, Unit, krippendorff_alpha, weighte
 from fiberscope.labels.frames import entry_frame
 from fiberscope.labels.label import Entry, Label, key_frame
 from fiberscope.labels.standing import place
+from fiberscope.labels.store import LabelStore
 from fiberscope.labels.tally import tally
 from tests.labels.paper import (
     CATALOGUE,
@@ -127,6 +128,21 @@ def test_a_tally_knows_when_every_candidate_of_its_tiles_is_labelled(store):
     assert tally(store).describes.startswith("All 391 candidates of 6 batches")
     store.add(observation(1406, 12), "Average", inspector="ana")
     assert "not one random draw" in tally(store).describes
+
+
+def test_what_one_command_remembers_for_the_next_follows_a_rescan_and_may_be_damaged(store):
+    def programs():
+        counts = tally(LabelStore(store.workspace.path)).groups["program"]
+        return {name: count.n for name, count in counts.items()}
+
+    label_as_paper(store)
+    assert programs() == {"bright": 312, "dark": 79}
+    remembered = store.workspace.path / "cache/labelled.parquet"
+    assert remembered.exists()
+    store_tile(store.workspace, "backup", 1406, 10)
+    assert programs() == {"backup": 10, "bright": 312, "dark": 69}
+    remembered.write_bytes(remembered.read_bytes()[:-50])
+    assert programs() == {"backup": 10, "bright": 312, "dark": 69}
 
 
 def test_a_rescan_reaches_an_open_tally_and_keeps_the_labels(store, workspace):
