@@ -26,7 +26,10 @@ Required = Sequence[str | tuple[str, ...]]
 FORMULA_START = r"'*[=+\-@\t\r]"  # what a spreadsheet would run; exports put ' before it
 _HEADER_SEARCH = 200  # lines
 _LONG_ID = re.compile(r"\s*-?\d{9,}\s*")
-_KNOWN = "TARGETID TILEID FIBERID EXPID TARGET_RA TARGET_DEC Z_BEST Z_VI SPECTYPE_BEST CLASS_PERSON"
+_KNOWN = (
+    "TARGETID TILEID FIBERID EXPID TARGET_RA TARGET_DEC Z_BEST Z_VI SPECTYPE_BEST CLASS_PERSON "
+    "Z_DLA WAVE_MIN WAVE_MAX"
+)
 _SPELLINGS = {name.replace("_", ""): name for name in _KNOWN.split()}
 _MISSING = ["", "nan", "n/a", "na", "null", "none", "-", "--"]
 _NUMBERS = re.compile(r"(?:[-+\d.,;|\s]|(?<=[\d.])[eE])*+")
