@@ -106,20 +106,25 @@ def _misfits(
     mean = np.broadcast_to(usual[0], level.shape)
     sound = np.stack([level, level * x, level * x**2, mean], axis=1)
     faulty, steps = _with_baseline(sound, flux, weight)
+    misfits = [_left(basis, troughs, flux, weight) for basis in (sound, faulty)]
     # A step bends the lines of the continuum that was fitted over it. Where it lies at a join, and
     # so is no trough's edge, they may spring back.
     at_join = (np.abs(steps[..., None] - np.log(joins[:, None] / 1700)) < _AT_JOIN).any(axis=(1, 2))
     if at_join.any():
-        lines = (level * at_join[:, None])[:, None] * (usual[1:] / usual[0] - 1)
-        faulty = np.hstack([faulty, lines])
-
-    misfits = []
-    for basis in (sound, faulty):
-        # The last row of the Cholesky factor says what each term explains beyond those before.
-        terms = np.hstack([basis, troughs, flux[:, None]])
-        left = np.linalg.cholesky(_normal(terms * weight[:, None], terms))[:, -1] ** 2
-        misfits.append(np.array([left[:, basis.shape[1] :].sum(axis=1), left[:, -1]]))
+        lines = level[at_join, None] * (usual[1:] / usual[0] - 1)
+        free = np.hstack([faulty[at_join], lines])
+        misfits[1][:, at_join] = _left(free, troughs[at_join], flux[at_join], weight[at_join])
     return [*misfits, np.count_nonzero(weight, axis=1).clip(1)]
+
+
+def _left(
+    basis: np.ndarray, troughs: np.ndarray, flux: np.ndarray, weight: np.ndarray
+) -> np.ndarray:
+    """(2, N) the chi-squared that `basis` leaves, alone and with the `troughs`."""
+    # The last row of the Cholesky factor says what each term explains beyond those before.
+    terms = np.hstack([basis, troughs, flux[:, None]])
+    parts = np.linalg.cholesky(_normal(terms * weight[:, None], terms))[:, -1] ** 2
+    return np.array([parts[:, basis.shape[1] :].sum(axis=1), parts[:, -1]])
 
 
 def _normal(weighted: np.ndarray, terms: np.ndarray) -> np.ndarray:
