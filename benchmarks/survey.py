@@ -29,7 +29,7 @@ _DRAWN = """most => {
     const within = (root) => [...root.querySelectorAll("*")].flatMap((each) =>
         each.matches(".plot") ? [each] : each.shadowRoot ? within(each.shadowRoot) : [])
     const plots = within(document).slice(0, most)
-    return plots.length >= 4 && plots.every((plot) => "drawn" in plot.dataset)
+    return plots.length >= Math.min(most, 11) && plots.every((plot) => "drawn" in plot.dataset)
 }"""
 _QUEUED = r"""[...document.querySelectorAll("[data-slot]")]
     .some((slot) => /\b1\s+of\s+[\d,]{3,}/.test(slot.textContent))"""

@@ -86,7 +86,7 @@ def write_sheet(
 
 
 def _page(loaded: list[LoadedSpectrum], rest: bool, smoothing: float) -> Any:
-    """In plain matplotlib, with fixed margins: HoloViews and a solved layout take twice as long."""
+    """In plain matplotlib with fixed margins, which is three times as quick as `draw_page`."""
     from matplotlib.figure import Figure
 
     rows = -(-len(loaded) // COLUMNS)

@@ -24,10 +24,9 @@ from fiberscope.survey.rates import Survey
 
 _log = logging.getLogger(__name__)
 _REFRESH = 5000  # ms between looks for newly scanned tiles
-_FIRST_CARDS = 4  # a first screenful, drawn before the browser is ready for it
+_FIRST_CARDS = 4  # a first screenful, shown while the rest are drawn
 _DRAWING = ThreadPoolExecutor(1, "survey")  # in turn, so that no table is worked out twice
 _STYLES = [str(asset("survey/survey.css"))]
-_STRETCHED: dict[str, Any] = {"sizing_mode": "stretch_width", "margin": 0}
 # By its name in the URL: a menu's title, its width, and its fixed entries, the default first.
 _MENUS = {
     "production": ("Production", 120, {"": "All"}),
@@ -49,6 +48,8 @@ class _Drawing:
     survey: Survey | None = None
     lists: Markup = field(default_factory=Markup)
     cards: list[Card] = field(default_factory=list)
+    plots: list[Future] = field(default_factory=list)  # each card's, in JSON
+    first: int | None = None  # how many cards to show before the rest are drawn
 
 
 class SurveyScreen:
@@ -97,9 +98,10 @@ class SurveyScreen:
                 )
             overview = Overview(drawing.survey, self._session)
             drawing.lists, drawing.cards = overview.lists(), overview.cards
-            for card in drawing.cards[:_FIRST_CARDS]:
-                if card.draw:
-                    _DRAWING.submit(plot_json, card, self._session.theme)
+            theme = self._session.theme
+            drawing.plots = [_DRAWING.submit(plot_json, card, theme) for card in drawing.cards]
+            # A page that is already full keeps its length, and so the reader's place in it.
+            drawing.first = None if self._drawn else _FIRST_CARDS
         except InputError as error:
             drawing.lists = notice("Nothing to show", str(error))
         self._drawn = state
@@ -116,17 +118,22 @@ class SurveyScreen:
 
     async def _fill(self, drawing: _Drawing) -> None:
         self._shown, survey = drawing, drawing.survey
-        cards = [(card, SharedPlot(**_STRETCHED) if card.draw else None) for card in drawing.cards]
+        plots = [asyncio.wrap_future(plot) for plot in drawing.plots]
+        first = await asyncio.gather(*plots[: drawing.first])
+        if all(plot.done() for plot in drawing.plots):  # as for all but the first visitor
+            first = await asyncio.gather(*plots)
+        if self._shown is not drawing:
+            return
         with pn.io.hold():
             self._offer(drawing)
             title = f"Survey: {survey.title}" if survey else "Survey"
             self._title.object = str(render("<h1>{{ title }}</h1>", title=title))
-            self._grid[:] = [_text(drawing.lists), *(_card(*each) for each in cards)]
+            self._grid[:] = [_text(drawing.lists), *map(_card, drawing.cards, first)]
             self._saver.offer(drawing.cards)
-        for card, place in cards:
-            if place and self._shown is drawing:  # one by one, so that a menu need not wait for all
-                plot = _DRAWING.submit(plot_json, card, self._session.theme)
-                place.item = [await asyncio.wrap_future(plot)]
+        later = await asyncio.gather(*plots[len(first) :])
+        if later and self._shown is drawing:
+            with pn.io.hold():
+                self._grid.extend(map(_card, drawing.cards[len(first) :], later))
 
     def _offer(self, drawing: _Drawing) -> None:
         """Fill the menus from what is scanned, and show those that offer a choice."""
@@ -175,10 +182,10 @@ def _text(text: Markup) -> pn.pane.HTML:
     return html("{{ text }}", text=text).clone(stylesheets=_STYLES)
 
 
-def _card(card: Card, plot: SharedPlot | None) -> pn.Column:
+def _card(card: Card, plot: str) -> pn.Column:
     parts = [
         html("<h2>{{ title }}</h2>", title=card.title),
-        plot,
+        plot and SharedPlot(item=[plot], sizing_mode="stretch_width", margin=0),
         card.text and _text(card.text),
     ]
     return pn.Column(*filter(None, parts), name=card.title, **_classed("box", f"span-{card.width}"))

@@ -12,11 +12,16 @@ from fiberscope.dashboard.runtime.theme import Theme
 from fiberscope.dashboard.survey.overview import Card
 
 _DRAW = """
-if (!data.item.length || state.views) return
-state.views = new Promise((later) => setTimeout(later))  // the page paints between two plots
-  .then(() => Bokeh.embed.embed_item(JSON.parse(data.item[0]), place))
-  .then((views) => ((place.dataset.drawn = ""), [...views]))
-  .catch((error) => (place.isConnected && console.error(error), []))
+const draw = async () => {
+  // The page paints between two plots, and Panel renders a card before it attaches it.
+  for (let tries = 0; !tries || (!place.isConnected && tries < 3000); tries++) {
+    await new Promise((later) => setTimeout(later, tries && 20))
+  }
+  const views = await Bokeh.embed.embed_item(JSON.parse(data.item[0]), place)
+  place.dataset.drawn = ""
+  return [...views]
+}
+state.views = draw().catch((error) => (place.isConnected && console.error(error), []))
 """
 _REMOVE = """
 state.views?.then((views) => views.forEach((view) => {
@@ -28,13 +33,14 @@ state.views?.then((views) => views.forEach((view) => {
 
 
 class SharedPlot(ReactiveHTML):
-    """Empty until `item` is set, once, to `[plot_json(...)]`."""
+    """Shows the `item` that it was made with: `[plot_json(...)]`."""
 
     item = param.List()  # in a list, as Panel would clean bare text as if it were HTML
     _template = '<div id="place" class="plot" style="min-height: 230px"></div>'
-    _scripts: ClassVar = {"render": _DRAW, "item": _DRAW, "remove": _REMOVE}
+    _scripts: ClassVar = {"render": _DRAW, "remove": _REMOVE}
 
 
 @lru_cache(maxsize=64)
 def plot_json(card: Card, theme: Theme) -> str:
-    return json.dumps(json_item(card.plot(theme)))
+    """Empty for a card of text."""
+    return json.dumps(json_item(card.plot(theme))) if card.draw else ""
