@@ -203,7 +203,9 @@ def test_the_spectrum_drawn_ahead_is_the_one_that_follows_pixel_for_pixel(screen
             if (detail.html.heading) window.uncovered = Boolean(document.querySelector(".turning"));
         })"""
     )
-    first = screen.await_twin().on_plot("spectrum", pixels)
+    page.add_style_tag(content="#heading, #label { height: 90px }")  # however their text wraps
+    screen.await_twin().press("j")  # by then the twin has its size
+    first = screen.await_twin().settle().on_plot("spectrum", pixels)
     ahead = screen.on_plot("twin", pixels)
     screen.press("j")
     assert page.evaluate("uncovered")
