@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 import panel as pn
@@ -50,7 +51,8 @@ class Pages:
 
     def __init__(self, store: LabelStore) -> None:
         self._store, self._asked, self._loaded = store, threading.Event(), threading.Event()
-        self.routes = {"/": self._route("inspect")} | {f"/{n}": self._route(n) for n in PAGES}
+        self.routes: dict[str, Any] = {"/": self._route("inspect")}
+        self.routes |= {f"/{name}": self._route(name) for name in PAGES}
 
     def _route(self, name: str) -> Callable[[], None]:
         def build() -> None:

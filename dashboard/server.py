@@ -148,7 +148,7 @@ def _listen(pages: Pages, address: str, port: int | None) -> Server:
     for candidate in DEFAULT_PORTS if port is None else [port]:
         try:
             return pn.io.server.get_server(
-                dict(pages.routes),
+                pages.routes,
                 port=candidate,
                 address=address,
                 loop=IOLoop.current(),

@@ -179,12 +179,12 @@ def decode_chunks(
         scale, spread, codes = np.hsplit(
             states[first : first + lead.chunk], [1, 1 + lead.spread_size]
         )
-        codes = np.hsplit(codes, count)
-        each = [member.decode(code, at) for member, code in zip(model.members, codes, strict=True)]
+        own = np.hsplit(codes, count)
+        each = [member.decode(code, at) for member, code in zip(model.members, own, strict=True)]
         mean, modes = sum(each[1:], each[0]) / count, None
         if errors:
             apart = (np.stack(each, axis=1) - mean[:, None]) * count**-0.5
-            modes = np.concatenate([apart, lead.modes(codes[0], spread, at)], axis=1)
+            modes = np.concatenate([apart, lead.modes(own[0], spread, at)], axis=1)
             modes *= scale[..., None]
         yield scale * mean, modes
 

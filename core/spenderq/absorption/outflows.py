@@ -123,7 +123,8 @@ def _sum_layouts(ratio: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, np.n
     count, _, cells = ratio.shape
     evidence, inside = np.empty(count), np.empty((count, cells))
     scratch = np.ones((len(prior) + 3, cells + _LONGEST + 1))
-    _forward_backward(ratio, prior, scratch[3:], *scratch[:3], evidence, inside)
+    run, before, after = scratch[:3]
+    _forward_backward(ratio, prior, scratch[3:], run, before, after, evidence, inside)
     return evidence, inside
 
 
@@ -155,8 +156,8 @@ def _forward_backward(
         some = 0.0  # kept apart from the 1 of no trough, which would round it away
         for end in range(1, cells + 1):
             for width in range(_SHORTEST, min(_LONGEST, end) + 1):
-                first, k = np.uint64(end - width), np.uint64(width - _SHORTEST)
-                some += before[first] * trough[k, first]
+                start, kind = np.uint64(end - width), np.uint64(width - _SHORTEST)
+                some += before[start] * trough[kind, start]
             before[end] = 1 + some
         for first in range(cells - 1, -1, -1):
             total, ends = after[first + 1], after[first + _SHORTEST :]

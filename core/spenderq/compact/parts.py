@@ -7,7 +7,7 @@ weights are only ever changed in place.
 import copy
 from collections.abc import Iterator, Mapping
 from types import ModuleType
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +35,8 @@ class Part:
         for name, array in self.state().items():
             array[...] = state[name]
 
-    def twin(self, torch: ModuleType) -> Self:
+    def twin(self, torch: ModuleType) -> Any:
+        """A copy whose arrays are tensors over the same memory."""
         twin = copy.copy(self)
         twin.xp = torch
         for name, value in self._stored():

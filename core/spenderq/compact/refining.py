@@ -100,7 +100,7 @@ def _compare(
     ivar: np.ndarray,
     through: np.ndarray,
     variance: np.ndarray,
-    floor: float,
+    floor: np.float32,
     rows: np.ndarray,
     excess: np.ndarray,
     weight: np.ndarray,

@@ -190,8 +190,8 @@ class SpenderNetwork(nn.Module, Trainable):
     def spread(self, inputs: Inputs, code: np.ndarray) -> np.ndarray:
         """How far fresh noise moves the latents, and the error of the normalisation."""
         # The same noise for every spectrum, so that a result does not depend on its batch.
-        noises = np.random.default_rng(0).standard_normal((_NOISY_COPIES, len(OBSERVED)))
-        flux, weight, noises = map(self._tensor, (inputs.flux, inputs.weight, noises))
+        draws = np.random.default_rng(0).standard_normal((_NOISY_COPIES, len(OBSERVED)))
+        flux, weight, noises = map(self._tensor, (inputs.flux, inputs.weight, draws))
         moves = [self._encode(flux + _sigma(weight) * n).cpu().numpy() - code for n in noises]
         window = np.abs(OBSERVED / (1 + inputs.z[:, None]) - 1700) < 100
         return np.column_stack([*moves, 1.25 / (inputs.weight * window).sum(axis=1).clip(1) ** 0.5])
