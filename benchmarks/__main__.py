@@ -17,6 +17,8 @@ BENCHMARKS = {
     "dashboard": [],
     "bridge": [],
     "opening": [],
+    "inputs": [],
+    "calls": [],
     "questions": ["yardstick"],
     "survey": [],
     "labels": [],

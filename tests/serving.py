@@ -73,7 +73,7 @@ class Served:
 def serving(workspace, *options, port=0, env=None, command=None, start=subprocess.Popen):
     """Serve a workspace, or its path. A server restarted on the same port has the same token.
 
-    Unless the start itself is tested or timed, `tests.dashboard.forked.serving` is quicker.
+    Unless the start itself is tested or timed, `tests.forked.serving` is quicker.
     """
     folder = getattr(workspace, "path", workspace)
     own = [FIBERSCOPE, "serve", "-w", str(folder), "--port", str(port), "--no-browser", *options]

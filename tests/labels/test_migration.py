@@ -1,6 +1,5 @@
 """labels-1.sql is a dump of a database that the first release wrote. Never remake it."""
 
-import multiprocessing
 import os
 import signal
 import sqlite3
@@ -18,6 +17,7 @@ from fiberscope.labels.store import LabelStore
 from fiberscope.labels.tally import tally
 from fiberscope.migrations import labels as migration
 from fiberscope.workspace import Workspace
+from tests.forked import forks
 from tests.labels.paper import observation, store_tile
 from tests.samples import FORMATS
 
@@ -88,8 +88,7 @@ def test_a_kill_during_the_upgrade_leaves_format_1_as_it_was(workspace):
             return list(database.iterdump())
 
     restore(workspace)
-    before, context = dump(), multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__])
+    before, context = dump(), forks()
     process = context.Process(target=die_while_upgrading, args=[workspace.path])
     process.start()
     process.join()

@@ -1,4 +1,3 @@
-import multiprocessing
 import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -19,6 +18,7 @@ from fiberscope.labels.store import LabelStore
 from fiberscope.labels.tally import tally
 from fiberscope.spectra import Observation
 from fiberscope.workspace import Workspace
+from tests.forked import forks
 from tests.labels.paper import observation
 
 ONE, TWO = observation(1406, 0), observation(1406, 1)
@@ -145,8 +145,7 @@ def write_as(path, url, writers, barrier):
 
 
 def test_twenty_inspectors_in_four_processes_lose_and_double_nothing(workspace, url):
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__])
+    context = forks()
     barrier = context.Barrier(4)
     processes = [
         context.Process(target=write_as, args=(workspace.path, url, range(n, 20, 4), barrier))

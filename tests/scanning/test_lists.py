@@ -19,8 +19,8 @@ from fiberscope.scanning.progress import read_progress
 from fiberscope.sky import healpix
 from fiberscope.spectra import KEY
 from fiberscope.workspace.lists import Lists, find_targets
-from tests.dashboard.forked import serving
 from tests.dashboard.inspect.driver import Screen
+from tests.forked import serving
 from tests.samples import make_spectra, write_petal
 from tests.serving import FIBERSCOPE, wait_until
 

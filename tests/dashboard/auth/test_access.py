@@ -24,7 +24,7 @@ from fiberscope.errors import InputError
 from fiberscope.labels.accounts import Accounts
 from fiberscope.labels.store import LabelStore
 from tests.dashboard.client import socket_opens, visitor
-from tests.dashboard.forked import Forked, serving
+from tests.forked import Forked, serving
 from tests.labels.paper import paper_workspace
 from tests.services import nginx
 from tests.serving import FIBERSCOPE, PATIENCE, free_port, give_name, wait_until

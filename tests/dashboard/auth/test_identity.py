@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from fiberscope.campaigns import campaigns, samples
 from fiberscope.dashboard.auth.tokens import kept_token
 from tests.dashboard.client import visitor
-from tests.dashboard.forked import serving
+from tests.forked import serving
 
 
 def test_a_campaign_makes_the_page_ask_a_name_and_no_link_gives_one(workspace, store, page):

@@ -16,7 +16,7 @@ from fiberscope.labels.accounts import Accounts
 from fiberscope.labels.label import VERDICTS, Label
 from fiberscope.labels.store import LabelStore
 from tests.dashboard.client import Channel, connect, run, visitor
-from tests.dashboard.forked import serving
+from tests.forked import serving
 from tests.samples import quick_workspace, write_tile
 from tests.serving import PATIENCE, give_name, named
 

@@ -9,7 +9,7 @@ from fiberscope.dashboard.auth.pages import Refusal
 from fiberscope.dashboard.server import serve
 from fiberscope.workspace import Workspace
 from tests.dashboard.client import visitor
-from tests.dashboard.forked import forks
+from tests.forked import forks
 from tests.serving import PATIENCE
 
 

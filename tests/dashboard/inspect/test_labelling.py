@@ -13,8 +13,8 @@ from fiberscope.dashboard.inspect.labelling import Shown
 from fiberscope.labels.label import Label
 from fiberscope.labels.store import LabelStore
 from fiberscope.workspace import Workspace
-from tests.dashboard.forked import serving
 from tests.dashboard.inspect.driver import Screen
+from tests.forked import serving
 from tests.samples import quick_workspace, write_tile
 from tests.serving import wait_until
 

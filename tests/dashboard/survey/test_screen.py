@@ -17,7 +17,7 @@ from fiberscope.dashboard.report import write_report
 from fiberscope.dashboard.runtime.session import Session
 from fiberscope.dashboard.runtime.theme import LIGHT
 from fiberscope.dashboard.survey.overview import Overview
-from tests.dashboard.forked import serving
+from tests.forked import serving
 from tests.samples import quick_workspace, store_rows, write_tile
 from tests.serving import PATIENCE
 

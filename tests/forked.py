@@ -13,10 +13,10 @@ from tests import serving as real
 
 @cache
 def forks():
-    """A context of `multiprocessing`."""
+    """A context of `multiprocessing`. A process has one fork server, so every test takes this."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tests.dashboard.preloaded"])
-    with chdir(Path(__file__).parents[2]):  # where it finds that module
+    context.set_forkserver_preload(["tests.preloaded"])
+    with chdir(Path(__file__).parents[1]):  # where it finds that module
         forkserver.ensure_running()
     return context
 
