@@ -68,11 +68,16 @@ _RESULTS = "batches", "cache", "lists", "maps", "selections"  # a workspace's fo
 
 
 class Batch(NamedTuple):
-    """The files that get one embedding."""
+    """The files that get one embedding.
+
+    Attributes:
+        first_names: Of each loose file that was renamed, its name now and when first scanned.
+    """
 
     production: str
     name: str
     files: tuple[Path, ...]
+    first_names: tuple[tuple[str, str], ...] = ()
 
 
 Problem = str  # one line: the file, and what is wrong with it

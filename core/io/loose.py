@@ -42,9 +42,9 @@ def batch_name(path: Path) -> str:
     return f"{BATCH_PREFIX}{path.parent.name}"
 
 
-def ids_in(batch: str, path: Path, ids: np.ndarray) -> np.ndarray:
+def ids_in(batch: str, name: str, ids: np.ndarray) -> np.ndarray:
     """A file's own TARGETIDs, or else ones made from names: labels then outlive a new reduction."""
-    return invented_ids(f"{batch}/{path.name}", len(ids)) if (ids < 0).all() else ids
+    return invented_ids(f"{batch}/{name}", len(ids)) if (ids < 0).all() else ids
 
 
 def companions(path: Path) -> list[Path]:
@@ -86,7 +86,7 @@ def _read(path: Path, stamp: tuple[int, int]) -> Spectra:
             columns = {name: [facts.get(name) for _, facts in found] for name in found[0][1]}
             spectra = Spectra.from_pixels([pixels for pixels, _ in found], columns)
     targets = spectra.targets
-    targets["TARGETID"] = ids_in(batch_name(path), path, targets["TARGETID"].to_numpy())
+    targets["TARGETID"] = ids_in(batch_name(path), path.name, targets["TARGETID"].to_numpy())
     return Spectra({ONE_ARM: spectra.merged()}, targets)
 
 

@@ -43,6 +43,7 @@ def read_target_rows(
     files: list[Path] = []
     for index, batch in enumerate(batches):
         shared: Grids = {}
+        first_names = dict(batch.first_names)
         for number, path in enumerate(batch.files):
             try:
                 table, grids, remarks[len(files)] = _read_file(path)
@@ -54,8 +55,8 @@ def read_target_rows(
                 failures.append(str(error))
             else:
                 ids = located = table["TARGETID"].to_numpy()
-                if reader_of(path) is loose:  # its batch may have its folder's former name
-                    ids = loose.ids_in(batch.name, path, located)
+                if reader_of(path) is loose:  # it or its folder may have been renamed
+                    ids = loose.ids_in(batch.name, first_names.get(path.name, path.name), located)
                     column = table.schema.get_field_index("TARGETID")
                     table = table.set_column(column, "TARGETID", pa.array(ids))
                 if only is not None:

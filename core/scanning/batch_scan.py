@@ -170,6 +170,7 @@ def store(
     }
     files, settings = [str(file) for file in batch.files], job.settings._asdict()
     summary = summarise(table) | about | summary
+    more["first_names"] = dict(batch.first_names)
     record = Record(files, inputs, settings, _versions(), problems, summary, **more)
     if (path := workspace.result_path(*batch[:2])).exists():
         earlier = workspace.record(*batch[:2])
@@ -213,8 +214,13 @@ def to_table(targets: pd.DataFrame, *more: pd.DataFrame, **arrays: np.ndarray) -
 
 def _refuse_loss(batch: Batch, problems: list[Problem], earlier: Record) -> None:
     """A file that cannot be read today would take its stored spectra out of the workspace."""
-    now = {fits.stem(file) for file in files_read(batch.files, problems)}
-    if lost := [f for f in files_read(earlier.files, earlier.problems) if fits.stem(f) not in now]:
+
+    def known_as(files: list[Path], first_names: dict[str, str]) -> dict[str, Path]:
+        return {fits.SUFFIX.sub("", first_names.get(f.name, f.name)): f for f in files}
+
+    now = known_as(files_read(batch.files, problems), dict(batch.first_names))
+    then = known_as(files_read(earlier.files, earlier.problems), earlier.first_names)
+    if lost := [file for name, file in then.items() if name not in now]:
         raise InputError(
             f"{batch.files[0].parent}: batch {batch.name} is left as it was, as it would lose the "
             f"spectra of {lost[0].name}; restore that file, or scan with --force"

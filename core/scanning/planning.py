@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 from fiberscope.io import fits
 from fiberscope.io.batches import Batch
 from fiberscope.scanning.batch_scan import Job
+from fiberscope.scanning.renames import follow_renames
 from fiberscope.scanning.report import ScanReport
 from fiberscope.scanning.settings import Options, Settings
 from fiberscope.workspace import Workspace
@@ -29,7 +30,8 @@ def plan(
     if not (path := workspace.result_path(*batch[:2])).exists():
         return Job(batch, fresh, force, listed, only_listed=bool(listed))
     record = workspace.record(*batch[:2])
-    stored, batch = Settings(**record.settings), _with_stored_files(batch, record, force)
+    batch = follow_renames(_with_stored_files(batch, record, force), record, path, force)
+    stored = Settings(**record.settings)
     settings = options.settings(stored)
     if record.is_part:
         settings = settings._replace(quasars_only=fresh.quasars_only)

@@ -39,7 +39,8 @@ def relocate(
             continue
         record, there = workspace.record(*found[:2]), {file.name: file for file in found.files}
         files = [there.get(Path(file).name, Path(file)) for file in record.files]
-        inputs = _inputs_to_record(found._replace(files=tuple(files)), record, workspace)
+        batch = found._replace(files=tuple(files), first_names=(*record.first_names.items(),))
+        inputs = _inputs_to_record(batch, record, workspace)
         if inputs is not None:
             amend(path, files=[str(file) for file in files], inputs=inputs)
             moved += 1

@@ -45,6 +45,7 @@ class Record:
         account: What was read, cut and not matched.
         digest: Of the content that was read.
         assessment: The fault score's constants, and the checks that did not apply.
+        first_names: See `Batch`.
     """
 
     files: list[str]
@@ -56,6 +57,7 @@ class Record:
     account: dict[str, Any] = field(default_factory=dict)
     digest: int | None = None
     assessment: dict[str, Any] = field(default_factory=dict)
+    first_names: dict[str, str] = field(default_factory=dict)
 
     @property
     def is_part(self) -> bool:

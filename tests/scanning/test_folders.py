@@ -40,6 +40,49 @@ def test_a_renamed_folder_keeps_its_labels(tmp_path, follow):
     assert label_table(LabelStore(workspace))["TARGETID"].tolist() == [before["TARGETID"][1]]
 
 
+def by_spectrum(workspace):
+    return workspace.table(columns=["CHECKSUM", *KEY, "NAME"]).set_index("CHECKSUM").sort_index()
+
+
+@pytest.mark.parametrize("force", [False, True])
+@pytest.mark.parametrize(
+    "moves",
+    [["az"], ["az", "zy"], ["az", "ba", "zb"], ["cd", "bc", "ab"]],
+    ids=["once", "twice", "swapped", "renumbered"],
+)
+def test_labels_follow_renamed_files(tmp_path, moves, force):
+    scan(folder := write(tmp_path / "spectra", 1, "abc"), tmp_path / "w")
+    before, names = by_spectrum(workspace := Workspace(tmp_path / "w")), {}
+    for old, new in moves:
+        (folder / f"{old}.csv").rename(folder / f"{new}.csv")
+        names[new] = names.pop(old, old)
+    assert not scan(folder, workspace, force=force).problems
+    renamed = before["NAME"].replace({f"{old}.csv": f"{new}.csv" for new, old in names.items()})
+    assert by_spectrum(workspace).equals(before.assign(NAME=renamed))
+    assert len(workspace.load(before)) == 3 and scan(folder, workspace).skipped == 1
+
+
+def test_a_renamed_file_stays_itself_and_its_old_name_is_another(tmp_path):
+    scan(folder := write(tmp_path / "spectra", 1), tmp_path / "w")
+    first = keys(workspace := Workspace(tmp_path / "w")).set_index("NAME")["TARGETID"]
+    scan((folder / "a.csv").rename(folder / "z.csv"), workspace)
+    shutil.copy(folder / "b.csv", folder / "copy.csv")
+    for seed in (2, 3):  # the second time, both are reduced again
+        assert not scan(write(folder, seed, "az"), workspace).problems
+        now = keys(workspace).set_index("NAME")["TARGETID"]
+        assert now[["z.csv", "b.csv"]].tolist() == first.tolist() and now.nunique() == 4
+    copy = shutil.copytree(folder, tmp_path / "backup/spectra", copy_function=shutil.copy)
+    assert relocate(copy, workspace) == 1 and scan(copy, workspace).skipped == 1
+
+
+def test_a_file_renamed_over_another_loses_nothing(tmp_path):
+    scan(folder := write(tmp_path / "spectra", 1), tmp_path / "w")
+    before = keys(workspace := Workspace(tmp_path / "w"))
+    (folder / "a.csv").replace(folder / "b.csv")
+    [problem] = scan(folder, workspace).problems
+    assert "would lose the spectra of b.csv" in problem and keys(workspace).equals(before)
+
+
 def test_a_copy_is_the_same_batch_and_a_namesake_is_not(tmp_path):
     first, other = (write(tmp_path / f"{seed}/spectra", seed) for seed in (1, 2))
     assert scan([first, other], tmp_path / "w").scanned == 2
