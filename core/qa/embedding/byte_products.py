@@ -2,32 +2,33 @@
 
 A spectrum is its means over 32 pixels, plus the detail about them. The two parts are orthogonal,
 so a product is the sum of theirs. The means are few and are multiplied exactly. The detail is
-mostly noise and is rounded to bytes, of which AVX2 multiplies four times as many as of floats.
+mostly noise and is rounded to bytes, of which a processor multiplies four times as many as of
+floats. AVX2 and AVX-512 give the same integers.
 """
 
 from collections.abc import Sequence
-from itertools import pairwise, product
+from itertools import pairwise, product, zip_longest
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from llvmlite import binding, ir
-from numba.core import cgutils
+from llvmlite import ir
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
-AVAILABLE = bool(
-    binding.get_host_cpu_features().get("avx2")
-    and numba.config.ENABLE_AVX  # type: ignore[attr-defined]
-    and numba.config.CPU_NAME is None  # type: ignore[attr-defined]
-)
+_CHOSEN = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = set((codegen.get_host_cpu_features() if _CHOSEN is None else _CHOSEN).split(","))
+AVAILABLE, _WIDE = "+avx2" in _FEATURES, {"+avx512vnni", "+avx512bw"} <= _FEATURES
 
-_WIDTH = 32  # bytes in a register, and pixels in a mean
+_WIDTH = 32  # bytes in an AVX2 register, and pixels in a mean
 _GROUPS = 48  # of that many pixels, at most, that share a scale
-# The instruction takes one factor unsigned, and adds two neighbouring products in 16 bits: so
+# AVX2's instruction takes one factor unsigned, and adds two neighbouring products in 16 bits: so
 # 2 × (_LARGEST + _LARGEST) × _LARGEST < 2¹⁵. Such a pair of columns, in every register of a piece,
 # is a lane, whose sum stays in 16 bits too: by Cauchy–Schwarz it fits if _LANE_NORM² < 2¹⁵.
 _LARGEST, _LANE_NORM = 90, 181
-_PANEL, _PAIR = 6, 2  # rows that are multiplied at once: sums and factors fill the 16 registers
+_PANEL = 6  # rows that are multiplied at once, by _OTHERS: sums and factors fill the registers
+# AVX-512 has twice the registers, each of which holds two rows, and its lanes are of four columns.
+_OTHERS, _SHARING, _LANE = (_PANEL, 2, 4) if _WIDE else (2, 1, 2)
 _STRIP = 32 * _PANEL  # rows that stay in the second-level cache
 
 _kernel = numba.njit(cache=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True)  # type: ignore[call-overload]
@@ -38,7 +39,7 @@ class Piece(NamedTuple):
 
     codes: np.ndarray  # (P, G, 6, 32) int8
     scale: np.ndarray  # (N,) float32, of one step
-    start: np.ndarray  # (N, 16) int16: what each lane needs to undo the other factor's offset
+    start: np.ndarray  # (N, lanes in a register): what each lane needs to undo the other factor's offset
 
 
 class Coded(NamedTuple):
@@ -60,8 +61,8 @@ def encode(parts: Sequence[np.ndarray]) -> Coded:
             sums = np.zeros((len(scale), _WIDTH), "i4")
             scratch = np.empty((stop - first) * _WIDTH, "f4"), np.empty(_WIDTH, "f4")
             _round(part, first, means, codes, scale, sums, *scratch)
-            start = -_LARGEST * (sums[:, ::2] + sums[:, 1::2])
-            pieces.append(Piece(codes, scale, start.astype("i2")))  # it may wrap, as lanes do
+            start = np.tile(-_LARGEST * sum(sums[:, k::_LANE] for k in range(_LANE)), _SHARING)
+            pieces.append(Piece(codes, scale, start.astype(f"i{_LANE}")))  # wraps, as lanes do
             exact.append(means * np.float32(np.sqrt(_WIDTH)))
         exact.append(part[:, whole * _WIDTH :])
     return Coded(np.hstack(exact), pieces)
@@ -81,8 +82,8 @@ def products(first: Coded, second: Coded) -> np.ndarray:
 
 def _aligned(shape: tuple[int, ...]) -> np.ndarray:
     """int8 zeros, of which no register's worth lies across two cache lines."""
-    room = np.zeros(np.prod(shape) + _WIDTH, "i1")
-    return room[-room.ctypes.data % _WIDTH :][: np.prod(shape)].reshape(shape)
+    room = np.zeros(np.prod(shape) + 64, "i1")
+    return room[-room.ctypes.data % 64 :][: np.prod(shape)].reshape(shape)
 
 
 @_kernel
@@ -148,11 +149,8 @@ def _add_products(
         stop = min(strip + _STRIP, len(other_scale))
         for i in range(0, stop if upper else len(scale), _PANEL):
             first = max(strip, i) if upper else strip
-            for j in range(first, stop, _PAIR):
-                found: Any = _multiply(codes, start, i, unsigned, j)  # type: ignore[call-arg]
-                for r in range(_PANEL):
-                    for c in range(_PAIR):
-                        sums[r, np.uint64(j - first + c)] = found[r * _PAIR + c]
+            for j in range(first, stop, _OTHERS):
+                _multiply(codes, start, i, unsigned, j, sums, j - first)  # type: ignore[call-arg]
             for r in range(_PANEL):
                 into, own, others = gram[i + r, first:stop], scale[i + r], other_scale[first:]
                 for k in range(len(into)):
@@ -160,51 +158,69 @@ def _add_products(
 
 
 @intrinsic
-def _multiply(_: Any, codes: Any, start: Any, i: Any, unsigned: Any, j: Any) -> Any:
-    """The products of the panel of `codes` that begins at row i, with rows j and j + 1.
+def _multiply(_: Any, codes: Any, start: Any, i: Any, other: Any, j: Any, out: Any, at: Any) -> Any:
+    """Multiply the panel of `codes` that begins at row i by the `_OTHERS` that begin at row j, into
+    the columns of `out` from `at` on.
 
     LLVM does not find these instructions by itself, so they are named here.
     """
-    whole = ir.IntType(32)
-    octets, lanes, ints = (ir.VectorType(ir.IntType(n), 256 // n) for n in (8, 16, 32))
+    octets, lanes, ints = (
+        ir.VectorType(ir.IntType(8 * size), _SHARING * _WIDTH // size) for size in (1, _LANE, 4)
+    )
 
-    def build(context: Any, code: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
-        def avx2(name: str, kind: ir.Type, a: ir.Value, b: ir.Value) -> ir.Value:
-            form = ir.FunctionType(kind, [a.type, b.type])
-            declared = cgutils.get_or_insert_function(code.module, form, f"llvm.x86.avx2.{name}")
-            return code.call(declared, [a, b])
+    def build(context: Any, code: ir.IRBuilder, signature: Any, values: Any) -> None:
+        def x86(name: str, kind: ir.Type, *operands: ir.Value) -> ir.Value:
+            form = ir.FunctionType(kind, [each.type for each in operands])
+            declared = cgutils.get_or_insert_function(code.module, form, f"llvm.x86.{name}")
+            return code.call(declared, operands)
 
-        def load(array: Any, register: ir.Value, offset: int, kind: ir.Type) -> ir.Value:
-            place = code.add(register, register.type(offset))
-            registers = code.bitcast(array.data, kind.as_pointer())
-            return code.load(code.gep(registers, [place]), align=1)
+        def pointer(array: Any, unit: ir.Type, index: ir.Value, offset: int) -> ir.Value:
+            units = code.bitcast(array.data, unit.as_pointer())
+            return code.gep(units, [code.add(index, index.type(offset))])
 
-        own, starts, others = (
-            context.make_array(signature.args[n])(context, code, values[n]) for n in (0, 1, 3)
+        def load(place: ir.Value, kind: ir.Type) -> ir.Value:
+            return code.load(code.bitcast(place, kind.as_pointer()), align=1)
+
+        def pick(a: ir.Value, b: ir.Value, places: Sequence[int]) -> ir.Value:
+            return code.shuffle_vector(a, b, ir.VectorType(ints.element, len(places))([*places]))
+
+        def add_products(sums: ir.Value, *factors: ir.Value) -> ir.Value:
+            if _WIDE:
+                factors = tuple(code.bitcast(each, ints) for each in factors)
+                return x86("avx512.vpdpbusd.512", ints, sums, *factors)
+            return code.add(sums, x86("avx2.pmadd.ub.sw", lanes, *factors))
+
+        own, starts, others, into = (
+            context.make_array(signature.args[n])(context, code, values[n]) for n in (0, 1, 3, 5)
         )
         i, j, groups = values[2], values[4], code.extract_value(own.shape, 1)
         panel, place = j.type(_PANEL), code.urem(j, j.type(_PANEL))
         firsts = code.mul(i, groups), code.add(code.mul(code.sub(j, place), groups), place)
+        row, columns = ir.VectorType(octets.element, _WIDTH), range(0, _OTHERS, _SHARING)
         sums = {
-            (r, c): cgutils.alloca_once_value(code, load(starts, i, r, lanes))
-            for r, c in product(range(_PANEL), range(_PAIR))
+            (r, c): cgutils.alloca_once_value(code, load(pointer(starts, lanes, i, r), lanes))
+            for r, c in product(range(_PANEL), columns)
         }
         with cgutils.for_range(code, groups) as group:
             here, there = (code.add(first, code.mul(group.index, panel)) for first in firsts)
-            pair = [load(others, there, c, octets) for c in range(_PAIR)]
+            theirs = {c: load(pointer(others, row, there, c), octets) for c in columns}
             for r in range(_PANEL):
-                row = load(own, here, r, octets)
-                for c, other in enumerate(pair):
-                    more = avx2("pmadd.ub.sw", lanes, other, row)
-                    code.store(code.add(code.load(sums[r, c]), more), sums[r, c])
-        wide = [avx2("pmadd.wd", ints, code.load(one), lanes([1] * 16)) for one in sums.values()]
-        for _ in range(2):  # each half of a register then has its share of four products
-            wide = [avx2("phadd.d", ints, a, b) for a, b in zip(wide[::2], wide[1::2], strict=True)]
-        totals = [
-            code.add(*(code.extract_element(four, whole(n + half)) for half in (0, 4)))
-            for four in wide
-            for n in range(4)
-        ]
-        return context.make_tuple(code, signature.return_type, totals)
+                mine = load(pointer(own, row, here, r), row)
+                mine = pick(mine, mine, [*range(_WIDTH)] * _SHARING)
+                for c in columns:
+                    code.store(add_products(code.load(sums[r, c]), theirs[c], mine), sums[r, c])
+        totals = [code.load(each) for each in sums.values()]
+        if not _WIDE:
+            totals = [x86("avx2.pmadd.wd", ints, each, lanes([1] * 16)) for each in totals]
+        for _ in range(3):  # a product is in 8 parts, of which neighbours are added
+            pairs = zip_longest(totals[::2], totals[1::2], fillvalue=ints(None))
+            halves = range(0, 2 * ints.count, 2), range(1, 2 * ints.count, 2)
+            totals = [code.add(*(pick(*pair, half) for half in halves)) for pair in pairs]
+        for r in range(_PANEL):
+            register, first = divmod(r * _OTHERS, ints.count)
+            pair = totals[register], totals[min(register + 1, len(totals) - 1)]
+            found = pick(*pair, range(first, first + _OTHERS))
+            place = pointer(into, ints.element, values[6], r * _STRIP)
+            code.store(found, code.bitcast(place, found.type.as_pointer()), align=1)
 
-    return numba.types.UniTuple(numba.int32, _PANEL * _PAIR)(codes, start, i, unsigned, j), build
+    return numba.void(codes, start, i, other, j, out, at), build

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -34,6 +38,23 @@ def test_products_are_close_to_those_of_doubles(count, length, seed):
         lengths = np.outer(*(np.linalg.norm(each.astype("f8"), axis=1) for each in (first, other)))
         wrong = error > 0.04 * lengths  # a regular pattern rounds all one way
         assert not (np.triu(wrong) if other is first else wrong).any()
+
+
+_PRODUCTS = """
+import sys, numpy as np
+from fiberscope.qa.embedding.byte_products import encode, products
+flux = np.load(sys.argv[1])
+np.save(sys.argv[1], products(encode([flux]), encode([flux[:20]])))
+"""
+
+
+def test_a_processor_with_avx2_alone_agrees(tmp_path):
+    np.save(path := tmp_path / "flux.npy", flux := awkward(200, 3100, np.random.default_rng(0)))
+    older = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+    subprocess.run([sys.executable, "-c", _PRODUCTS, path], env=os.environ | older, check=True)
+    lengths = np.linalg.norm(flux, axis=1)
+    apart = np.abs(np.load(path) - products(encode([flux]), encode([flux[:20]])))
+    assert (apart <= 1e-3 * np.outer(lengths, lengths[:20])).all()
 
 
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
