@@ -70,22 +70,19 @@ class File(fitsio.FITS):
             return image[int(rows.min()) : int(rows.max()) + 1, :][rows - rows.min()]
         stored, start = np.empty((len(rows), length), plain), image.get_offsets()["data_start"]
         runs = [0, *(np.flatnonzero(np.diff(rows) != 1) + 1).tolist(), len(rows)]
+        room, size = stored.view("u1").ravel().data, stored.strides[0]
         for first, stop in pairwise(runs):
-            self._read(
-                start + int(rows[first]) * stored.strides[0], stored[first:stop].view("u1").data
-            )
+            self._read(start + int(rows[first]) * size, room[first * size : stop * size])
         found = stored.astype(stored.dtype.newbyteorder("="))
         if header.get("BZERO"):
             found ^= np.uint32(2**31)
         return found
 
     def _read(self, start: int, into: memoryview) -> None:
-        self._bytes.seek(start)
-        left = into.cast("B")
-        while len(left):
-            if not (count := self._bytes.readinto(left)):
+        while len(into):
+            if not (count := os.preadv(self._bytes.fileno(), [into], start)):
                 raise ValueError("it is truncated")
-            left = left[count:]
+            start, into = start + count, into[count:]
 
 
 class _Unpacked(NamedTuple):

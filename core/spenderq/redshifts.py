@@ -52,8 +52,8 @@ def _trials(network: Network, arm: Arm) -> np.ndarray:
     """(N, _TRIALS) the redshifts at which the mean quasar's lines, at any height, fit best."""
     z, templates = _templates(network)
     ends = np.searchsorted(arm.wave, _EDGES)
-    sums = np.pad(np.cumsum([arm.ivar, arm.ivar * arm.flux], 2, "f8"), [(0, 0), (0, 0), (1, 0)])
-    weight, moment = np.diff(sums[..., ends])
+    pixels = np.pad([arm.ivar, arm.ivar * arm.flux], [(0, 0), (0, 0), (0, 1)])
+    weight, moment = np.add.reduceat(pixels, ends, 2)[..., :-1].astype("f8") * (np.diff(ends) > 0)
     excess, level = _lines(moment / weight.clip(1e-30), weight)
     weight = weight * level**2
     weight /= 1 + weight * 0.1**2  # no quasar is the mean one

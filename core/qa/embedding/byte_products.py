@@ -39,7 +39,7 @@ class Piece(NamedTuple):
 
     codes: np.ndarray  # (P, G, 6, 32) int8
     scale: np.ndarray  # (N,) float32, of one step
-    start: np.ndarray  # (N, lanes in a register): what each lane needs to undo the other factor's offset
+    start: np.ndarray  # (N, lanes in a register): what undoes the other factor's offset in each
 
 
 class Coded(NamedTuple):

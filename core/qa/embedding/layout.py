@@ -37,7 +37,7 @@ def umap_layout(
     """
     rng = np.random.default_rng(seed)
     graph = fuzzy_graph(indices, distances)
-    xy = _spectral_start(graph, rng)
+    xy = _spectral_start(graph.T, rng)  # the same graph, by columns, which multiply faster
     edges = sparse.triu(graph, format="coo")
     order = rng.permutation(np.flatnonzero(edges.data >= 1 / epochs))
     ends = np.stack([edges.row[order], edges.col[order]], axis=1).astype("u4")
@@ -66,7 +66,7 @@ def fuzzy_graph(indices: np.ndarray, distances: np.ndarray) -> sparse.csr_array:
     return graph + graph.T - graph * graph.T
 
 
-def _spectral_start(graph: sparse.csr_array, rng: np.random.Generator) -> np.ndarray:
+def _spectral_start(graph: sparse.csc_array, rng: np.random.Generator) -> np.ndarray:
     """The graph's two slowest diffusion modes in a 10 × 10 box, by subspace iteration.
 
     A fixed number of steps is close enough for a start, and cannot fail to converge when the

@@ -215,16 +215,19 @@ def _weigh(
         best, depth = -1e30, np.float32(at >= 0)
         for kind in range(tried):
             misfit = 0.0
-            for start in range(low, high, 32):  # one logarithm for many cells
-                squares, product = np.float32(0), 1.0
+            # One logarithm for many cells. Their powers of 2 are summed apart, not to overflow.
+            for start in range(low, high, 120):
+                squares, product, power = np.float32(0), _ONE, np.int32(0)
                 shift = np.uint64(_LONGEST - first - at)
-                for j in range(np.uint64(start), np.uint64(min(start + 32, high))):
+                for j in range(np.uint64(start), np.uint64(min(start + 120, high))):
                     passed = through[j] * (profiles[kind, j + shift] * depth + (_ONE - depth))
                     scatter = cells[1, j] + passed * passed * cells[3, j]
                     miss = cells[0, j] - level * cells[2, j] * passed
                     squares += miss * miss / scatter
-                    product *= scatter
-                misfit += (squares + np.log(product)) / 2
+                    bits = np.float32(scatter).view(np.int32)
+                    product *= np.int32(bits & 0x7FFFFF | 127 << 23).view(np.float32)
+                    power = np.int32(power + (bits >> 23) - 127)
+                misfit += (squares + np.log(np.float64(product)) + power * np.log(2)) / 2
             if at < 0:
                 none = misfit
                 break
