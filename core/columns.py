@@ -7,6 +7,7 @@ stored without it read as null.
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -234,10 +235,12 @@ _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
 def to_frame(table: pa.Table) -> pd.DataFrame:
     """As pandas, without the detour through floats that would round a column with nulls."""
-    frame = table.to_pandas(types_mapper=_NULLABLE.get)
-    for name in KEY[2:]:
-        if name in frame and not table[name].null_count:
-            frame[name] = frame[name].astype("int64")
+    names = table.column_names
+    plain = [name for name in names if name in KEY[2:] and not table[name].null_count]
+    frame = table.drop_columns(plain).to_pandas(types_mapper=_NULLABLE.get)
+    for name in plain:
+        values = np.require(table[name].to_numpy(), "i8", "W")
+        frame.insert(names.index(name), name, pd.Series(values, frame.index, copy=False))
     return frame
 
 

@@ -55,16 +55,20 @@ class Points:
     @classmethod
     def of_map(cls, workspace: Workspace, name: str) -> "Points":
         workspace.map_info(name)  # refuses a name that is no map's
-        table = pq.read_table(workspace.map_path(name), read_dictionary=_BATCH, partitioning=None)
-        return cls(workspace, to_frame(table))
+        # A column at a time, so that the next is read into the same memory.
+        with pq.ParquetFile(workspace.map_path(name), read_dictionary=_BATCH) as file:
+            columns = [to_frame(file.read([column])) for column in file.schema_arrow.names]
+        return cls(workspace, pd.concat(columns, axis=1))
 
     @classmethod
     def of_batches(cls, workspace: Workspace, batches: pd.DataFrame, **query: Any) -> "Points":
         """Those of `Workspace.arrow`, whose `columns` must include TARGETID and SLOT."""
-        table = to_frame(workspace.arrow(batches, **query))
-        numbers = table.pop("BATCH_NUMBER").to_numpy()
-        names = {name: pd.Categorical(batches[name]).take(numbers) for name in _BATCH}
-        return cls(workspace, table.assign(**names), flagged=query.get("flagged", False))
+        table = workspace.arrow(batches, **query)
+        starts = table["BATCH_NUMBER"].to_numpy().searchsorted(np.arange(len(batches), dtype="i4"))
+        counts = np.diff([*starts, len(table)])
+        names = {name: pd.Categorical(batches[name]).repeat(counts) for name in _BATCH}
+        frame = to_frame(table.drop_columns("BATCH_NUMBER")).assign(**names)
+        return cls(workspace, frame, flagged=query.get("flagged", False))
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -111,8 +115,9 @@ class Points:
 
     def _read(self, names: list[str]) -> pd.DataFrame:
         workspace, keys = self._workspace, self._keys
-        changes = [np.diff(keys[name].array.codes, prepend=-1) != 0 for name in _BATCH]
-        starts = np.flatnonzero(changes[0] | changes[1])
+        codes = (keys[name].array.codes for name in _BATCH)
+        changes = [np.flatnonzero(each[1:] != each[:-1]) + 1 for each in codes]
+        starts = np.unique(np.concatenate([np.arange(min(len(self), 1)), *changes]))
         runs = self.keys(starts)[_BATCH]
         numbers = runs.groupby(_BATCH, sort=False).ngroup().to_numpy("i4")
         wanted = {name: keys[name].to_numpy() for name in KEY[2:]}
@@ -177,8 +182,8 @@ class Points:
             elif name == "random":
                 order = np.random.default_rng(0).permutation(len(self))
             else:
-                order = stable_order(self.numbers(name) * (-1 if descending else 1))
-            self._orders[name, descending] = order.astype("i4")
+                order = stable_order(self.numbers(name), descending)
+            self._orders[name, descending] = order.astype("i4", copy=False)
         return self._orders[name, descending]
 
     def keys(self, rows: np.ndarray) -> pd.DataFrame:
@@ -207,16 +212,17 @@ class Points:
         return {each: row for each in wanted if (row := self._rows[each]) is not None}
 
 
-def stable_order(values: np.ndarray) -> np.ndarray:
+def stable_order(values: np.ndarray, descending: bool = False) -> np.ndarray:
     """`np.argsort(kind="stable")` of (N,) float32, several times as fast.
 
     Each value's bits, made to compare as the value does, are sorted with its position below them.
     """
-    bits = (values + np.float32(0)).view("i4")  # -0 becomes 0
-    bits ^= (bits >> 31) & 0x7FFFFFFF
-    bits[np.isnan(values)] = 0x7FFFFFFF
-    pairs = bits.astype("i8")
-    pairs <<= 32
-    pairs |= np.arange(len(values), dtype="i4")
+    pairs = np.arange(len(values))
+    for start in range(0, len(values), _MANY):  # fresh memory would cost more than the sort
+        some = values[start : start + _MANY]
+        bits = (0 - some if descending else 0 + some).view("i4")  # -0 becomes 0
+        bits ^= (bits >> 31) & 0x7FFFFFFF
+        bits[np.isnan(some)] = 0x7FFFFFFF
+        pairs[start : start + _MANY] |= bits.astype("i8") << 32
     pairs.sort()
     return pairs.astype("i4")

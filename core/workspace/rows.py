@@ -147,9 +147,12 @@ class StoredRows:
         read = [*(columns or NAMES), *named_in(where or "")]
         table = self._run(query, params, self._names(batches), read, flagged, {})
         numbers = table["BATCH_NUMBER"].to_numpy()
-        if (numbers[1:] < numbers[:-1]).any():  # packs are in the order of their making
-            return table.take(np.argsort(numbers, kind="stable"))
-        return table
+        # Packs are in the order of their making. Slices put them in this one without a copy.
+        ends = [0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), len(table)]
+        if not len(table) or (np.diff(firsts := numbers[ends[:-1]]) > 0).all():
+            return table
+        order = np.argsort(firsts, kind="stable").tolist()
+        return pa.concat_tables(table[ends[run] : ends[run + 1]] for run in order)
 
     def chunks(self, batches: pd.DataFrame | None = None, **query: Any) -> Iterator[pd.DataFrame]:
         """`table`, some batches at a time. There is always a first chunk, if an empty one."""

@@ -17,6 +17,8 @@ from tests.samples import FIRST_ID, store_rows
 @given(arrays("f4", st.integers(0, 40)))
 def test_the_order_is_numpys_stable_one(values):
     np.testing.assert_array_equal(stable_order(values), np.argsort(values, kind="stable"))
+    long = np.resize(values, 250_000)
+    np.testing.assert_array_equal(stable_order(long, True), np.argsort(-long, kind="stable"))
 
 
 @pytest.fixture(scope="module")
