@@ -54,6 +54,7 @@ class Constants:
     sky_line: float = _set(0.5, "of the variance", _REAL, "That the sky makes, on a sky line")
     ringing: float = _set(4, "", _REAL, "Distrust of peaks on sky lines, per excess χ² there")
     troughs: float = _set(10, "per unit of skew", _TUNED, "The share of scatter that lines make")
+    star_speed: float = _set(300, "km/s", _PHYSICS, "Between two stars that share their lines")
     quiet: float = _set(0.2, "ln", _REAL, "How the errors' accuracy varies along a spectrum")
     join_reach: float = _set(0.04, "ln λ", _TUNED, "On each side of a join; and three times that")
     join_slope: float = _set(0.3, "level per ln λ", _TUNED, "The model's error across a join")

@@ -60,6 +60,7 @@ class Filters:
         """The least-squares size of each filter in `flux` − `model` (P, n), of those at `rows`."""
         bins, models = self.evidence.bins, self.evidence.models
         level = level_of(np.maximum(model, models.level[rows, None] / 2), bins.noise[rows])
+        level *= models.uncertainty(rows)
         residual, weight = flux - model, bins.weight[rows] * (models.kind[rows, None] >= 0)
         natural = self._natural(rows, residual, model)
         quasars = models.kind[rows] == QSO  # a line far above the model has wings far above it too

@@ -65,6 +65,15 @@ class Models:
             part.flux[own], part.shape[own, : shape.shape[1]] = model * level[own, None], shape
         return part, faults * level[:, None]
 
+    def uncertainty(self, rows: np.ndarray) -> np.ndarray:
+        """(P, n) how many times its usual error each model has, where few spectra shaped it."""
+        found = np.ones((len(rows), self.flux.shape[1]), "f4")
+        for index, factors in self.classes.items():
+            own, by_bin = self.kind[rows] == index, np.hypot(1, CONSTANTS.factors / factors.seen)
+            offsets = factors.top - self.shift[rows[own]]
+            found[own] = sliding_window_view(by_bin, found.shape[1])[offsets]
+        return found
+
     @property
     def rarity(self) -> np.ndarray:
         """(N,) the distance from the middle of the class, in standard deviations."""
@@ -87,6 +96,7 @@ class Factors(NamedTuple):
     basis: np.ndarray
     top: int
     forest: np.ndarray  # (M,) the variance that a quasar's forest adds
+    seen: np.ndarray  # (M,) how many spectra it was learned from, and at least 1
 
     @classmethod
     def learn(
@@ -102,7 +112,8 @@ class Factors(NamedTuple):
         forest = (CONSTANTS.forest**2 * (rest < LYMAN_ALPHA) * (kind == QSO)).astype("f4")
         placed = _place(flux[rows], weight[rows], top - shift[rows], forest)
         count = min(len(flux) // 15, CONSTANTS.factors)
-        return cls(learn_factors(*placed, count), top, forest)
+        seen = np.count_nonzero(placed[1], axis=0).clip(1).astype("f4")
+        return cls(learn_factors(*placed, count), top, forest, seen)
 
     def fit(
         self, flux: np.ndarray, weight: np.ndarray, shift: np.ndarray

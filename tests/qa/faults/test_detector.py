@@ -5,12 +5,14 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter1d
 from sklearn.metrics import average_precision_score
 
 from fiberscope.qa.faults import detector
+from fiberscope.qa.faults.checks.noise import check as noise_check
 from fiberscope.qa.faults.constants import CONSTANTS
 from fiberscope.qa.faults.detector import detect
-from fiberscope.qa.faults.evidence import windows
+from fiberscope.qa.faults.evidence import Evidence, windows
 from fiberscope.qa.faults.results import CheckResult, Description
 from fiberscope.simulate.faults import OTHER_FAULTS
 from fiberscope.simulate.galaxies import add_nebular_lines
@@ -129,6 +131,33 @@ def test_rare_stars_are_novel_and_healthy(healthy):
     table = detect(plant(Spectra(observe(flux, rng), stars), healthy))[0]
     assert not table["CANDIDATE"][: len(flux)].any()
     assert table["NOVELTY"].rank(pct=True)[: len(flux)].min() > 0.9
+
+
+def test_lines_that_other_stars_share_are_no_noise_and_hide_none():
+    rng = np.random.default_rng(4)
+    fine = np.arange(3500, 9900, 0.1)
+    lines = gaussian_filter1d(rng.normal(size=len(fine)), 6)  # crowded, and so with no skew
+    lines = 1 + 0.6 * np.tanh(lines / lines.std()) * (np.abs(fine - 5000) < 150)
+    flux = np.array([star_flux("star", 0, rng) for _ in range(60)])
+    flux[:3] *= [np.interp(WAVE, fine * (1 + z), lines) for z in (0, 1.6e-4, -3.2e-4)]
+    arms = observe(8 * flux / flux[:, 1700:1800].mean(axis=1, keepdims=True), rng)
+    stars = Spectra(arms, pd.DataFrame({"Z": np.zeros(60), "SPECTYPE": "STAR"}))
+    blue = stars.arms["B"]
+    noise = rng.normal(size=len(blue.wave)) * (np.abs(blue.wave - 5000) < 150)
+    blue.flux[2:4] *= 1 + 0.5 * noise  # as from one bad calibration
+
+    def noisy(rows):
+        return next(noise_check(Evidence(stars.take(rows)))).score >= CONSTANTS.threshold
+
+    assert np.flatnonzero(noisy(np.arange(60))).tolist() == [2, 3]
+    assert noisy(np.r_[0, 4:60])[0]  # alone, it cannot be told from noise
+
+
+def test_a_small_batch_is_not_judged_where_few_shaped_its_model():
+    """Of a few dozen galaxies, only the nearest one or two reach the red of the rest frame."""
+    tile = mock_tile(Tile(seed=11, fibers_per_petal=240, fault_rate=0))
+    tables = [detect(tile.take(np.arange(first, len(tile), 32))).table for first in range(32)]
+    assert (pd.concat(tables)["KIND"] == "unexplained").sum() <= 1
 
 
 def test_a_bad_petal_and_a_run_of_fibers_are_one_finding_each():
