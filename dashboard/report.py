@@ -3,6 +3,7 @@
 from datetime import date
 from importlib.metadata import version
 
+from bokeh.document import Document
 from bokeh.embed import components
 from bokeh.resources import Resources
 from markupsafe import Markup
@@ -24,8 +25,10 @@ def write_report(survey: Survey, out: PathLike) -> None:
         raise InputError(f"Nothing was scanned for {survey.title}")
     overview = Overview(survey)
     plots = {str(n): card.plot(LIGHT) for n, card in enumerate(overview.cards) if card.draw}
-    for plot in plots.values():
-        plot.toolbar.active_drag = None  # on a phone, a drag must scroll the page
+    with (document := Document()).models.freeze():  # or each plot has all the others walked again
+        for plot in plots.values():
+            plot.toolbar.active_drag = None  # on a phone, a drag must scroll the page
+            document.add_root(plot)
     script, places = components(plots)
     # Not `render_js`, which would add links to the scripts of any Panel component in memory.
     library = Resources("inline", components=["bokeh"]).js_raw

@@ -14,7 +14,7 @@ from fiberscope.files import PathLike
 from fiberscope.io.conversion import as_spectra
 from fiberscope.spectra import KEY, Spectra
 from fiberscope.spenderq import inference
-from fiberscope.spenderq.inference import Continua, as_frame, decode
+from fiberscope.spenderq.inference import Columns, Continua, decode
 from fiberscope.spenderq.measuring import Absorption, absorption_of, measure, measure_columns
 from fiberscope.spenderq.model import Model, load_model
 from fiberscope.threads import one_thread
@@ -34,25 +34,24 @@ def _bundled() -> Model:
     return load_model(BUNDLED_MODEL)
 
 
-def describe_quasars(workspace: Workspace, model: str, quasars: Spectra) -> pd.DataFrame:
-    """The stored columns of each quasar; all null if the model does not reach its redshift."""
+def describe_quasars(
+    workspace: Workspace, model: str, spectra: Spectra, rows: np.ndarray
+) -> tuple[np.ndarray, Columns]:
+    """Of the quasars at `rows`, those whose redshift the model reaches, and their columns."""
     network = _model(workspace.path, model)
     (low, high), size = network.members[0].redshifts, network.members[0].chunk
-    z = quasars.targets["Z"].to_numpy(float)
-    rows = np.flatnonzero((low < z) & (z < high))
-    if not len(rows):
-        return pd.DataFrame({"MODEL": [None] * len(z)})
+    z = spectra.targets["Z"].to_numpy(float)
+    if not len(rows := rows[(low < z[rows]) & (z[rows] < high)]):
+        return rows, {}
     # In order of redshift, so that a chunk's spectra cover much the same bins.
     rows = rows[np.argsort(z[rows], kind="stable")] if len(rows) > size else rows
     with one_thread():
         parts = [
-            measure_columns(network, quasars if len(at) == len(z) else quasars.take(at))
+            measure_columns(network, spectra if len(at) == len(z) else spectra.take(at))
             for at in np.array_split(rows, -(-len(rows) // size))
         ]
-    order = np.argsort(rows)
-    columns = {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
-    found = as_frame(columns | {"MODEL": model})
-    return found if len(rows) == len(z) else found.set_axis(rows[order]).reindex(range(len(z)))
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return rows, columns | {"MODEL": np.full(len(rows), model)}
 
 
 def rehearse() -> None:

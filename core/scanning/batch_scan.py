@@ -31,6 +31,8 @@ from fiberscope.workspace.results import Record, files_read, identify, summarise
 _OF_THE_FILES = [*(n for n in TARGET_SCHEMA.names if n not in ("SURVEY", "PROGRAM")), "CHECKSUM"]
 _TYPES = {field.name: field.type for field in STORED_SCHEMA}
 
+Part = tuple[np.ndarray, Any]  # the positions of some spectra; a frame or dict of their columns
+
 
 class Job(NamedTuple):
     """A batch to scan.
@@ -50,9 +52,9 @@ class Job(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """Tables indexed by the spectra's positions, the findings as JSON, and `Record.assessment`."""
+    """What was measured, the findings as JSON, and `Record.assessment`."""
 
-    tables: list[pd.DataFrame]
+    parts: list[Part]
     findings: str = "[]"
     assessment: dict[str, Any] | None = None
 
@@ -115,7 +117,7 @@ def _scan(job: Job, workspace: Workspace, problems: list[Problem]) -> Account:
     spectra = read_for_scan(job, workspace, problems, account)
     scores = score(spectra, workspace, job.settings)
     account.update(scores.not_run)
-    table = to_table(spectra.targets, *scores.tables, INDEX=np.arange(len(spectra)))
+    table = to_table(spectra.targets, *scores.parts, INDEX=np.arange(len(spectra)))
     summary = {
         "PART": "quasars" if job.settings.quasars_only else None,
         "FINDINGS": scores.findings,
@@ -142,7 +144,7 @@ def score(spectra: Spectra, workspace: Workspace, settings: Settings) -> Scores:
     quasars = _quasar_columns(spectra, workspace, settings.model)
     findings = [finding._asdict() for finding in assessment.findings]
     return Scores(
-        [assessment.table, quasars],
+        [(np.arange(passed), assessment.table), quasars],
         json.dumps(findings, default=lambda number: number.item()),
         {"constants": CONSTANTS.to_dict(), "skipped": assessment.skipped},
     )
@@ -186,30 +188,34 @@ def catalogue_of(workspace: Workspace, settings: Settings) -> pd.DataFrame | Non
     return _catalogue(workspace.path, settings.redshifts)
 
 
-def _quasar_columns(spectra: Spectra, workspace: Workspace, model: str) -> pd.DataFrame:
-    """What SpenderQ gives, indexed by the quasars' positions in the batch."""
-    positions = np.flatnonzero(is_forest_quasar(spectra.targets) & on_good_fiber(spectra.targets))
-    if not len(positions):
-        return pd.DataFrame()
+def _quasar_columns(spectra: Spectra, workspace: Workspace, model: str) -> Part:
+    rows = np.flatnonzero(is_forest_quasar(spectra.targets) & on_good_fiber(spectra.targets))
+    if not len(rows):
+        return rows, {}
     from fiberscope.quasars.continua import describe_quasars
 
-    quasars = spectra if len(positions) == len(spectra) else spectra.take(positions)
-    return describe_quasars(workspace, model, quasars).set_axis(positions)
+    return describe_quasars(workspace, model, spectra, rows)
 
 
-def to_table(targets: pd.DataFrame, *more: pd.DataFrame, **arrays: np.ndarray) -> pa.Table:
-    """As it is stored. The tables of `more` have some of the rows, and are indexed by position."""
-    columns = {name: pa.array(values) for name, values in arrays.items()}
-    for frame in (targets, *more):
+def to_table(targets: pd.DataFrame, *parts: Part, **arrays: np.ndarray) -> pa.Table:
+    """As it is stored: null in the rows that a part does not have."""
+    columns, every = {name: pa.array(arrays[name]) for name in arrays}, np.arange(len(targets))
+    for rows, part in ((every, targets), *parts):
         places = np.full(len(targets), -1)
-        places[frame.index.to_numpy(int)] = np.arange(len(frame))
-        whole, picks = (places == np.arange(len(places))).all(), pa.array(places, mask=places < 0)
-        for name, values in frame.items():
-            if kind := _TYPES.get(name):
-                nested = kind if pa.types.is_nested(kind) else None
-                column = pa.array(values.values, nested, from_pandas=True)
+        places[rows] = np.arange(len(rows))
+        whole, picks = (places == every).all(), pa.array(places, mask=places < 0)
+        for name, values in part.items():
+            if name in _TYPES:
+                column = _as_arrow(getattr(values, "values", values), _TYPES[name])
                 columns[name] = column if whole else column.take(picks)
     return conform(pa.table(columns), STORED_SCHEMA)
+
+
+def _as_arrow(values: Any, kind: pa.DataType) -> pa.Array:
+    if values.ndim == 2:
+        flat = pa.array(values.ravel(), from_pandas=True)
+        return pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
+    return pa.array(values, kind if pa.types.is_nested(kind) else None, from_pandas=True)
 
 
 def _refuse_loss(batch: Batch, problems: list[Problem], earlier: Record) -> None:

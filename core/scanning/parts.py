@@ -56,14 +56,17 @@ def _store_pool(
         problems=problems,
         account=report.account,
     )
-    rows, tables = spectra.targets, []
+    rows, parts = spectra.targets, []
     if scored:
         # Fibers of different tiles are no neighbours, and the list has a map of its own.
         apart = Spectra(spectra.arms, rows.assign(PETAL=None, FIBER=None))
         scores = score(apart, workspace, settings)
         report.account.update(dict.fromkeys(scores.not_run, len(jobs)))
-        tables = [each.drop(columns=_OF_A_BATCH, errors="ignore") for each in scores.tables]
-    table = to_table(rows, *tables, INDEX=rows.groupby(KEY[:2]).cumcount().to_numpy())
+        parts = [
+            (at, {name: part[name] for name in part if name not in _OF_A_BATCH})
+            for at, part in scores.parts
+        ]
+    table = to_table(rows, *parts, INDEX=rows.groupby(KEY[:2]).cumcount().to_numpy())
     places = rows.groupby(KEY[:2]).indices
     for job, stamps in zip(jobs, inputs, strict=True):
         if job.batch[:2] in places:

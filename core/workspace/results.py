@@ -93,8 +93,9 @@ def write_result(path: Path, table: pa.Table, record: Record) -> None:
     table = table.replace_schema_metadata({"fiberscope": about})
     # For numbers, a dictionary takes half as long again to write, and more room.
     text = [column.name for column in table.schema if column.type == pa.string()]
+    packing = "zstd" if len(table) > 30 else "none"  # a few rows would hardly shrink
     with atomic(path) as partial:
-        pq.write_table(table, partial, compression="zstd", use_dictionary=text)
+        pq.write_table(table, partial, compression=packing, use_dictionary=text)
 
 
 def read_record(path: Path) -> Record:
