@@ -6,9 +6,13 @@
     fiberscope.send(action, { ...rest, ...values });
   };
 
-  document.addEventListener("click", ({ target }) => {
+  const GLANCE = 300; // ms: in less, the second click of two cannot be about the next spectrum
+  let clicked = -Infinity;
+  document.addEventListener("click", ({ target, detail, timeStamp }) => {
     const button = target.closest("button[data-action]");
     if (!button) return;
+    if (detail > 1 && timeStamp - clicked < GLANCE && button.matches(".verdict")) return;
+    clicked = timeStamp;
     run(button);
     if (button.role === "menuitem") button.closest("[popover]").hidePopover();
   });

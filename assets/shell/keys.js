@@ -48,6 +48,10 @@
     // AltGr, which some layouts need for brackets, is reported as Ctrl with Alt.
     const modified = event.ctrlKey || event.metaKey || event.altKey;
     if (!event.key || (modified && !event.getModifierState("AltGraph"))) return;
+    // A held Enter would press the focused button again and again.
+    if (event.repeat && event.key === "Enter" && focused.matches("button:not([data-repeats])")) {
+      return event.preventDefault();
+    }
     // Space and the arrows belong to a control that the keyboard has reached.
     const reached = focused.matches(PRESSED) && focused.matches(":focus-visible");
     if (reached && (event.key === " " || (event.key.startsWith("Arrow") && focused.matches("input")))) return;

@@ -53,7 +53,7 @@ def _spectrum(navigator: Navigator, state: State, limits: str) -> Any:
     z = spectrum.redshift(state.options.get("z", ""))
     drawn = picture_shown(navigator, state, spectrum, LIGHT)
     marks = marks_shown(state, spectrum, LIGHT)
-    title = spectra.title_of(spectrum) + f", drawn at z = {z:.4f}" * bool(state["z"])
+    title = spectra.title_of(spectrum) + f", drawn at z = {z:z.4f}" * bool(state["z"])
     window = [float(limit) for limit in limits.split(",")]
     stretch = stretch_shown(state, spectrum)
     return partial(spectra.draw_spectrum, drawn, marks, LIGHT, stretch, title, window)

@@ -10,7 +10,7 @@ from fiberscope.dashboard.inspect.navigator import Navigator, from_token
 from fiberscope.dashboard.inspect.state import Labels, State
 from fiberscope.errors import InputError
 from fiberscope.labels.database import StoreError
-from fiberscope.labels.label import BLANK, Entry, Label
+from fiberscope.labels.label import BLANK, Entry, Label, Many
 from fiberscope.spectra import Observation
 
 
@@ -116,9 +116,13 @@ class Labelling:
         if (undone := self._store.undo(**self._whose)) is None:
             return state.but(status="Nothing to undo")
         state = state.but(labels=self.read(), outage="")
-        if not isinstance(undone, Entry):
-            return state.but(status=f"Undid {undone.change}")
-        state = state.but(status=self._describe("Undid", undone))
+        if isinstance(undone, Entry):
+            state = state.but(status=self._describe("Undid", undone))
+        else:
+            state = state.but(status=f"Undid {undone.change}")
+            if not isinstance(undone, Many):
+                return state
+            undone = min(undone.entries, key=lambda entry: entry.id)
         try:
             return self._navigator.show(state, undone.observation)
         except InputError:  # it has since left this queue

@@ -132,8 +132,8 @@ class Overview:
 
     def _charts(self) -> Iterator[Card]:
         for chart in charts_of(self.survey).values():
-            if self.blinding and "FIBER" in chart.picks:
-                continue  # with few tiles, a fiber is one spectrum
+            if self.blinding and {"FIBER", "PETAL"} & set(chart.picks):
+                continue  # with few tiles, a bad fiber or petal tells of each of its spectra
             if chart.table == "tiles" and len(self.survey.tiles) == 1:
                 continue  # one point, or one bar
             yield Card(

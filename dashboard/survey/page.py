@@ -19,6 +19,7 @@ from fiberscope.dashboard.survey.overview import SELECTION_NAMES, Card, Overview
 from fiberscope.dashboard.survey.saver import FigureSaver
 from fiberscope.dashboard.survey.shared_plot import SharedPlot, plot_json
 from fiberscope.errors import InputError
+from fiberscope.io.nights import parse_night
 from fiberscope.survey.comparison import comparison_path
 from fiberscope.survey.rates import Survey
 
@@ -153,12 +154,10 @@ def _survey(
     folder: Path, scans: int, production: str, night: str, everything: str, selection: str
 ) -> Survey:
     """Shared by all visitors, so that its tables are worked out once."""
-    if night and not night.isdecimal():
-        raise InputError(f"Write the night as YYYYMMDD, not {night[:40]!r}")
     return Survey(
         folder,
         selection,
-        night=int(night[:18]) if night else None,
+        night=parse_night(night) if night else None,
         production=production or None,
         everything=everything == "1",
     )

@@ -25,7 +25,9 @@ state.views = draw().catch((error) => (place.isConnected && console.error(error)
 """
 _REMOVE = """
 state.views?.then((views) => views.forEach((view) => {
-  Bokeh.documents.splice(Bokeh.documents.indexOf(view.model.document), 1)
+  const at = Bokeh.documents.indexOf(view.model.document)
+  if (at < 0) return // Panel can remove a card twice
+  Bokeh.documents.splice(at, 1)
   Bokeh.index.delete(view)
   view.remove()
 }))

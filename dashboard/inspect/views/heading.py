@@ -94,7 +94,7 @@ class Heading(View):
         return self.fill(
             _TEMPLATE,
             spectrum=spectrum,
-            fit=_join(_each(spectrum, SPECTYPE="{}", SUBTYPE="{}", Z="z = {:.4f}"), " ")
+            fit=_join(_each(spectrum, SPECTYPE="{}", SUBTYPE="{}", Z="z = {:z.4f}"), " ")
             or "No redshift",
             warnings=_warnings(spectrum),
             place=_place(spectrum),

@@ -25,7 +25,7 @@ _TEMPLATE = """
   autocomplete="off" {% if name %}data-spectrum="{{ name }}"{% endif %}
   data-inspector="{{ inspector }}">
 <fieldset {{ "disabled" if not name }}>
-  <div class="bar verdicts {{ 'many' if scheme.buttons | length > 3 }}" data-keys="Label"
+  <div class="bar verdicts {{ 'other' if not usual }}" data-keys="Label"
     data-first>
     {% for each in scheme.buttons %}
     <button type="button" class="verdict" style="--verdict: {{ each.css }}" data-action="label"
@@ -36,8 +36,6 @@ _TEMPLATE = """
       {{- each.meaning if each.name == each.key and each.meaning else each.name }}</button>
     {% endfor %}
   </div>
-  <textarea name="comment" data-key="c" aria-label="Comment" placeholder="Comment" rows="1"
-    maxlength="{{ longest }}">{{ label.comment }}</textarea>
   <div class="notes">
     <span class="tags">
       {% for tag, key in tags.items() %}
@@ -55,10 +53,13 @@ _TEMPLATE = """
       {% for tag in known %}<option>{{ tag }}</option>{% endfor %}
     </datalist>
   </div>
+  {# Tab leads from each text to another field, as letters on a button would be verdicts. #}
+  <textarea name="comment" data-key="c" aria-label="Comment" placeholder="Comment" rows="1"
+    maxlength="{{ longest }}">{{ label.comment }}</textarea>
   <div class="bar corrections">
     <input name="z" data-key="v" aria-label="Corrected redshift" placeholder="Correct z"
       inputmode="decimal" value="{{ '' if label.z is none else label.z }}">
-    <button type="button" class="quiet icon" data-copy="trial-z" data-key="Z"
+    <button type="button" class="quiet icon" data-copy="trial-z" data-key="Z" tabindex="-1"
       aria-label="Use the trial redshift" title="Take the trial redshift as correct">↧</button>
     <select name="spectype" data-key="y" aria-label="Corrected class">
       <option value="">Correct class</option>

@@ -37,6 +37,7 @@ class MapView(View):
         ranges = {name: Range1d(syncable=False) for name in ("x_range", "y_range")}
         self._plot = plot = theme.figure(**ranges, min_border=4, lod_threshold=None)
         plot.grid.visible = plot.axis.visible = False
+        plot.xaxis[0].ticker.desired_num_ticks = 3  # a small patch of sky has long numbers
         self._image = source("image", "x", "y", "dw", "dh")
         self._palette = LinearColorMapper(palette=[theme.faint], low=0, high=256)
         plot.image("image", "x", "y", "dw", "dh", source=self._image, color_mapper=self._palette)

@@ -38,7 +38,7 @@ _TEMPLATE = """
   <button hidden data-action="smooth" data-by="-1" data-key="[" title="Smooth less"></button>
   <button hidden data-action="smooth" data-by="1" data-key="]" title="Smooth more"></button>
   <label>z <input id="trial-z" name="z" data-action="set" data-key="z" inputmode="decimal"
-    aria-label="Trial redshift" autocomplete="off" value="{{ '%.4f' % z }}"></label>
+    aria-label="Trial redshift" autocomplete="off" value="{{ '{:z.4f}'.format(z) }}"></label>
   {% if suggested %}
   <button class="link" data-action="set" data-z="{{ '%.4f' % suggested }}" data-key="!"
     title="Try the redshift at which the quasar model fits">Try {{ "%.3f" % suggested }}</button>
@@ -89,7 +89,7 @@ class SpectrumControls(View):
     def on_nudge(self, state: State, by: str) -> State:
         """Move the trial redshift by a step in ln(1 + z), which looks the same at any z."""
         z = self._redshift(state)
-        return self.navigator.change(state, z=f"{max(z + float(by) * (1 + z), -0.1):.4f}")
+        return self.navigator.change(state, z=f"{max(z + float(by) * (1 + z), -0.1):z.4f}")
 
     def on_next_fit(self, state: State) -> State:
         """Make the next of redrock's fits the trial redshift; after the last, the best again."""

@@ -63,7 +63,9 @@ def test_the_gallery_labels_all_but_the_exceptions_and_is_undone_as_one(screen, 
     expected = dict.fromkeys(set(shown) - {shown[3], shown[7]}, "Average") | {done: "Anomaly"}
     assert {key: label.verdict for key, label in screen.labels(store).items()} == expected
     assert "49–96" in screen.read("#gallery-window strong")
-    screen.press("u", "Escape")
+    screen.press("u")
+    assert "1–48" in screen.read("#gallery-window strong")
+    screen.press("Escape")
     assert set(screen.labels(store)) == {done}
     screen.press("s")
     assert len(screen.labels(store)) == 2

@@ -70,7 +70,7 @@ def test_enter_and_space_repeat_no_click_and_a_number_is_typed_afresh(either, se
     assert (screen.targetid, screen.labels(store)) == (second, noted)
 
     # A button reached by Tab keeps the focus, until another key shows that it was left.
-    screen.press("c", "Shift+Tab", "Enter")
+    screen.press("t", *["Shift+Tab"] * (len(screen.read(".tags").split("\n")) + 1), "Enter")
     third = screen.targetid
     screen.press("l", "Enter")
     assert screen.labels(store)[second].verdict == "Unsure"
@@ -117,3 +117,21 @@ def test_notes_go_with_their_spectrum_and_undo_says_what_it_takes_back(either, s
     screen.press("Escape", "a", "j")
     assert "z must be a number" in screen.text("Notes")
     assert (screen.targetid, screen.labels(store)) == (second, {first: full})
+
+
+def test_a_held_enter_a_double_click_and_a_tab_give_no_unmeant_verdict(screen, served, store):
+    page = screen.open(served.link("inspect", tile=1000, show="all")).page
+    page.locator("[data-verdict=Average]").focus()
+    for _ in range(4):
+        page.keyboard.down("Enter")  # again without a release is a repeat
+        screen.settle()
+    page.keyboard.up("Enter")
+    screen.await_twin()
+    page.locator("[data-verdict=Anomaly]").dblclick(delay=60)
+    screen.settle().press("t")
+    for _ in range(3):
+        page.keyboard.press("Tab")
+        page.keyboard.type("sad")
+    screen.settle()
+    verdicts = [label.verdict for label in screen.labels(store).values() if label.verdict]
+    assert verdicts == ["Average", "Anomaly"]

@@ -30,6 +30,16 @@ def test_the_spectrum_gets_the_room_and_nothing_is_cut(screen, served, name):
         assert resize(screen, *size).flaws() == []
 
 
+def test_many_classes_leave_room_for_the_comment(screen, served):
+    screen.page.set_viewport_size({"width": 1366, "height": 650})
+    screen.open(served.link("inspect", scheme="redshift")).press("3")
+    assert plot_height(screen) >= 340
+    for width in (1024, 1366):
+        assert resize(screen, width, 650).flaws() == []
+        *_, wide, high = screen.box("[name=comment]")
+        assert wide >= 220 and high <= 30
+
+
 def test_tips_show_once_panels_fold_and_space_gives_the_whole_window(screen, served, store):
     screen.page.set_viewport_size({"width": 1366, "height": 650})
     page = screen.open(served.link("inspect")).page

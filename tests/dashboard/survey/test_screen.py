@@ -17,6 +17,7 @@ from fiberscope.dashboard.report import write_report
 from fiberscope.dashboard.runtime.session import Session
 from fiberscope.dashboard.runtime.theme import LIGHT
 from fiberscope.dashboard.survey.overview import Overview
+from fiberscope.qa.faults.findings import Finding
 from tests.forked import serving
 from tests.samples import quick_workspace, store_rows, write_tile
 from tests.serving import PATIENCE
@@ -156,7 +157,9 @@ def clicks_open_what_was_counted_beside_another_instrument(workspace, page, serv
 
 def test_a_blind_inspector_sees_nothing_of_single_spectra_and_purity_waits(workspace):
     rows = workspace.table(workspace.batches(tile=1001))
-    store_rows(workspace, "1001-thru20220102", rows.assign(SCORE=10 * rows["SCORE"]))
+    finding = Finding("arm_step", 0, 0, 9, 10, 7400, 7700, "A step.")._asdict()
+    rows["SCORE"] *= 10
+    store_rows(workspace, "1001-thru20220102", rows, findings=[finding])
     store = LabelStore(workspace)
     sample = samples.random_sample(workspace, 80, samples.Population("all"))
     campaigns.create_campaign(store, "c", sample, lead="lea", inspectors=["ana"], hide_score=True)
@@ -170,9 +173,9 @@ def test_a_blind_inspector_sees_nothing_of_single_spectra_and_purity_waits(works
 
     lead, inspector, report = seen_by("lea"), seen_by("ana"), seen_by(None)
     target = str(workspace.table(workspace.batches(night=20220103))["TARGETID"].iloc[0])
-    for text in (target, "By fiber", "from the campaign c"):
+    for text in (target, "By fiber", "By petal", "Faults shared", "from the campaign c"):
         assert (text in lead, text in inspector) == (True, False)
-    assert "from the campaign c" not in report
+    assert "from the campaign c" not in report and "Left out for now" in inspector
 
     campaigns.unblind(store, "c", lead="lea")
     *_, found, _, purity, rate = Overview(Survey(workspace)).cards

@@ -126,7 +126,7 @@ def _result(evidence: Evidence, kind: str, peaks: Peaks) -> CheckResult:
         known = evidence.kind[row] >= 0
         reason = _REASONS[kind].format(
             wave=waves[best],
-            redshift=f"z = {evidence.z[row]:.3f}, nor at another" if known else "any redshift",
+            redshift=f"z = {evidence.z[row]:z.3f}, nor at another" if known else "any redshift",
             how="far below zero" if heights[best] < 0 else "sharper than the spectrograph allows",
         )
         if len(clear) > 1:

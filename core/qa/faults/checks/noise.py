@@ -46,7 +46,7 @@ def check(evidence: Evidence) -> Iterator[CheckResult]:
     # A cool star's countless lines scatter its pixels too, but as they do another star's.
     worth = CONSTANTS.worth_a_look
     stars = np.flatnonzero((evidence.kind == STAR) & (noisy.max(axis=1) > worth))
-    for row, others in zip(stars, peers.of(stars), strict=True):
+    for row, others in zip(stars.tolist(), peers.of(stars), strict=True):
         significance, seen = noisy[row], set()
         while significance[test := significance.argmax()] > worth and test not in seen:
             seen.add(test)
