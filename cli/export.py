@@ -7,7 +7,6 @@ from typer import Argument, Option
 
 from fiberscope.cli.common import DEFAULT_WORKSPACE, WorkspaceOption, console, counted
 from fiberscope.cli.labels import SchemeOption, open_store, other_schemes
-from fiberscope.errors import InputError
 from fiberscope.exports import kinds
 
 Night = Annotated[
@@ -25,10 +24,9 @@ WhereOption = Annotated[
 
 
 def _night(text: str) -> int:
-    digits = text.replace("-", "").replace("/", "")
-    if not (len(digits) == 8 and digits.isdecimal() and text[:4].isdecimal()):
-        raise InputError(f"Write the night year first, as in 20220131, not {text!r}")
-    return int(digits)
+    from fiberscope.io.nights import parse_night
+
+    return parse_night(text)
 
 
 def export(

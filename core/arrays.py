@@ -1,5 +1,6 @@
 """Making any arrays of wavelength, flux and weight fit for an `Arm`."""
 
+import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from fiberscope.errors import InputError
 
 MIN_PIXELS, MAX_PIXELS = 10, 1_000_000
 _NOISE_WINDOW = 151  # pixels
+_CALIBRATED = re.compile(r"erg|jy|jansky|mag\b|\bW\b", re.IGNORECASE)
 
 
 class Pixels(NamedTuple):
@@ -68,7 +70,7 @@ def clean(
     wave = units.air_to_vacuum(wave[order]) if air else wave[order]
     flux, ivar = flux[:, order], np.broadcast_to(ivar, flux.shape)[:, order]
 
-    scale = _scale(flux_unit, wave, flux)
+    scale = _scale(flux_unit, wave, flux, source)
     flux, ivar = (flux * scale).astype("f4"), (ivar / scale**2).astype("f4")
     estimated = ~((ivar > 0) & np.isfinite(ivar)).any(axis=1)
     for row in np.flatnonzero(estimated):
@@ -107,11 +109,12 @@ def _numbers(array: Any, name: str, source: object) -> np.ndarray:
     return np.where(mask, np.nan, values) if isinstance(mask, np.ndarray) else values
 
 
-def _scale(unit: str, wave: np.ndarray, flux: np.ndarray) -> Any:
+def _scale(unit: str, wave: np.ndarray, flux: np.ndarray, source: object) -> Any:
     """What turns the flux into ours. Counts, and flux that was normalised, stay as they are."""
-    if unit:
-        with suppress(InputError):
-            scale = units.flux_scale(unit, wave, "")
+    # A unit of energy that cannot be read is an error, and any other is no calibration.
+    with suppress(*[InputError] * (not _CALIBRATED.search(unit))):
+        if unit:
+            scale = units.flux_scale(unit, wave, source)
             return 1.0 if scale is None else scale
     sizes = np.abs(flux[np.isfinite(flux) & (flux != 0)])
     return 1e17 if len(sizes) and np.median(sizes) < 1e-8 else 1.0  # so small is cgs

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -32,6 +33,14 @@ def flux_scale(unit: str, wave: np.ndarray, source: object) -> np.ndarray | None
     return None if np.allclose(scale, 1, rtol=1e-9) else scale
 
 
+def noise_scale(unit: str, flux_unit: str, power: int) -> float:
+    """What turns noise in `unit` into a `power` of the flux's unit; 1 if it is no such unit."""
+    with suppress(ValueError, TypeError):
+        if unit and flux_unit and unit != flux_unit:
+            return _parsed(unit).to(_parsed(flux_unit) ** power)
+    return 1.0
+
+
 def angstroms(wave: np.ndarray, unit: str, source: object) -> np.ndarray:
     """From wavelengths, frequencies or energies."""
     return wave if unit in ("", "Angstrom") else _convert(wave, unit, "Angstrom", source)
@@ -51,6 +60,8 @@ def _convert(values: np.ndarray, unit: str, ours: str, source: object, wave: Any
 
     known = units.spectral() if wave is None else units.spectral_density(wave * units.AA)
     try:
+        if isinstance(_parsed(unit), units.FunctionUnitBase):
+            raise ValueError("magnitudes are no multiple of a flux")
         return _parsed(unit).to(_parsed(ours), values, known)
     except ValueError as error:
         raise InputError(
@@ -62,7 +73,8 @@ def _convert(values: np.ndarray, unit: str, ours: str, source: object, wave: Any
 def _parsed(unit: str) -> Any:
     from astropy import units
 
-    spelled = unit.translate(str.maketrans("²³", "23"))
+    spelled = unit.translate(str.maketrans("⁻−⁰¹²³⁴⁵⁶⁷⁸⁹·", "--0123456789 "))
+    spelled = re.sub(r"[\s,]*[x×*] ?(?=1[0e])", " ", spelled).strip()
     for pattern, name in _SPELLINGS.items():
         spelled = re.sub(rf"(?i)(?<![^\W\d])({pattern})(?![^\W\d])", name, spelled)
     with warnings.catch_warnings(action="ignore", category=units.UnitsWarning):

@@ -11,6 +11,7 @@ _LINES = {
         "earlier_nights": "as an earlier night of its tile",
         "other_groups": "as a folder of the production other than tiles/cumulative",
         "uncoadded": "as a spectra file beside its coadd",
+        "copies": "as a copy of a file beside it",
         "not_spectra": "as a file that holds no spectra",
     },
     "Spectra": {"read": "read", "kept": "kept"},

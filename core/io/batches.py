@@ -1,11 +1,12 @@
 """Finding the batches under the paths that a user names."""
 
 import csv
+import filecmp
 import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -71,7 +72,7 @@ class Batch(NamedTuple):
     """The files that get one embedding.
 
     Attributes:
-        first_names: Of each loose file that was renamed, its name now and when first scanned.
+        first_names: Of each file that was renamed, its name now and when first scanned.
     """
 
     production: str
@@ -170,8 +171,11 @@ def search(
                 found.passed_over["not_spectra"] += 1
 
     batches: dict[tuple[str, str], Batch] = {}
-    for (folder, name), members in groups.items():
-        if names is not None and name not in names:
+    copies = set() if every else _copies([file for group in groups.values() for file in group])
+    found.passed_over["copies"] += len(copies)
+    for (folder, name), group in groups.items():
+        members = [file for file in group if file not in copies]
+        if not members or (names is not None and name not in names):
             continue
         if isinstance(production := _production(members), list):
             found.unreadable[Batch("", name, tuple(members))] = production
@@ -187,6 +191,27 @@ def search(
             batches[production, name] = Batch(production, name, tuple(ordered))
     found.batches = list(batches.values())
     return found
+
+
+def is_renamed(path: Path) -> bool:
+    """Whether it is a survey's file, under another name than the survey gave it."""
+    return (name := reader_of(path).NAME) is not None and not name.fullmatch(fits.stem(path))
+
+
+def _copies(files: list[Path]) -> set[Path]:
+    """The renamed ones that have the bytes of another in their folder, which is kept."""
+    renamed = set(filter(is_renamed, files))
+    folders, copies = {file.parent for file in renamed}, set()
+    kept: dict[tuple[Path, int], list[Path]] = defaultdict(list)
+    beside = (file for file in files if file.parent in folders)
+    for file in sorted(beside, key=lambda file: (file in renamed, len(file.name), file)):
+        with suppress(OSError):  # reading it will give the cause
+            alike = kept[file.parent, file.stat().st_size]
+            if file in renamed and any(filecmp.cmp(file, other, shallow=False) for other in alike):
+                copies.add(file)
+            else:
+                alike.append(file)
+    return copies
 
 
 def files_under(paths: list[Path], numbers: Set[int] | None = None) -> Iterator[Path]:

@@ -1,5 +1,6 @@
 """What any FITS header, or a table's metadata, may say of a spectrum."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,12 @@ _FACTS = {
     "RA": ("PLUG_RA", "RAOBJ", "RA"),
     "DEC": ("PLUG_DEC", "DECOBJ", "DEC"),
 }
+_AIR = r"(?<![a-z])air(?![a-z]|[ _-]?(mass|temp|press|glow))"
+_MEDIUM = re.compile(
+    rf"(?P<before>\b(not|from)( in)? )?((?P<air>{_AIR})|(?<![a-z])vac(uum)?(?![a-z]))"
+    r"(?P<after> *[=:] *(f|false|no|0)\b)?",
+    re.IGNORECASE,
+)
 
 
 def facts_of(header: Mapping[str, Any]) -> dict[str, Any]:
@@ -28,3 +35,12 @@ def in_air(header: Mapping[str, Any]) -> bool:
         or str(header.get("AIRORVAC")).lower().startswith("air")
         or str(header.get("CTYPE1")).startswith("AWAV")
     )
+
+
+def says_air(text: str) -> bool:
+    """Whether free text has the wavelengths in air. Its last word on that counts."""
+    said = [
+        bool(found["air"]) != any(found.group("before", "after"))
+        for found in _MEDIUM.finditer(text)
+    ]
+    return said[-1:] == [True]

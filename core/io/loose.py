@@ -115,8 +115,14 @@ def _read_image(images: list[Any], path: Path) -> list[spectrum_tables.Spectrum]
     if not images or images[0].data.size != images[0].data.shape[-1]:
         return None
     header, flux = dict(images[0].header), images[0].data.ravel().astype("f8")
-    step, kind = header.get("CD1_1", header.get("CDELT1")), str(header.get("CTYPE1", "")).upper()
-    if not step or "CRVAL1" not in header or "-" in kind or kind.startswith("MULTISP"):
+    step = header.get("CD1_1", header.get("CDELT1", 1) * header.get("PC1_1", 1))
+    kind, stepped = str(header.get("CTYPE1", "")).upper(), {"CD1_1", "CDELT1", "PC1_1"} & {*header}
+    if (
+        not (step and stepped)
+        or "CRVAL1" not in header
+        or "-" in kind
+        or kind.startswith("MULTISP")
+    ):
         return None
     wave = header["CRVAL1"] + step * (np.arange(len(flux)) + 1 - header.get("CRPIX1", 1))
     if header.get("DC-FLAG") == 1 or "LOG" in kind:

@@ -4,8 +4,11 @@ import re
 from collections.abc import Iterable, Mapping, Set
 from itertools import pairwise
 from pathlib import PurePath
+from typing import Any
 
 import pandas as pd
+
+from fiberscope.errors import InputError
 
 _BATCH = (
     r"^(?P<UNCOADDED>spectra-)?(?:(?P<TILE>\d+)-"
@@ -52,3 +55,11 @@ def latest_complete(petals: Mapping[int, Set[int]]) -> int:
     nights = sorted(petals)
     complete = (night for before, night in pairwise(nights) if petals[night] >= petals[before])
     return max(complete, default=nights[0])
+
+
+def parse_night(night: Any) -> int:
+    """YYYYMMDD, from that number, a date, or text with the year first."""
+    found = re.fullmatch(r"(\d{4})(?:(\d\d)(\d\d)|[-/.](\d\d?)[-/.](\d\d?))", str(night).strip())
+    if not found:
+        raise InputError(f"Write the night year first, as in 20220131, not {str(night)[:40]!r}")
+    return int("".join(part.zfill(2) for part in found.groups() if part))

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fiberscope import units
 from fiberscope.arrays import MIN_PIXELS, Pixels, clean
 from fiberscope.errors import InputError
 from fiberscope.io import tables
-from fiberscope.io.headers import facts_of, in_air
+from fiberscope.io.headers import facts_of, in_air, says_air
 
 # Each role's names, the best first. A name may go on with its unit, or with "air" or "vac".
 _ROLES = {
@@ -32,7 +33,7 @@ _ROLES = {
 _WORDS = r"(?: (?:air|vac|vacuum|obs|observed))*"
 _UNIT = r"(?: (?P<bare>nm|um|microns?|aa?|å|ang|angstroms?|cgs|[mun]?jy)| ?[(\[](?P<unit>.*)[)\]])?"
 _BARE = {"cgs": "erg/s/cm2/A"} | {f"{p}jy": f"{p}Jy" for p in ("", "m", "u", "n")}
-_AIR = re.compile(r"(?<![a-z])air(?![a-z]| ?(mass|temp))", re.IGNORECASE)
+_POWERS = {"ivar": -2, "error": 1, "variance": 2}  # of the flux's unit
 _START = 1 << 16  # bytes in which a text table's header must lie
 
 Spectrum = tuple[Pixels, dict[str, Any]]
@@ -83,8 +84,7 @@ def _bare_numbers(lines: list[str]) -> np.ndarray:
 
 def read_text(path: Path) -> list[Spectrum]:
     found, text = text_roles(path), path.read_text("utf-8-sig", "replace")
-    comments = " ".join(re.findall(r"(?m)^#.*", text[:_START]))
-    air = bool(_AIR.search(comments)) and "vac" not in comments.lower()
+    air = says_air(" ".join(re.findall(r"(?m)^#.*", text[:_START])))
     if found is None:
         raise InputError(f"{path}: not a FITS file, nor a table with wavelength and flux")
     if not found:
@@ -171,22 +171,34 @@ def _spectra(
     # Some files mark the good pixels instead, and a mask of most pixels would leave nothing.
     if "mask" in columns and (masked := np.nan_to_num(columns["mask"]) != 0).mean() < 0.5:
         flux = np.where(masked, np.nan, flux)
-    air = air or bool(_AIR.search(found["wave"].name)) or found["wave"].name.upper() == "AWAV"
-    kind = next((role for role in ("ivar", "error", "variance") if role in columns), None)
-    ivar = None if kind is None else as_ivar(columns[kind], kind)
+    air = air or says_air(found["wave"].name) or found["wave"].name.upper() == "AWAV"
+    ivar = None
+    if kind := next((role for role in _POWERS if role in columns), None):
+        scale = units.noise_scale(found[kind].unit, flux_unit, _POWERS[kind])
+        ivar = as_ivar(scale * np.asarray(columns[kind], "f8"), kind)
+    if re.match(r"(?i)[# ]*f[ _]?nu", found["flux"].name):
+        flux_unit = _per_frequency(flux_unit, flux, path)
     pixels = clean(wave, flux, ivar, wave_unit=wave_unit, flux_unit=flux_unit, air=air, source=path)
     own = {role: np.ravel(values)[0] for role, values in columns.items() if role.isupper()}
     return [(pixels, facts | own)]
 
 
+def _per_frequency(unit: str, flux: np.ndarray, path: Path) -> str:
+    """The unit of a column named f_ν. With none, only cgs can be told by the numbers' size."""
+    if unit not in ("", _BARE["cgs"]):
+        return unit
+    if not unit and np.nanmedian(np.abs(flux)) > 1e-15:
+        raise InputError(f"{path}: state the unit of its f_ν, as in a column named fnu_mJy")
+    return "erg/s/cm2/Hz"
+
+
 def as_ivar(values: Any, kind: str) -> np.ndarray:
     """From an array of the role `kind`: ivar, error or variance."""
     values = np.asarray(values, "f8")
-    power = {"ivar": 1.0, "error": -2.0, "variance": -1.0}[kind]
-    return np.power(values, power, out=np.zeros(values.shape), where=values > 0)
+    return np.power(values, -2 / _POWERS[kind], out=np.zeros(values.shape), where=values > 0)
 
 
 def noise_role(name: str) -> str | None:
     """Whether `name` is that of an ivar, an error or a variance."""
     found = roles(["wave", "flux", name])
-    return next((role for role in ("ivar", "error", "variance") if role in found), None)
+    return next((role for role in _POWERS if role in found), None)

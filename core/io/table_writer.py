@@ -21,7 +21,7 @@ import pyarrow.parquet as pq
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike, atomic
 from fiberscope.io import fits
-from fiberscope.io.outputs import check_output
+from fiberscope.io.outputs import check_output, sha256_of
 from fiberscope.io.tables import FORMULA_START
 
 MAX_SHEET_ROWS = 1_048_575
@@ -71,7 +71,8 @@ def write_table(
         write(tables(), schema, draft, provenance)
     if suffix == ".csv":
         with atomic(f"{path}.json") as draft:
-            draft.write_text(json.dumps(provenance, indent=1, default=str))
+            about = provenance | {"sha256": sha256_of(path)}
+            draft.write_text(json.dumps(about, indent=1, default=str))
     return count
 
 
@@ -118,7 +119,8 @@ def _write_fits(
     try:
         _write_parquet(tables, schema, spool, {})
         rows = pq.ParquetFile(spool)
-        dtypes = {field.name: _fits_dtype(rows, field) for field in schema}
+        names = _fits_names(schema.names)
+        dtypes = {names[field.name]: _fits_dtype(rows, field) for field in schema}
         header: dict[str, Any] = {"ESCAPED": True} | {
             f"TNULL{number}": _FITS_NULL
             for number, field in enumerate(schema, 1)
@@ -131,8 +133,8 @@ def _write_fits(
                 hdus[-1].write_history(_ascii(f"{name}: {value}"))
             for chunk in rows.iter_batches():
                 array = np.empty(len(chunk), list(dtypes.items()))
-                for name in dtypes:
-                    array[name] = _fits_values(chunk[name])
+                for name in names:
+                    array[names[name]] = _fits_values(chunk[name])
                 hdus[-1].append(array)
     finally:
         spool.unlink(missing_ok=True)
@@ -141,6 +143,18 @@ def _write_fits(
 def _ascii(text: str) -> str:
     """FITS text is ASCII: anything else becomes a Python escape, which `read_table` undoes."""
     return text.encode("unicode_escape").decode()
+
+
+def _fits_names(names: list[str]) -> dict[str, str]:
+    """Each as it fits a header's card, and unlike the others in more than letter case."""
+    found: dict[str, str] = {}
+    for number, name in enumerate(names, 1):
+        short = name
+        while len(_ascii(short).replace("'", "''")) > 64:
+            short = short[:-1]
+        taken = (escaped := _ascii(short.strip())).upper() in map(str.upper, found.values())
+        found[name] = f"{escaped}_{number}" if taken else escaped
+    return found
 
 
 def _fits_values(column: pa.Array) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Reading the tables that users hand us, however they saved or typed them."""
 
+import codecs
 import csv
 import io
 import re
@@ -66,9 +67,10 @@ def read_table(
             table = _read_fits(path, needs, keep)
         elif path.suffix.lower() == ".parquet":
             names = [n for n in pq.read_schema(path).names if keep is None or n.upper() in keep]
-            table = to_frame(pq.read_table(path, columns=names)).rename(columns=str.upper)
-            table.attrs["headings"] = {name.upper(): name for name in names}
-            table.index += 1
+            table = index_as_column(to_frame(pq.read_pandas(path, names)))
+            headings = {name.upper(): name for name in table}
+            table = table.rename(columns=str.upper).set_axis(table.index + 1)
+            table.attrs["headings"] = headings
         elif path.suffix.lower() == ".xlsx":
             table = _read_sheet(path, needs)
         else:
@@ -85,6 +87,12 @@ def read_table(
         table[name] = table[name].fillna("")
     table.attrs["source"] = str(path)
     return table
+
+
+def index_as_column(table: pd.DataFrame) -> pd.DataFrame:
+    """With rows numbered from 0, and a named index, such as TARGETID, among the columns."""
+    named = [name for name in table.index.names if name and name not in table]
+    return table.reset_index(named).reset_index(drop=True)
 
 
 def _missing(names: Iterable[str], needs: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
@@ -108,6 +116,9 @@ def _read_fits(path: Path, needs: list[tuple[str, ...]], keep: list[str] | None)
     if header.get("ESCAPED"):
         for name in table.select_dtypes("str"):
             table[name] = table[name].str.encode("ascii").str.decode("unicode_escape").astype(str)
+        written = {name: codecs.decode(headings[name], "unicode_escape") for name in table}
+        table = table.rename(columns=lambda name: written[name].upper())
+        headings = {name.upper(): name for name in written.values()}
     table.attrs["headings"] = headings
     table.attrs["name"] = str(header.get("EXTNAME", "")).strip().upper()
     return table.set_axis(table.index + 1)
@@ -117,7 +128,9 @@ def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'") from error
+        raise InputError(
+            f"{path}: not UTF-8 text; save it as 'CSV UTF-8', or as .fits, .parquet or .xlsx"
+        ) from error
 
 
 def _read_text(path: Path, needs: list[tuple[str, ...]]) -> pd.DataFrame:
@@ -235,9 +248,9 @@ def _assemble(
         raise InputError(f"{path}: the column {min(twice)} appears twice")
     width, kept = len(names), {}
     for line, cells in rows[1:]:
+        if cells and cells[0].startswith(("#", "```")) and _is_comment(cells, width):
+            continue
         if len(cells) != width:
-            if cells and cells[0].startswith(("#", "```")):
-                continue
             if "".join(cells[width:]).strip():
                 raise InputError(
                     f"{path}, line {line}: {len(cells)} cells under {width} column names; "
@@ -259,6 +272,13 @@ def _assemble(
         if not _RULE.fullmatch(cell)
     }
     return table
+
+
+def _is_comment(cells: list[str], width: int) -> bool:
+    """Whether a line that begins with # is no row, whose first cell may be any text."""
+    if len(cells) == width:
+        return not any(character.isdigit() for cell in cells[1:] for character in cell)
+    return len(cells) > width or cells[0] == "#" or not any(map(_LONG_ID.fullmatch, cells[1:]))
 
 
 def _units_and_rule(first: dict[int, list[str]]) -> list[int]:

@@ -79,23 +79,28 @@ def read_targets(source: Any, name: str | None = None) -> TargetList:
     source = source.to_pandas() if hasattr(source, "colnames") else source
     if not isinstance(source, pd.DataFrame):
         source = pd.DataFrame({"TARGETID": exact_ids(source if np.iterable(source) else [source])})
+    source = tables.index_as_column(source)
     table = source.rename(columns=lambda heading: tables.column_name(str(heading)))
     if "TARGETID" in table:
         exact_ids(table["TARGETID"].dropna())
     table.attrs["headings"] = dict(zip(table, map(str, source), strict=True))
-    return _from_table(table.reset_index(drop=True), name or "targets")
+    return _from_table(table, name or "targets")
 
 
 def parse_targets(text: str, source: str = "The list") -> TargetList:
     """Bare TARGETIDs with anything between them, or a position on each line."""
     entries: list[tuple[int, dict[str, str]]] = []
     for number, line in enumerate(text.replace("−", "-").splitlines(), 1):
-        line = re.sub(r"(?i)^(#|```|sep=).*|\s#.*|[\[\]()]", "", line.strip()).strip(' \t,;"')
+        line = re.sub(r"(?i)^(#|```|sep=).*|\s#.*|np\.int64|[\[\]()]", "", line.strip()).strip(
+            ' \t,;"'
+        )
+        if not entries and re.match(r"[^\W\d]", line):  # a title, or a name for what follows it
+            line = "".join(re.findall(r"-?\d{12,}.*", line))
         if position := _POSITION.fullmatch(line):
             entries.append((number, position.groupdict()))
         elif re.fullmatch(r"-?\d{1,3}([, ]\d{3}){3,}", line):
             entries.append((number, {"TARGETID": line}))
-        elif entries or not re.match(r"[^\W\d]", line):  # what comes first may be a title
+        else:
             words = re.findall(r"[^\s,;|\"']+", line)
             entries += [(number, {"TARGETID": word}) for word in words]
     table = pd.DataFrame([entry for _, entry in entries], columns=["TARGETID", "RA", "DEC"])
@@ -178,6 +183,8 @@ def _typed(column: pd.Series) -> pd.Series:
     if column.dtype.kind == "f":
         return column
     text = as_text(column)
+    if text.notna().any() and text.dropna().str.lower().isin(["true", "false"]).all():
+        return (text.str.lower() == "true").astype("boolean").mask(text.isna())
     if text.notna().any() and not text.str.fullmatch(r"0\d+").any():  # 007 is a name
         if text.dropna().str.fullmatch(r"[-+]?\d{1,18}").all():
             whole = [None if pd.isna(cell) else int(cell) for cell in text]

@@ -67,6 +67,7 @@ def read_entries(
     def entry_of(
         verdict: str, tags: str, name: str, campaign: str, action: str, *notes: Any
     ) -> Entry | None:
+        verdict = "" if verdict == "NA" and verdict not in scheme.names else verdict  # R's blank
         if (label := scheme.checked(Label(verdict, (tags,), *notes))) == BLANK:
             return None
         return Entry(

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from fiberscope.errors import InputError
 from fiberscope.io import fits
 from fiberscope.io.batches import Batch
 from fiberscope.scanning.batch_scan import Job
-from fiberscope.scanning.renames import follow_renames
+from fiberscope.scanning.renames import follow_renames, refuse_renamed
 from fiberscope.scanning.report import ScanReport
 from fiberscope.scanning.settings import Options, Settings
 from fiberscope.workspace import Workspace
@@ -28,6 +29,11 @@ def plan(
     """
     fresh = options.settings(None)
     if not (path := workspace.result_path(*batch[:2])).exists():
+        try:
+            refuse_renamed(batch, workspace)
+        except InputError as error:
+            report.problems.append(str(error))
+            return None
         return Job(batch, fresh, force, listed, only_listed=bool(listed))
     record = workspace.record(*batch[:2])
     batch = follow_renames(_with_stored_files(batch, record, force), record, path, force)

@@ -1,20 +1,22 @@
-"""Following loose files that were renamed within their folder.
+"""Files that were renamed since they were scanned.
 
-A file with no TARGETID gets one from its name, and its labels go by that. So a file that holds
-what another name held when it was scanned is known by that name from then on.
+A loose file with no TARGETID gets one from its name, and its labels go by that. So a file that
+holds what another name held when it was scanned is known by that name from then on.
 """
 
 from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
 
-import numpy as np
 import pyarrow.parquet as pq
 
 from fiberscope.errors import InputError
-from fiberscope.io import loose
-from fiberscope.io.batches import Batch
+from fiberscope.io import desi
+from fiberscope.io.batches import Batch, is_renamed, reader_of
 from fiberscope.io.pixels import read_checked
+from fiberscope.io.targets import read_target_rows
+from fiberscope.spectra import KEY
+from fiberscope.workspace import Workspace
 from fiberscope.workspace.results import Record, identify
 
 Mark = tuple[int, int]  # a spectrum's ROW and CHECKSUM
@@ -28,7 +30,7 @@ def follow_renames(batch: Batch, record: Record, result: Path, force: bool) -> B
         record, result: How it was scanned, and the file of its rows.
         force: Look inside even the files whose size and date are as recorded.
     """
-    if not batch.name.startswith(loose.BATCH_PREFIX):
+    if reader_of(batch.files[0]) is desi:  # see `refuse_renamed`
         return batch
     stamps, stored = identify(batch.files), [Path(file).name for file in record.files]
     same = {name for name in stamps if stamps[name] == record.inputs.get(name) and not force}
@@ -48,6 +50,26 @@ def follow_renames(batch: Batch, record: Record, result: Path, force: bool) -> B
         known[name] = next(each for each in names if each not in taken)
     renamed = tuple((name, first) for name, first in known.items() if name != first)
     return batch._replace(files=files, first_names=renamed)
+
+
+def refuse_renamed(batch: Batch, workspace: Workspace) -> None:
+    """A DESI file's name is its batch's, so under a new one its spectra would count twice."""
+    if reader_of(file := batch.files[0]) is not desi or not is_renamed(file):
+        return
+    try:
+        ids = read_target_rows([batch], None).rows["TARGETID"].to_numpy()
+    except InputError:  # the scan will say why
+        return
+    known = workspace.find(ids, [*KEY[:2], "FILE", "ROW", "CHECKSUM"])
+    for row in known.drop_duplicates([*KEY[:2], "FILE"]).itertuples():
+        record = workspace.record(row.PRODUCTION, row.BATCH)
+        earlier = Path(record.files[row.FILE])
+        same_size = record.inputs.get(earlier.name, [0])[0] == file.stat().st_size
+        if same_size and row.CHECKSUM and (row.ROW, row.CHECKSUM) in _marks(file):
+            raise InputError(
+                f"{file}: it was scanned as {earlier}, and would count twice. Give it that name "
+                "again, or scan it into another workspace"
+            )
 
 
 def _stored_marks(result: Path, names: list[str], same: set[str]) -> dict[str, Mark]:
@@ -78,8 +100,7 @@ def _former_names(files: Iterable[Path], stored: dict[str, Mark]) -> dict[str, s
 
 def _marks(file: Path) -> list[Mark]:
     try:
-        with loose.opened(file) as spectra:
-            rows = np.arange(len(spectra))
+        rows = read_target_rows([Batch("", "", (file,))], None).rows["ROW"].to_numpy()
         return list(enumerate(read_checked([file], 0 * rows, rows)[1].tolist()))
     except InputError:  # the scan will say why
         return []

@@ -10,12 +10,13 @@ from bisect import bisect_right
 from typing import Any, NamedTuple
 
 from fiberscope.errors import InputError
+from fiberscope.io.nights import parse_night
 
 MAX_LENGTH = 20_000  # characters: a thousand TARGETIDs
 
 _TOKEN = re.compile(
     r"""(?P<text>"[^"]*"|'[^']*'|“[^”]*”|‘[^’]*’)
-    |(?P<date>[0-9]{4}-[0-9]{2}-[0-9]{2}\b)
+    |(?P<date>20[0-9]{2}(?:[-/.][0-9]{1,2}){2}\b|[0-9]{1,2}[-/.][0-9]{1,2}[-/.]20[0-9]{2}\b)
     |(?P<bits>0[xX][0-9a-fA-F]{1,40}\b)
     |(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
     |(?P<name>@?(?:`[^`]+`|\w+))
@@ -107,10 +108,15 @@ class Tree:
             value = word[1:-1]
         elif kind == "name":
             value = _CONSTANTS.get(word.lower(), Name(word.replace("`", "")))
+        elif kind == "date":
+            try:
+                value = parse_night(word)
+            except InputError as error:
+                raise FilterError(str(error), self.text, *token.span()) from None
         elif kind == "number" and not word.isdecimal():
             value = float(word)
         else:
-            value = int(word.replace("-", "")[:50], 16 if kind == "bits" else 10)
+            value = int(word[:50], 16 if kind == "bits" else 10)
             if value >= 2**63 or len(word) > 50:
                 raise FilterError("This number has too many digits", self.text, *token.span())
         stand_in = f"_{len(self._leaves)}"

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fiberscope.columns import KEY_TYPES, STORED_SCHEMA, conform, to_frame
+from fiberscope.io.nights import parse_night
 from fiberscope.migrations.workspace import needs_upgrade
 from fiberscope.spectra import KEY, exact_ids
 from fiberscope.workspace.batch_list import BatchList
@@ -44,7 +45,8 @@ class StoredRows:
         self, *, tile: int | None = None, night: int | None = None, production: str | None = None
     ) -> pd.DataFrame:
         """A row for each scanned batch, with its counts; or for those of one tile, night, ..."""
-        batches = self._list.read()
+        batches, night = self._list.read(), night if night is None else parse_night(night)
+        tile = int(tile) if isinstance(tile, str) and tile.isdecimal() else tile
         for name, value in {"TILEID": tile, "NIGHT": night, "PRODUCTION": production}.items():
             if value is not None:
                 batches = batches[batches[name].eq(value).fillna(False)]

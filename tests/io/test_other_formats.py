@@ -47,7 +47,8 @@ def table(columns, **options):
 
 
 def image(*others, **cards):
-    header = fits.Header({"CRVAL1": 3.6001, "CRPIX1": 2, "CD1_1": 1e-4, "DC-FLAG": 1} | cards)
+    cards = {"CRVAL1": 3.6001, "CRPIX1": 2, "CD1_1": 1e-4, "DC-FLAG": 1} | cards
+    header = fits.Header({name: value for name, value in cards.items() if value is not None})
     return fits.HDUList([fits.PrimaryHDU(FLUX, header), *others]).writeto
 
 
@@ -80,6 +81,28 @@ SAVED = {
     "air.fits": table({"WAVE": AIR, "FLUX": FLUX, "ERR": ERROR}, meta={"VACUUM": False}),
     "one row.fits": table({"WAVE": [WAVE], "FLUX": [FLUX], "ERR_FLUX": [ERROR]}),
     "image.fit": image(fits.ImageHDU(ERROR, name="SIGMA")),
+    "pc.fits": image(fits.ImageHDU(ERROR, name="ERR"), CD1_1=None, CDELT1=0.5, PC1_1=2e-4),
+    "own error unit.csv": text(
+        {"wave": WAVE, "flux_mJy": FLUX * JANSKY * 1e3, "err_uJy": ERROR * JANSKY * 1e6}
+    ),
+    "own variance unit.ecsv": table(
+        {"wave": WAVE, "flux": FLUX * u.Unit(1e-17 * CGS), "var": (ERROR * 1e-17 * CGS) ** 2}
+    ),
+    **{
+        f"typed unit {number}.csv": text({"wave": WAVE, f"Flux ({unit})": FLUX / 10, "err": 0.05})
+        for number, unit in enumerate(["10⁻¹⁶ erg s⁻¹ cm⁻² Å⁻¹", "x10^-16 erg/s/cm2/A"])
+    },
+    "fnu.csv": text({"wave": WAVE, "fnu": FLUX * JANSKY / 1e23, "err": ERROR * JANSKY / 1e23}),
+    **{
+        f"comment {number}.csv": text({"wave": wave, "flux": FLUX, "err": ERROR}, f"# {words}\n")
+        for number, (wave, words) in enumerate(
+            [
+                *[(WAVE, w) for w in ("air_mass = 1.2", "Air pressure 780", "air to vacuum")],
+                *[(WAVE, w) for w in ("vacuum, converted from air", "AIR = F", "AIRORVAC = vac")],
+                *[(AIR, w) for w in ("in air, not vacuum", "VACUUM = F", "vacuum to air")],
+            ]
+        )
+    },
     "unnamed ivar.fits": image(fits.ImageHDU(ERROR**-2)),
 }
 
@@ -124,6 +147,31 @@ def test_counts_with_commas_are_not_guessed_at(tmp_path):
     text({"wave": WAVE, "flux": ["987", "1,012"] * 200})(tmp_path / "counts.csv")
     with pytest.raises(InputError, match="line 3: FLUX '1,012' could be either"):
         read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("flux [mag(AB)]", "cannot be turned"),
+        ("flux [erg per something]", "cannot be turned"),
+        ("fnu", "state the unit"),
+    ],
+)
+def test_a_flux_whose_unit_is_unclear_is_refused(tmp_path, name, cause):
+    text({"wave": WAVE, name: FLUX})(tmp_path / "one.csv")
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path)
+
+
+def test_an_image_that_specutils_wrote(tmp_path):
+    image(CRVAL1=4004, CD1_1=4, CTYPE1="WAVE", CUNIT1="Angstrom", BUNIT="Jy", **{"DC-FLAG": None})(
+        tmp_path / "first.fits"
+    )
+    spectrum = Spectrum.read(tmp_path / "first.fits", format="wcs1d-fits")
+    spectrum.write(tmp_path / "again.fits", format="wcs1d-fits")
+    np.testing.assert_allclose(
+        read(tmp_path / "again.fits").merged().wave, 4000 + 4 * np.arange(400)
+    )
 
 
 def test_a_renamed_coadd(tmp_path):

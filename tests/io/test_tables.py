@@ -139,3 +139,11 @@ def test_a_failed_write_keeps_the_old_file(tmp_path, suffix):
     with pytest.raises(OSError, match="disk full"):
         write_table(frames(), path, {})
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
+
+
+def test_any_column_name_goes_into_fits(tmp_path):
+    names = ["EW (Å)", "Hα", "it's a\\b", "x" * 80, "x" * 81, "note", "NOTE"]
+    write_table(pd.DataFrame([range(len(names))], columns=names), tmp_path / "t.fits", {})
+    assert list(Table.read(tmp_path / "t.fits")[0]) == list(range(len(names)))
+    table = read_table(tmp_path / "t.fits")
+    assert [table.attrs["headings"][name] for name in table][:3] == names[:3]

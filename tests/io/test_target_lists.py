@@ -26,6 +26,11 @@ def listed(tmp_path, text):
         f"['{A}', '{B}']",
         f"Odd ones\n\n{A:,}  # a bump\n# {A + 2}\n{B}\n",
         f"Target ID\n{A}\n{B}\n",
+        f"ids = [{A},\n {B}]",
+        f"From 20240301, tile 1000\ntargets: {A}, {B}",
+        f"array([{A},\n {B}])",
+        f"[np.int64({A}), np.int64({B})]",
+        f"note,TARGETID,more\n#1 worst,{A}\n# by ana, on, Monday\n# the rest\n#2,{B},\n",
         f"| TARGETID | note |\n|---|:--|\n| {A} | a |\n| {B} | b |\n",
         f"note;targetid\na;{A}\n;\nb;{B}\n",
     ],
@@ -97,12 +102,22 @@ def test_a_comma_is_known_by_its_column(tmp_path, cells, numbers):
     assert own["size"].tolist() == numbers
 
 
+def test_true_and_false_are_flags(tmp_path):
+    own = listed(tmp_path, f"TARGETID,odd\n{A},TRUE\n{B},False\n7,\n").columns
+    assert own["odd"].tolist() == [True, False, pd.NA]
+
+
 def test_tables_and_ids_from_python(tmp_path):
     table = Table({"targetid": [A, B], "Why": ["a", "b"]})
     table.write(tmp_path / "t.fits")
-    for source in (table, table.to_pandas(), tmp_path / "t.fits"):
+    (indexed := table.to_pandas().set_index("targetid")).to_parquet(tmp_path / "t.parquet")
+    for source in (table, table.to_pandas(), indexed, tmp_path / "t.fits", tmp_path / "t.parquet"):
         found = read_targets(source)
         assert (found.table["TARGETID"].tolist(), list(found.columns)) == ([A, B], ["Why"])
+    pd.DataFrame({"TARGETID": [A, 7, B], "x": 1}).set_index("TARGETID").to_parquet(
+        path := tmp_path / "i.parquet"
+    )
+    assert read_targets(path).table["TARGETID"].tolist() == [A, 7, B]
     for rounded in ([float(A)], pd.DataFrame({"TARGETID": [7.0]})):
         with pytest.raises(InputError, match="not an integer"):
             read_targets(rounded)

@@ -3,10 +3,12 @@
 import shutil
 
 import fitsio
+import openpyxl
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from fiberscope import InputError, Workspace, relocate, scan
+from fiberscope import InputError, Workspace, export_spectra, import_labels, relocate, scan
 from fiberscope.assets import BUNDLED_MODEL
 from fiberscope.cli import app
 from fiberscope.scanning import settings
@@ -154,3 +156,54 @@ def test_earlier_nights_move_too(data, workspace, tmp_path):
     scan(data, workspace)
     data.rename(tmp_path / "moved")
     assert relocate(tmp_path / "moved", workspace) == 2
+
+
+def test_a_renamed_or_copied_coadd_never_counts_twice(data, workspace):
+    first = next(data.rglob("coadd-0-*"))
+    shutil.copy(first, copy := first.with_name(f"{first.stem} (1).fits"))
+    assert scan(data, workspace).account["copies"] == 1 and len(workspace.table()) == 12
+    first.unlink()
+    for path in (data, copy):
+        assert f"{copy}: it was scanned as {first}" in " ".join(scan(path, workspace).problems)
+    assert len(workspace.table()) == 12
+    copy.rename(first)
+    assert not scan(data, workspace).problems
+
+
+def test_a_renamed_or_copied_sdss_file_is_one_spectrum(real_data, tmp_path):
+    (folder := tmp_path / "data").mkdir()
+    first = folder / (source := next(real_data.glob("sdss/spec-1372-*"))).name
+    for name in (first, folder / "favourite.fits"):
+        shutil.copy(source, name)
+    for _ in range(2):  # the second time, only the copy is left
+        assert not scan(folder, tmp_path / "w").problems
+        workspace = Workspace(tmp_path / "w")
+        assert len(workspace.load(workspace.table())) == 1
+        first.unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["39627939372861215\n", "ra,dec\n1.5,2.5\n", "wave,flux\n4000,1\n"],
+    ids=["targetids", "positions", "spectrum"],
+)
+def test_no_export_replaces_a_users_list_or_spectrum(data, workspace, tmp_path, text):
+    scan(data, workspace)
+    (out := tmp_path / "mine.csv").write_text(text)
+    with pytest.raises(InputError, match="not replaced"):
+        export_spectra(workspace, out)
+    assert out.read_text() == text
+
+
+def test_no_export_replaces_one_that_was_edited(data, workspace, tmp_path):
+    scan(data, workspace)
+    out, sheet = tmp_path / "s.csv", tmp_path / "s.xlsx"
+    for path in (out, sheet) * 2:
+        assert export_spectra(workspace, path, tile="1000", night="2022-1-1") == 12
+    (book := openpyxl.load_workbook(sheet)).properties.lastModifiedBy = "Ana"  # as Excel does
+    book.save(sheet)
+    pd.read_csv(out).assign(LABEL=["Anomaly"] + ["NA"] * 11, mine="?").to_csv(out, index=False)
+    assert import_labels(workspace, out).blank == 11
+    for path in (out, sheet):
+        with pytest.raises(InputError, match="or was edited"):
+            export_spectra(workspace, path)

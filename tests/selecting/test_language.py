@@ -37,6 +37,7 @@ def rows(unchanged):
         ("zwarn & 4 == 0", "ZWARN = 0"),
         ("abs(z - 2) * 2 < log10(10) + 0.1", "Z BETWEEN 1.5 AND 2.5"),
         ("zwarn / petal > 3", "ZWARN > 3 * PETAL"),
+        ("night > 2022-3-1 and night < 2022/12/1 and tileid = 1", "TILEID = 1"),
         ("night == 2022-11-11 and petal > -1 and tileid = 01", "TILEID = 1"),
         (f"targetid == {ID + 1}", f"TARGETID = {ID + 1}"),
         (f"targetid in [{ID}, {ID + 3}]", f"TARGETID IN ({ID}, {ID + 3})"),
