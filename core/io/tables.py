@@ -276,6 +276,8 @@ def _assemble(
 
 def _is_comment(cells: list[str], width: int) -> bool:
     """Whether a line that begins with # is no row, whose first cell may be any text."""
+    if re.fullmatch(r"#(N/A|[A-Z/0]+[!?])", cells[0]):  # a spreadsheet's error
+        return False
     if len(cells) == width:
         return not any(character.isdigit() for cell in cells[1:] for character in cell)
     return len(cells) > width or cells[0] == "#" or not any(map(_LONG_ID.fullmatch, cells[1:]))

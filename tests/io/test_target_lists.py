@@ -66,13 +66,14 @@ def test_positions_as_people_type_them(tmp_path, text):
         (f"{A}\nand so on\n", "line 2: TARGETID 'and'"),
         (f"ID,note\n{A},odd\n", "line 2: .* must name a column TARGETID"),
         (f"TARGETID,note\n,b\n{A},a\n", "line 2: no TARGETID"),
+        (f"TARGETID,note\n{A},a\n#N/A,b\n", "line 3: TARGETID '#N/A'"),
         ("150.1 95.0", "not from -90 to 90"),
         (f"TARGETID,note\n{A},a\n,b\n", "line 3: no TARGETID"),
         ("RA,MAG\n1,2\n", "needs TARGETID; RA and DEC"),
         ("\n", "lists no TARGETID"),
         (" ".join(map(str, range(100_001))), "may have 100,000 entries"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_an_unclear_list_is_refused_by_its_line(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
