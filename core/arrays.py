@@ -48,6 +48,8 @@ def clean(
         source: For messages.
     """
     if hasattr(flux, "unit") and getattr(ivar, "unit", None):
+        if not ivar.unit.is_equivalent(flux.unit**-2):
+            raise InputError(f"{source}: ivar is in {ivar.unit}, not 1 / flux²; is it an error?")
         ivar = (1 * ivar.unit).to_value(flux.unit**-2) * _numbers(ivar, "ivar", source)
     wave_unit, flux_unit = _unit_of(wave) or wave_unit, _unit_of(flux) or flux_unit
     wave, flux = _numbers(wave, "wave", source), np.atleast_2d(_numbers(flux, "flux", source))
@@ -72,7 +74,7 @@ def clean(
 
     scale = _scale(flux_unit, wave, flux, source)
     flux, ivar = (flux * scale).astype("f4"), (ivar / scale**2).astype("f4")
-    estimated = ~((ivar > 0) & np.isfinite(ivar)).any(axis=1)
+    estimated = np.full(len(flux), not ((ivar > 0) & np.isfinite(ivar)).any())
     for row in np.flatnonzero(estimated):
         ivar[row] = estimate_noise(flux[row]) ** -2.0
     ivar[~(np.isfinite(flux) & np.isfinite(ivar) & (ivar > 0))] = 0

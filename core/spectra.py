@@ -142,11 +142,14 @@ class Spectra:
             columns: A value for all, or one for each: `Z=2.3, SPECTYPE="QSO"`. TARGETID, NAME, RA
                 and the other common ones may be in any letter case.
         """
-        if not (np.iterable(wave) and np.iterable(next(iter(wave), 0))):
-            return cls.from_pixels([clean(wave, flux, ivar)], columns)
+        if not _has_rows(wave):
+            if not (isinstance(flux, list | tuple) and _has_rows(flux)):
+                return cls.from_pixels([clean(wave, flux, ivar)], columns)
+            wave = [wave] * len(flux)  # each row may have a unit and a mask of its own
         wave = list(wave)
-        ivars = [None] * len(wave) if ivar is None else ivar
-        if not len(wave) == len(flux) == len(ivars):
+        each = _has_rows(ivar) or (isinstance(ivar, list | tuple) and ivar[:1] and ivar[0] is None)
+        ivars = ivar if each else [ivar] * len(wave)
+        if not (hasattr(flux, "__len__") and len(wave) == len(flux) == len(ivars)):
             raise InputError(f"There are {len(wave)} grids, so flux and ivar need as many rows")
         return cls.from_pixels(
             [clean(*one) for one in zip(wave, flux, ivars, strict=True)], columns
@@ -164,8 +167,7 @@ class Spectra:
             name = name.upper() if name.upper() in _COMMON else name
             targets[name] = _column(name, values, len(targets))
         if "TARGETID" not in targets:
-            sums = arm.flux.view("u4").sum(1, "u4").tobytes().hex()
-            targets.insert(0, "TARGETID", invented_ids(sums, len(targets)))
+            targets.insert(0, "TARGETID", invented_ids(fingerprint([arm]), len(targets)))
         return cls({ONE_ARM: arm}, targets)
 
     def __len__(self) -> int:
@@ -228,10 +230,26 @@ class Spectra:
         return merged
 
 
+def fingerprint(arms: Iterable[Arm]) -> str:
+    """Of the wavelengths and the flux."""
+    digest = hashlib.sha256()
+    for array in (each for arm in arms for each in (arm.wave, arm.flux)):
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def _has_rows(values: Any) -> bool:
+    return np.iterable(values) and np.iterable(next(iter(values), 0))
+
+
 def _column(name: str, values: Any, count: int) -> Any:
     if name == "TARGETID":
         return exact_ids(values if np.ndim(values) else [values] * count)
+    if name in ("RA", "DEC") and getattr(values, "unit", None):
+        values = np.asanyarray(values.value) * values.unit.to("deg")
     column = pd.Series(np.asarray(values).tolist(), range(count))
+    if isinstance(mask := getattr(values, "mask", None), np.ndarray):
+        column = column.mask(np.broadcast_to(mask, count))
     if name in ("Z", "RA", "DEC"):
         try:
             return column.astype("float64")

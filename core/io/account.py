@@ -28,6 +28,7 @@ _LINES = {
         "rescaled": "converted from another flux unit",
         "no_fit_row": "with no redshift (no row in the redshift file)",
         "no_fit_file": "with no redshift (none came with them)",
+        "no_class": "with no class, and so no continuum (a quasar needs SPECTYPE QSO)",
         "out_of_range": "with no continuum (a quasar outside its redshift range)",
     },
     "From the catalogue": {

@@ -26,6 +26,9 @@ def as_parts(things: Any) -> list[Spectra]:
         return sparcl.from_result(things)
     if isinstance(things, list | tuple) and things:
         bands = [str(getattr(thing, "meta", {}).get("band", "")) for thing in things]
+        if all(bands) and 1 < (size := len(set(bands))) < len(bands):  # several, end to end
+            coadds = (things[at : at + size] for at in range(0, len(things), size))
+            return [part for coadd in coadds for part in as_parts(coadd)]
         if all(bands) and len(set(bands)) == len(bands):  # how specutils reads a DESI coadd
             parts = [_from_specutils(thing) for thing in things]
             arms = {band.upper(): part.merged() for band, part in zip(bands, parts, strict=True)}
@@ -63,9 +66,12 @@ def _from_specutils(spectrum: Any) -> Spectra:
         return np.moveaxis(np.asarray(values), axis, -1).reshape(-1, len(spectrum.spectral_axis))
 
     flux, ivar = rows(spectrum.flux.value), None
-    if spectrum.uncertainty is not None:
+    if (given := spectrum.uncertainty) is not None:
+        if given.uncertainty_type == "unknown":
+            raise InputError("Say what the spectrum's uncertainty is, as by StdDevUncertainty")
+        doubled = type(given)(np.asarray(given.array, "f8"), unit=given.unit)  # squares underflow
         with np.errstate(divide="ignore"):
-            weights = spectrum.uncertainty.represent_as(InverseVariance).quantity
+            weights = doubled.represent_as(InverseVariance).quantity
         ivar = rows(weights.to_value(spectrum.flux.unit**-2))
     # specutils masks every SDSS pixel that has a bit set, though most bits are only advice.
     if spectrum.mask is not None and "SDSS" not in str(header.get("TELESCOP")):

@@ -12,10 +12,10 @@ import pandas as pd
 from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 from fiberscope.io import fits
-from fiberscope.io.tables import as_text, describe, parse_ids, parse_numbers, read_table
+from fiberscope.io.tables import as_text, describe, parse_ids, parse_numbers, read_table, read_text
 
 _LIMITS = [(f"VMIN_CIV_{width}", f"VMAX_CIV_{width}") for width in (450, 2000)]
-_PICCA_LINE = re.compile(r"^\s*[^#\s]+\s+([\d.]+)\s+([\d.]+)\s+(OBS|RF)\b", re.MULTILINE)
+_PICCA_LINE = re.compile(r"\S+\s+([\d.]+(?:e\+?\d)?)\s+([\d.]+(?:e\+?\d)?)\s+(OBS|RF)\b.*", re.I)
 
 
 @dataclass
@@ -36,10 +36,13 @@ class Masks:
         """Add one catalogue, and return its TARGETIDs; None if it is of wavelengths."""
         path = Path(path)
         if path.suffix == ".txt" and path.is_file():
-            lines = _PICCA_LINE.findall(path.read_text(errors="replace"))
-            for low, high, frame in lines:
-                self.ranges[frame].append((float(low), float(high)))
-            if lines:
+            lines = [line.partition("#")[0].strip() for line in read_text(path).splitlines()]
+            found = {n: _PICCA_LINE.fullmatch(line) for n, line in enumerate(lines, 1) if line}
+            if any(found.values()):
+                for number, line in found.items():
+                    if not line:
+                        raise InputError(f"{path}, line {number}: expected NAME LOW HIGH OBS or RF")
+                    self.ranges[line[3].upper()].append((float(line[1]), float(line[2])))
                 return None
         table = read_table(path, [("TARGETID", "WAVE_MIN")])
         if "TARGETID" not in table:

@@ -193,6 +193,7 @@ def _count_kept(
         "arm_missing": in_files_with("arm_missing"),
         "no_fit_file": no_redshift & no_file,
         "no_fit_row": no_redshift & ~no_file,
+        "no_class": targets["SPECTYPE"].isna() & ~no_redshift,
         "out_of_range": _is_quasar(targets) & ~no_redshift & ~is_forest_quasar(targets),
     }
     return {"kept": len(targets)} | {key: int(marked.sum()) for key, marked in marks.items()}

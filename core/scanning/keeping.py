@@ -10,10 +10,9 @@ from fiberscope.columns import COLUMNS, TARGET_SCHEMA, conform, to_frame
 from fiberscope.errors import InputError
 from fiberscope.io import kept
 from fiberscope.io.conversion import joined
-from fiberscope.io.pixels import row_sums
 from fiberscope.io.reading import MAX_BATCH
 from fiberscope.io.target_lists import TargetList, own_columns, read_targets
-from fiberscope.spectra import Spectra, exact_ids, invented_ids
+from fiberscope.spectra import Spectra, exact_ids, fingerprint, invented_ids
 from fiberscope.workspace import Workspace
 
 
@@ -32,14 +31,15 @@ def keep_spectra(
     files, lists = [], []
     for (_, production), same in groupby(sorted(filter(len, parts), key=origin), origin):
         spectra = _storable(given := joined(list(same)))
-        # By the flux alone, so that labels stay when the same spectra come with new redshifts.
-        sums = b"".join(row_sums(arm.flux).tobytes() for arm in spectra.arms.values())
-        name = f"{prefix}-{hashlib.sha256(sums).hexdigest()[:10]}"
+        # By what labels depend on, so that they stay when the same spectra come with new redshifts.
+        content = f"{fingerprint(spectra.arms.values())}{spectra.targets['TARGETID'].tolist()}"
+        name = f"{prefix}-{hashlib.sha256(content.encode()).hexdigest()[:10]}"
         if spectra.targets["TARGETID"].isna().all():
             spectra.targets["TARGETID"] = invented_ids(name, len(spectra))
         files.append(workspace.path / "spectra" / f"{name}.fits")
         kept.write(files[-1], spectra, production)
-        if own := {str(k): v for k, v in given.targets.items() if k not in COLUMNS}:
+        ours = COLUMNS if "BATCH" in given.targets else TARGET_SCHEMA.names  # if from a workspace
+        if own := {str(k): v for k, v in given.targets.items() if k not in ours}:
             listed = read_targets(spectra.targets["TARGETID"], name)
             lists.append(listed._replace(columns=own_columns(own, listed.table.index)))
     return files, lists

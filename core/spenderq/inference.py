@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fiberscope import units
 from fiberscope.errors import InputError
 from fiberscope.spectra import Arm, Spectra
 from fiberscope.spenderq.absorption.bal_types import describe_bals
@@ -40,6 +41,7 @@ class Continua:
 
     def observed(self, wave: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The continuum and its `std`, each (N, len(wave)), at observed Å; NaN out of range."""
+        wave = units.angstroms(np.asarray(wave), str(getattr(wave, "unit", None) or ""), "wave")
         continuum = to_observed(self.rest_wave, self.continuum, self.z, wave)
         if self.std is None:
             return continuum, None

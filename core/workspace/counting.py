@@ -19,11 +19,13 @@ _REASONS = {
     "incomplete": "of a night that lacks petals",
     "within": "of single nights or exposures, where the field has a coadd",
     "plate": "of a plate that is there both as spec files and as an spPlate file",
+    "again": "of arrays or a dropped file, from a tile that was scanned",
     "listed": "of which only a list's spectra were read",
     "quasars": "of which only the quasars were read",
     "preview": "not scored yet",
 }
 _WHOLE_PLATE = "spPlate-"
+_KEPT = "arrays-", "dropped-"
 
 
 class Counted(NamedTuple):
@@ -77,6 +79,7 @@ def count_once(batches: pd.DataFrame, *, each_night: bool = False, parts: bool =
         rivals[tuple(getattr(batch, name) for name in field)].append(batch)
     reasons = {at: why for group in rivals.values() for at, why in _left_out(group)}
     reasons |= dict.fromkeys(_plates_twice(batches.drop(unfair.index), parts), "plate")
+    reasons |= dict.fromkeys(_tiles_again(batches.drop(unfair.index)), "again")
     reasons |= unfair.to_dict()
     left_out = batches.loc[sorted(reasons)]
     return Counted(
@@ -127,6 +130,14 @@ def _plates_twice(batches: pd.DataFrame, parts: bool) -> Iterator[Any]:
             yield whole
         elif not parts:
             yield own[name]
+
+
+def _tiles_again(batches: pd.DataFrame) -> list[Any]:
+    """The index of each batch that the workspace keeps itself, of a tile that it has from files."""
+    if not (kept := batches["BATCH"].str.startswith(_KEPT)).any():
+        return []
+    tiles = pd.MultiIndex.from_frame(batches[["PRODUCTION", "TILEID"]])
+    return batches.index[kept & batches["TILEID"].notna() & tiles.isin(tiles[~kept])].tolist()
 
 
 def _coadds_first(batches: list[Any]) -> dict[int, Any]:

@@ -140,7 +140,7 @@ def test_damped_systems_troughs_and_sky_lines_are_masked(bright_quasars, tmp_pat
         ("dlas.csv", "TARGETID;Z_DLA;NHI\n{id};{z_dla};20,5\n"),
         ("bals.csv", "TARGETID,VMIN_CIV_450,VMAX_CIV_450\n{id},500 -1,1500 -1\n"),
         ("lines.csv", "wave_min,wave_max,frame\n1120,1128,rf\n"),
-        ("lines.txt", "# picca's format\nSKY {low} {high} OBS\n"),
+        ("lines.txt", "# picca's format\nSKY {low} {high} OBS\nNONE 1.0e3 1.001e3 obs\n"),
     ],
 )
 def test_a_users_catalogue_is_masked_too(scanned_quasars, tmp_path, name, text):

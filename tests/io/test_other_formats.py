@@ -222,6 +222,11 @@ def test_specutils_objects():
         SpectrumCollection.from_spectra([one] * 2),
     ):
         assert_is_the_spectrum(as_spectra(several), 1)
+    tiny = [
+        (each * JANSKY / 1e23).astype("f4") * u.Unit("erg/(s cm2 Hz)") for each in (FLUX, ERROR)
+    ]
+    single = Spectrum(tiny[0], spectral_axis=axis, uncertainty=StdDevUncertainty(tiny[1]))
+    assert_is_the_spectrum(as_spectra(single))
     for wrong in (FLUX, [], {"flux": FLUX}, [one, "a.fits"]):
         with pytest.raises(InputError, match=r"Spectra\.from_arrays"):
             as_spectra(wrong)
@@ -232,6 +237,8 @@ def test_a_real_coadd_through_specutils_is_as_we_read_it(real_data):
     ours, theirs = read(path), as_spectra(SpectrumList.read(path, format="DESI coadd")).take([4])
     assert theirs.targets["TARGETID"][0] == ours.targets["TARGETID"][0]
     np.testing.assert_allclose(theirs.merged().ivar, ours.merged().ivar, rtol=1e-4)
+    twice = as_spectra(2 * list(SpectrumList.read(path, format="DESI coadd")))
+    assert (len(twice), list(twice.arms)) == (10, ["B", "R", "Z"])
 
 
 def test_real_files_as_people_hold_them(real_data, tmp_path):

@@ -9,7 +9,7 @@ from fiberscope.qa.faults import lines
 from fiberscope.qa.faults import pixel_loops as loops
 from fiberscope.qa.faults.constants import CONSTANTS
 from fiberscope.qa.faults.pixel_loops import BLOCK, BOXES, CELL, HUGE, TINY
-from fiberscope.spectra import Arm
+from fiberscope.spectra import Arm, Spectra
 
 _BAND = 32  # columns
 _AT_ONCE = 32  # spectra whose pixels stay in the cache from one loop to the next
@@ -50,6 +50,25 @@ class Binned(NamedTuple):
     box: np.ndarray
     troughs: np.ndarray
     on_sky: np.ndarray
+
+
+def in_range(spectra: Spectra) -> tuple[Spectra, np.ndarray]:
+    """The spectra, each divided by its noise (N,) if that is far from 1, and else by 1.
+
+    The loops are in float32 and cut off at `HUGE`, which counts, janskys or a bright star pass.
+    """
+    some = np.sort(np.hstack([arm.ivar[:, :: 2 * BLOCK] for arm in spectra.arms.values()]))
+    typical = some[np.arange(len(some)), -1 - np.count_nonzero(some, axis=1) // 2]
+    odd = (typical > HUGE / 100) | ((typical < 100 / HUGE) & (typical > 0))
+    unit = np.where(odd, typical, np.float32(1)) ** -0.5
+    if not odd.any():
+        return spectra, unit
+    arms, by = {}, unit[:, None]
+    for name, arm in spectra.arms.items():
+        with np.errstate(over="ignore"):
+            flux, ivar = (each.clip(-HUGE, HUGE) for each in (arm.flux / by, arm.ivar * by * by))
+        arms[name] = Arm(arm.wave, flux, ivar, arm.mask)
+    return Spectra(arms, spectra.targets), unit
 
 
 def bin_arm(arm: Arm) -> Binned:

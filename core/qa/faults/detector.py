@@ -76,7 +76,7 @@ def detect(spectra: Spectra) -> Assessment:
         columns["NOVELTY"] = np.where(candidate, 0, _novelty(evidence)).astype("f4")
         columns["SNR"] = evidence.snr.astype("f4")
         z = np.where(evidence.models.kind < 0, evidence.z, evidence.models.z)
-        columns |= likeness.describe(spectra, *evidence.bins[:3], evidence.models.flux, z)
+        columns |= likeness.describe(evidence.spectra, *evidence.bins[:3], evidence.models.flux, z)
     return Assessment(pd.DataFrame(columns, copy=False), findings, skipped)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
-from fiberscope.qa.faults.binning import Binned, banded, bin_arm
+from fiberscope.qa.faults.binning import Binned, banded, bin_arm, in_range
 from fiberscope.qa.faults.constants import CONSTANTS
 from fiberscope.qa.faults.model import GALAXY, MAX_REDSHIFT, QSO, Models, fit_models
 from fiberscope.qa.faults.peaks import Peaks, find_peaks, on_lines
@@ -33,6 +33,7 @@ class Evidence:
     """What is costly is worked out once, when a check first asks for it.
 
     Attributes:
+        spectra, unit: The batch, and (N,) what each flux was divided by: see `in_range`.
         arms: By name, bluest first; an arm with no good pixel, or of very few, is left out.
         kind: (N,) the catalogue's class as an index of `CLASSES`; -1 if it gives none.
         z: (N,) the catalogue's redshift; 0 where `kind` is -1.
@@ -41,9 +42,10 @@ class Evidence:
 
     def __init__(self, spectra: Spectra) -> None:
         self.count, self.instrument = len(spectra), spectra.instrument
+        self.spectra, self.unit = in_range(spectra)
         self.arms: dict[str, Binned] = {
             name: bin_arm(arm)
-            for name, arm in spectra.arms.items()
+            for name, arm in self.spectra.arms.items()
             if len(arm.wave) >= 4 * BLOCK and arm.usable().any()
         }
         z, petal, self.fiber = (_numbers(spectra, name) for name in ("Z", "PETAL", "FIBER"))
@@ -59,6 +61,10 @@ class Evidence:
         # Peers come from other petals if there are any, so that a bad one is not its own norm.
         several = len(np.unique(petal[petal >= 0])) > 2
         self._group = np.where(several & (petal >= 0), petal, -1 - np.arange(self.count))
+
+    def worded(self, row: int, flux: float) -> str:
+        """A flux of one spectrum, in the unit that it came in."""
+        return f"{flux:.2f}" if self.unit[row] == 1 else f"{flux * self.unit[row]:.3g}"
 
     @cached_property
     def snr(self) -> np.ndarray:

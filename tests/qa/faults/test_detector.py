@@ -211,6 +211,21 @@ def test_gaps_and_absurd_values_give_finite_scores_and_spoil_no_others(healthy, 
         assert table["CANDIDATE"][3:].sum() <= 1
 
 
+@pytest.mark.parametrize("scale", [1e-6, 1e7])
+def test_the_unit_of_flux_does_not_matter(scale):
+    tile = mock_tile(Tile(seed=5, fibers_per_petal=30, fault_rate=0.1))
+    tile.targets["INSTRUMENT"] = "other"  # DESI's known artefacts are in its own unit
+    arms = {n: Arm(a.wave, a.flux * scale, a.ivar / scale**2, a.mask) for n, a in tile.arms.items()}
+    usual, scaled = (detect(each).table for each in (tile, Spectra(arms, tile.targets)))
+    np.testing.assert_allclose(scaled["SNR"], usual["SNR"], rtol=1e-3, atol=1e-3)
+    assert scaled["CANDIDATE"].equals(usual["CANDIDATE"]) and usual["CANDIDATE"].sum() > 10
+    steps = [
+        each["REASON"].str.extract(r"steps \w+ by (\S+)")[0].astype(float)
+        for each in (usual, scaled)
+    ]
+    assert (steps[1] / steps[0]).median() == pytest.approx(scale, rel=0.05)
+
+
 def test_masked_pixels_are_not_looked_at(healthy):
     spectra = healthy.take(np.arange(200))
     for arm in spectra.arms.values():

@@ -44,10 +44,11 @@ def _join(evidence: Evidence, blue: str, red: str) -> CheckResult:
 
     def describe(row: int) -> Description:
         size = found.size[row, significance[row].argmax()]
-        flux = (first.continuum[row, -1] + second.continuum[row, 0]) / 2
+        by = evidence.worded(row, abs(size))
+        flux = evidence.worded(row, (first.continuum[row, -1] + second.continuum[row, 0]) / 2)
         reason = (
-            f"The flux steps {'up' if size > 0 else 'down'} by {abs(size):.2f} from the {blue} arm "
-            f"to the {red} arm at {join:.0f} Å, where its level is {flux:.2f}."
+            f"The flux steps {'up' if size > 0 else 'down'} by {by} from the {blue} arm "
+            f"to the {red} arm at {join:.0f} Å, where its level is {flux}."
         )
         return Description(join - 150, join + 150, reason)
 

@@ -120,9 +120,9 @@ class _Search:
         shape = filters.faults[:, best] * (bins.wave >= low) * (bins.wave <= high)
         weighted = shape * bins.weight[row]
         size = weighted @ (bins.flux[row] - self.models.flux[row]) / (weighted @ shape + TINY)
-        way = "high" if size > 0 else "low"
-        what = f"is {abs(size):.2f} too {way} from {low:.0f} to {high:.0f} Å"
+        way, by = "high" if size > 0 else "low", self.evidence.worded(row, abs(size))
+        what = f"is {by} too {way} from {low:.0f} to {high:.0f} Å"
         if filters.edge[best]:
-            what = f"jumps by {size:+.2f} near {middle:.0f} Å"
+            what = f"jumps by {'+' if size > 0 else '-'}{by} near {middle:.0f} Å"
         others = ("galaxies", "quasars", "stars")[self.models.kind[row]]
         return Description(low, high, f"The flux {what}, unlike the batch's other {others}.")

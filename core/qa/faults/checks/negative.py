@@ -10,7 +10,7 @@ from fiberscope.qa.faults.pixel_loops import TINY
 from fiberscope.qa.faults.results import CheckResult, Description, to_score
 
 _BLUE_END, _BROAD = 5830, 350  # Å: only to tell the two kinds apart
-_REASON = "The flux is below zero from {low:.0f} to {high:.0f} Å, at {size:.2f} on average"
+_REASON = "The flux is below zero from {low:.0f} to {high:.0f} Å, at {size} on average"
 
 
 def blue(evidence: Evidence) -> Iterator[CheckResult]:
@@ -42,7 +42,8 @@ def _lowest(evidence: Evidence, kind: str, reason: str) -> Iterator[CheckResult]
 
     def describe(row: int) -> Description:
         low, high, size = _whole_stretch(evidence, row, *limits[significance[row].argmax()])
-        return Description(low, high, reason.format(size=size, low=low, high=high))
+        words = reason.format(size=evidence.worded(row, size), low=low, high=high)
+        return Description(low, high, words)
 
     yield CheckResult(kind, to_score(significance.max(axis=1), len(limits)), describe)
 
