@@ -95,7 +95,13 @@ def create_campaign(
 
     if isinstance(scheme, Scheme):
         refuse_taken()  # first, or a campaign that is refused would leave its scheme behind
-        details["scheme"] = store.add_scheme(scheme, inspector=lead).name
+        # One that was discarded leaves its scheme, unused.
+        known_scheme = store.find_scheme(scheme.name)
+        used = known_scheme and (
+            any(each.scheme == known_scheme.name for each in store.campaigns())
+            or store.entries(scheme=known_scheme.name)
+        )
+        details["scheme"] = store.add_scheme(scheme, inspector=lead, replace=not used).name
     name = known.name if known else name
     store.record("campaign", lead, name, details, sample_frame(sample.strata), refuse_taken)
     return store.campaign(name)
@@ -211,13 +217,19 @@ def extend(store: LabelStore, name: str, more: int, *, lead: str) -> int:
     old, new = store.strata(campaign.id), larger_sample(store, campaign, more)
     if new.design.sizes != campaign.design.sizes or not old.keys() <= new.strata.keys():
         raise InputError(
-            f"The {new.design.noun} that count have changed since {campaign.name} was drawn, "
+            f"Since {campaign.name} was drawn, the {new.design.noun} have changed, "
             "so more of them would not be the same random sample: start another campaign"
         )
     if len(new) == len(old):
         raise InputError(f"{campaign.name} already has every tile")
     details = {"design": asdict(new.design), "size": len(new)}
     store.record("extend", campaign.lead, campaign.name, details, sample_frame(old | new.strata))
+    for giver, taker, _ in campaign.handovers:  # whoever has dropped out gets no new work
+        shares = store.campaign(name).assignments()
+        dealt = np.setdiff1d(shares[giver][shares[giver] >= len(old)], shares[taker]).tolist()
+        if dealt:
+            details = {"giver": giver, "taker": taker, "positions": dealt}
+            store.record("handover", campaign.lead, campaign.name, details)
     return len(new) - len(old)
 
 

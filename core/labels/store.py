@@ -1,7 +1,7 @@
 """The label store. Nothing that was said is ever removed: even an undo is one more event."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import takewhile
 
 import pandas as pd
@@ -67,7 +67,7 @@ class LabelStore(LabelReader):
     def save(
         self,
         observation: Observation,
-        label: Label,
+        label: Label | Callable[[Label], Label],
         *,
         inspector: str,
         campaign: str | None = None,
@@ -76,14 +76,15 @@ class LabelStore(LabelReader):
     ) -> Entry:
         """`add` for a screen, which calls it at every change to its form.
 
+        Given a function, it changes the label as it is stored now: another page may have written.
+
         Outside a campaign it changes the label that `own` shows, even if that is a campaign's.
         New notes and a new verdict are two steps for `undo`. If nothing is new, nothing is
         written and the entry's `change` is empty.
         """
         with self._writing() as writer:
-            entry = self._saying(
-                self._shown(observation, inspector, campaign, scheme, action), label
-            )
+            entry = self._shown(observation, inspector, campaign, scheme, action)
+            entry = self._saying(entry, label(entry.replaced) if callable(label) else label)
             noted = dataclasses.replace(entry.label, verdict=entry.replaced.verdict)
             _, *steps = dict.fromkeys([entry.replaced, noted, entry.label])
             return entry._replace(id=writer.entries([entry._replace(label=s) for s in steps]))

@@ -33,7 +33,7 @@ from fiberscope.scanning.workers import Workers, default_workers, workers_for
 from fiberscope.spectra import KEY
 from fiberscope.workspace import Workspace
 from fiberscope.workspace.lists import Lists, match
-from fiberscope.workspace.results import identify
+from fiberscope.workspace.results import identify, read_record
 
 _SMALL_INPUT = 400e6  # bytes: less is done before workers could start
 _PER_BATCH = 8e6  # bytes that take as long as a batch does however small it is
@@ -131,11 +131,27 @@ class Scanner:
         for batch in self._first_batches(paths, report):
             self.open()
             jobs = self._plan({batch: frozenset()}, report)  # which also follows moved files
-            if not (path := self.workspace.result_path(*batch[:2])).exists():
+            path, named = self.workspace.result_path(*batch[:2]), _named_in(batch, paths)
+            record = read_record(path) if path.exists() else None
+            if record is None or (record.summary["PART"] == "preview" and named):
                 store_parts(jobs, self.workspace, report, scored=False)
-            if path.exists() and len(self.workspace.table(_names([batch]), columns=["SLOT"])):
-                return {"production": batch.production, "batch": batch.name}
+            elif named and str(named) not in record.files:  # a preview cannot join what is scored
+                self._scan_whole(jobs, Workers(), report, lambda done: None)
+            if path.exists() and (view := self._view_of(batch, named)):
+                return view
         raise InputError(report.problems[0] if report.problems else _no_spectra(paths))
+
+    def _view_of(self, batch: Batch, named: Path | None) -> dict[str, str] | None:
+        """The URL options for a stored batch, at the spectra of its file `named`, if it has any."""
+        files = self.workspace.record(*batch[:2]).files
+        rows = self.workspace.table(_names([batch]), columns=["FILE", "TARGETID", "PETAL"])
+        view = {"production": batch.production, "batch": batch.name}
+        own = rows[np.isin(rows["FILE"], [n for n, file in enumerate(files) if file == str(named)])]
+        if 0 < len(own) < len(rows):
+            if len(petals := own["PETAL"].dropna().unique()) == 1:
+                return view | {"petal": str(petals[0])}
+            return view | {"show": "all", "targetid": str(own["TARGETID"].iloc[0])}
+        return view if len(rows) else None
 
     def _first_batches(self, paths: list[Path], report: ScanReport) -> Iterator[Batch]:
         """Each with no more files than are read at once."""
@@ -261,6 +277,11 @@ class Scanner:
             Survey(self.workspace).prepare()
             prepare_vectors(self.workspace)
         return latent_map()
+
+
+def _named_in(batch: Batch, paths: list[Path]) -> Path | None:
+    """The batch's file, if that alone was asked for."""
+    return batch.files[0] if len(paths) == 1 and paths[0].is_file() else None
 
 
 def _map_latents(folder: Path) -> str:

@@ -1,5 +1,6 @@
 """Saving and undoing labels. The page moves on only once the store has the label on disk."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -80,7 +81,7 @@ class Labelling:
         try:
             label, wrong = shown.edit(state.labels.of.get(shown.observation, BLANK))
             if self._scheme.checked(label) != state.labels.of.get(shown.observation, BLANK):
-                state = self._save(state, shown.observation, label)
+                state = self._save(state, shown.observation, lambda old: shown.edit(old)[0])
         except InputError as error:
             wrong = str(error)
         if shown.observation == state.current:
@@ -92,19 +93,18 @@ class Labelling:
             return state
         if state.unsaved:
             raise InputError(f"Not saved: {state.unsaved}")
-        label = replace(state.labels.of.get(shown.observation, BLANK), verdict=verdict)
         try:
-            state = self._save(state, shown.observation, label)
+            state = self._save(state, shown.observation, lambda old: replace(old, verdict=verdict))
         except InputError as error:
             raise InputError(f"Not saved: {error}") from error
         # If it was pressed before the page had caught up, that has been answered by moving on.
-        return self._navigator.step(state, 1) if shown.observation == state.current else state
+        return self._navigator.onward(state) if shown.observation == state.current else state
 
     def on_withdraw(self, state: State, shown: Shown | None) -> State:
         """Leave a spectrum to its inspectors' votes again."""
         if shown is None or not self._navigator.settling:
             return state
-        state = self._save(state, shown.observation, BLANK)
+        state = self._save(state, shown.observation, lambda old: BLANK)
         return state.but(status=f"Withdrew the ruling on {shown.observation.targetid}")
 
     def on_tag_all(self, state: State, shown: Shown | None, tag: str) -> State:
@@ -137,9 +137,11 @@ class Labelling:
         except StoreError as error:
             return state.but(outage=f"Labels cannot be saved for now. {error}")
 
-    def _save(self, state: State, observation: Observation, label: Label) -> State:
+    def _save(
+        self, state: State, observation: Observation, edit: Callable[[Label], Label]
+    ) -> State:
         try:
-            entry = self._store.save(observation, label, **self._whose)
+            entry = self._store.save(observation, edit, **self._whose)
         except StoreError as error:
             raise InputError(f"try again in a moment. {error}") from error
         # If another page wrote meanwhile, the old version makes the next poll read everything.

@@ -189,6 +189,13 @@ class Navigator:
         """Move along the queue, or back into it after stepping aside."""
         return self.at(state, state.position + by * state.in_queue)
 
+    def onward(self, state: State) -> State:
+        """After a verdict. From the end it goes to what is left, as a scan can reorder a queue."""
+        if state.in_queue and state.position == len(state.queue) - 1:
+            done = state.done()
+            return state if done.all() else self.at(state, int(done.argmin()))
+        return self.step(state, 1)
+
     def show(self, state: State, observation: Observation) -> State:
         """Go to a spectrum, in the queue or not."""
         row = state.points.rows_of([observation]).get(observation)

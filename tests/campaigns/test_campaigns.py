@@ -9,6 +9,7 @@ from fiberscope.campaigns.results import campaign_results
 from fiberscope.errors import InputError
 from fiberscope.labels.exports import export_prospect, label_table
 from fiberscope.labels.label import observations_of
+from fiberscope.labels.schemes import make_scheme
 from fiberscope.labels.tally import tally
 from tests.labels.paper import TABLE_2, VERDICTS, observation, store_tile
 from tests.samples import store_rows
@@ -168,6 +169,18 @@ def test_unfinished_work_can_be_handed_over(store, command):
     assert [row.total for row in campaigns.progress(store, "c")] == [5, 10, 30, 15]
     seen = Counter(key for who in [*TEAM, "dev"] for key in queue(store, who))
     assert list(seen.values()) == [2] * 30
+    campaigns.extend(store, "c", 6, lead="lea")
+    assert [row.total for row in campaigns.progress(store, "c")] == [5, 12, 36, 19]
+
+
+def test_a_discarded_campaign_frees_the_name_of_its_own_classes(store):
+    start(store, scheme=make_scheme("c", "Disk,Elliptcal"))
+    campaigns.discard(store, "c", lead="lea")
+    start(store, scheme=(mended := make_scheme("c", "Disk,Elliptical")))
+    assert store.scheme("c").names == mended.names
+    with pytest.raises(InputError, match="already a scheme"):
+        sample = samples.random_sample(store.workspace, 3)
+        campaigns.create_campaign(store, "d", sample, lead="lea", scheme=make_scheme("c", "A,B"))
 
 
 def test_an_extended_sample_is_the_larger_draw_and_keeps_the_queues(store, workspace, command):

@@ -10,6 +10,7 @@ from fiberscope import Label, LabelStore, Observation, Workspace, label_table, r
 from fiberscope.scanning.scanner import Scanner
 from fiberscope.spectra import KEY
 from fiberscope.workspace.lists import Lists
+from tests.samples import write_tile
 
 
 def write(folder, seed, names="ab"):
@@ -101,3 +102,18 @@ def test_a_list_finds_its_targets_in_a_renamed_folder(tmp_path):
     scan(old.rename(tmp_path / "new"), tmp_path / "w", targets=places)
     rows = Workspace(tmp_path / "w").lookup(Lists(tmp_path / "w").rows("targets"))
     assert rows["NAME"].tolist() == ["b.csv", "a.csv"] and rows[KEY][:1].equals(first[KEY])
+
+
+@pytest.mark.parametrize("scanned", [False, True])
+def test_opening_one_file_after_another_shows_each(tmp_path, scanned):
+    folder, tile = write(tmp_path / "spectra", 1, "abc"), write_tile(tmp_path / "data")
+    workspace = Workspace(tmp_path / "w", create=True)
+    for name in ("b.csv", "c.csv", "a.csv", "c.csv"):
+        view, rows = Scanner(workspace).preview([folder / name]), keys(workspace)
+        if "targetid" in view:
+            rows = rows[rows["TARGETID"] == int(view["targetid"])]
+        assert rows["NAME"].tolist() == [name]
+        if scanned:
+            scan(folder / name, workspace)
+    views = [Scanner(workspace).preview([file]) for file in sorted(tile.glob("coadd-*"))]
+    assert [view.get("petal") for view in views] == [None, "1"]

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from fiberscope.dashboard.inspect import options
+from fiberscope.dashboard.inspect.labelling import Labelling, Shown
 from fiberscope.dashboard.inspect.navigator import Navigator
 from fiberscope.dashboard.inspect.state import Labels
 from fiberscope.dashboard.inspect.views.alike import Alike
@@ -206,3 +207,11 @@ def test_a_long_lasso_fits_a_url_and_keeps_its_shape():
     middles = (corners[1:] + corners[:-1]) / 2
     assert len(text) < 1500
     np.testing.assert_allclose(np.hypot(*(middles - [150, 0]).T), 0.01, rtol=0.01)
+
+
+def test_the_last_verdict_leads_to_what_is_left_and_a_stale_page_erases_nothing(workspace):
+    (navigator, state), (other, stale) = (opened(workspace, "tile=8") for _ in range(2))
+    first, last = state.current, (state := navigator.at(state, 9)).current
+    assert Labelling(navigator).on_label(state, Shown(last, []), "Anomaly").current == first
+    Labelling(other).keep_notes(stale, Shown(last, [("comment", "odd")]))
+    assert LabelStore(workspace).own("ann") == {last: Label("Anomaly", comment="odd")}
