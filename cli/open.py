@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 
 from fiberscope.cli import scan, serve
 from fiberscope.cli.common import console
+from fiberscope.processes import use_small_pages
 
 
 def open_paths(**given: Any) -> None:
@@ -15,6 +16,7 @@ def open_paths(**given: Any) -> None:
     serving = {name: given.pop(name) for name in _OF_SERVE if name != "workspace"}
     paths, folder = given.pop("paths"), given.pop("workspace")
     behind = ScanBehind(paths, folder, previews=True, **scan.options_of(given))
+    use_small_pages()  # only now, as the scan is not to inherit it
 
     from fiberscope.dashboard import app, server
     from fiberscope.workspace import Workspace

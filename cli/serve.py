@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from fiberscope.cli.common import DEFAULT_WORKSPACE, WorkspaceOption, console
+from fiberscope.processes import use_small_pages
 
 
 def serve(
@@ -41,6 +42,7 @@ def serve(
     ] = False,
 ) -> None:
     """Open the dashboard. Visitors need the printed token or, if there are any, an account."""
+    use_small_pages()
     from fiberscope.workspace import Workspace
 
     opened = Workspace(workspace)  # before the slow import, so that a wrong path fails at once

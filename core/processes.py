@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 
 
 def collect_seldom() -> None:
@@ -11,3 +12,12 @@ def collect_seldom() -> None:
     """
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+
+
+def use_small_pages() -> None:
+    """For a server, before numpy and Arrow are imported. It touches a large map's memory once.
+
+    A virtual machine that hands its free memory back can take five times as long over huge pages.
+    """
+    for name in ("NUMPY_MADVISE_HUGEPAGE", "MIMALLOC_ALLOW_THP"):
+        os.environ.setdefault(name, "0")
