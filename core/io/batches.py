@@ -202,11 +202,11 @@ def _copies(files: list[Path]) -> set[Path]:
     """The renamed ones that have the bytes of another in their folder, which is kept."""
     renamed = set(filter(is_renamed, files))
     folders, copies = {file.parent for file in renamed}, set()
-    kept: dict[tuple[Path, int], list[Path]] = defaultdict(list)
+    kept: dict[tuple[Path, int, int], list[Path]] = defaultdict(list)
     beside = (file for file in files if file.parent in folders)
     for file in sorted(beside, key=lambda file: (file in renamed, len(file.name), file)):
-        with suppress(OSError):  # reading it will give the cause
-            alike = kept[file.parent, file.stat().st_size]
+        with suppress(OSError), file.open("rb") as opened:  # reading it will give the cause
+            alike = kept[file.parent, file.stat().st_size, hash(opened.read(1 << 16))]
             if file in renamed and any(filecmp.cmp(file, other, shallow=False) for other in alike):
                 copies.add(file)
             else:

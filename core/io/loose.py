@@ -116,13 +116,9 @@ def _read_image(images: list[Any], path: Path) -> list[spectrum_tables.Spectrum]
         return None
     header, flux = dict(images[0].header), images[0].data.ravel().astype("f8")
     step = header.get("CD1_1", header.get("CDELT1", 1) * header.get("PC1_1", 1))
-    kind, stepped = str(header.get("CTYPE1", "")).upper(), {"CD1_1", "CDELT1", "PC1_1"} & {*header}
-    if (
-        not (step and stepped)
-        or "CRVAL1" not in header
-        or "-" in kind
-        or kind.startswith("MULTISP")
-    ):
+    kind = str(header.get("CTYPE1", "")).upper()
+    has_axis = step and "CRVAL1" in header and header.keys() & {"CD1_1", "CDELT1", "PC1_1"}
+    if not has_axis or "-" in kind or kind.startswith("MULTISP"):
         return None
     wave = header["CRVAL1"] + step * (np.arange(len(flux)) + 1 - header.get("CRPIX1", 1))
     if header.get("DC-FLAG") == 1 or "LOG" in kind:

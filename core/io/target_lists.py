@@ -28,6 +28,7 @@ _HINTS = {
     "HEALPIX": ("HEALPIX", "HPXPIXEL", "UNIQPIX"),
 }
 _SIXTIES = r"([-+]?)(\d{1,2})[:hd° ] ?(\d{1,2})[:m'′ ] ?(\d{1,2}(?:\.\d*)?)[s\"″]?"
+_NO_ENTRY = re.compile(r"(?i)^(#|```|sep=).*|\s#.*|np\.int64|[\[\]()]")
 _DECIMAL = r"[-+]?\d{1,3}(?:\.\d*)?"
 _POSITION = re.compile(
     rf"(?=.*[.:h+])(?P<RA>{_SIXTIES}|{_DECIMAL})(?:[\s,;]+|(?=[-+]))(?P<DEC>{_SIXTIES}|{_DECIMAL})"
@@ -91,9 +92,7 @@ def parse_targets(text: str, source: str = "The list") -> TargetList:
     """Bare TARGETIDs with anything between them, or a position on each line."""
     entries: list[tuple[int, dict[str, str]]] = []
     for number, line in enumerate(text.replace("−", "-").splitlines(), 1):
-        line = re.sub(r"(?i)^(#|```|sep=).*|\s#.*|np\.int64|[\[\]()]", "", line.strip()).strip(
-            ' \t,;"'
-        )
+        line = _NO_ENTRY.sub("", line.strip()).strip(' \t,;"')
         if not entries and re.match(r"[^\W\d]", line):  # a title, or a name for what follows it
             line = "".join(re.findall(r"-?\d{12,}.*", line))
         if position := _POSITION.fullmatch(line):

@@ -30,7 +30,7 @@ def follow_renames(batch: Batch, record: Record, result: Path, force: bool) -> B
         record, result: How it was scanned, and the file of its rows.
         force: Look inside even the files whose size and date are as recorded.
     """
-    if reader_of(batch.files[0]) is desi:  # see `refuse_renamed`
+    if reader_of(max(batch.files, key=Path.exists)) is desi:  # see `refuse_renamed`
         return batch
     stamps, stored = identify(batch.files), [Path(file).name for file in record.files]
     same = {name for name in stamps if stamps[name] == record.inputs.get(name) and not force}

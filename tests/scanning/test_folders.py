@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from astropy.table import Table
 
 from fiberscope import Label, LabelStore, Observation, Workspace, label_table, relocate, scan
 from fiberscope.scanning.scanner import Scanner
@@ -74,6 +75,15 @@ def test_a_renamed_file_stays_itself_and_its_old_name_is_another(tmp_path):
         assert now[["z.csv", "b.csv"]].tolist() == first.tolist() and now.nunique() == 4
     copy = shutil.copytree(folder, tmp_path / "backup/spectra", copy_function=shutil.copy)
     assert relocate(copy, workspace) == 1 and scan(copy, workspace).skipped == 1
+
+
+def test_a_renamed_fits_table_is_followed_too(tmp_path):
+    folder = write(tmp_path / "text", 1)
+    Table.read(folder / "a.csv").write(first := tmp_path / "a.fits")
+    scan(first, workspace := Workspace(tmp_path / "w", create=True))
+    before = keys(workspace)
+    assert not scan(first.rename(tmp_path / "z.fits"), workspace).problems
+    assert keys(workspace)[KEY].equals(before[KEY])
 
 
 def test_a_file_renamed_over_another_loses_nothing(tmp_path):
