@@ -50,7 +50,7 @@ def test_format_1_opens_whole_and_goes_on(workspace, url):
         assert_whole(store)
         assert Accounts(store.database).verify("lea", "correct horse") == "lea"
         assert campaigns.extend(store, "first", 2, lead="lea") == 2
-        assert store.add(TWO, "Average", inspector="zoë") == 19
+        assert store.add(TWO, "Average", inspector="zoë") == 20  # the hand-over goes on too
 
 
 def test_an_upgraded_database_has_the_tables_of_a_new_one(workspace, tmp_path):

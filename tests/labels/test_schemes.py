@@ -132,7 +132,7 @@ def test_prospects_grades_are_the_classes_of_the_redshift_scheme(typed, second, 
     import_labels(second.workspace, out, scheme="redshift")
     assert second.own("ana", scheme="redshift") == typed.own("ana", scheme="redshift")
 
-    export_prospect(typed.workspace, out, scheme="mine")
+    export_prospect(typed.workspace, out := tmp_path / "mine.csv", scheme="mine")
     second.add_scheme(typed.scheme("mine"), inspector="ana")
     import_labels(second.workspace, out, scheme="mine")
     assert second.own("ana", scheme="mine") == typed.own("ana", scheme="mine")
