@@ -214,7 +214,7 @@ def to_table(targets: pd.DataFrame, *parts: Part, **arrays: np.ndarray) -> pa.Ta
 def _as_arrow(values: Any, kind: pa.DataType) -> pa.Array:
     if values.ndim == 2:
         flat = pa.array(values.ravel(), from_pandas=True)
-        return pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
+        return pa.ListArray.from_arrays(values.shape[1] * np.arange(len(values) + 1), flat)
     return pa.array(values, kind if pa.types.is_nested(kind) else None, from_pandas=True)
 
 
