@@ -168,7 +168,7 @@ class Drawing:
             for part, drawn in sent.items()
         ):
             return
-        update, self._sent_ahead = Update(turn=True), {}
+        update, self._sent_ahead = Update(turn=True, query=state.query), {}
         for part in self._parts:
             if part.view.area in _FOREMOST and part.key(state) != part.wanted:
                 part.wanted = part.key(state)
