@@ -13,7 +13,7 @@ from fiberscope.errors import InputError
 from fiberscope.files import PathLike
 from fiberscope.io import sparcl
 from fiberscope.io.desi_writer import write_coadd, write_redrock
-from fiberscope.io.outputs import check_output
+from fiberscope.io.outputs import check_output, sha256_of
 from fiberscope.io.sparcl_service import PAGE, SPARCL_URL, Service
 from fiberscope.io.tables import parse_ids, read_table
 from fiberscope.io.target_lists import read_targets
@@ -164,14 +164,9 @@ def fetch_weights(out: PathLike, *, url: str = WEIGHTS_URL) -> Path:
     return path
 
 
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _download(root: str, out: Path, name: str, digest: str | None = None) -> Path:
     path, url = out / name, f"{root}/{name}"
-    if path.exists() and digest in (None, _sha256(path)):
+    if path.exists() and digest in (None, sha256_of(path)):
         return path
     path.parent.mkdir(parents=True, exist_ok=True)
     partial, failure = path.with_name(f".{path.name}.download"), ""
@@ -183,7 +178,7 @@ def _download(root: str, out: Path, name: str, digest: str | None = None) -> Pat
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             failure = f"{error}; run the command again to resume"
             continue
-        if digest in (None, _sha256(partial)):
+        if digest in (None, sha256_of(partial)):
             return partial.replace(path)
         partial.unlink()
         failure = "the download does not match its published checksum"
